@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/function.h"
+
+namespace tilec::gpu {
+
+/// A libdevice function, with operand and result types from i32, i64, f32 and f64.
+struct LibdeviceFunction {
+  std::string symbol;
+  std::vector<ir::Scalar> operands;
+  ir::Scalar result = ir::Scalar::F32;
+};
+
+/// Returns the module-level PTX (no `.version`, `.target` or `.address_size`) that defines, for each function, a
+/// `.func` named "tilec" + symbol with `.param` operands and result. Throws Error if libdevice is not at hand.
+using LibdeviceProvider = std::function<std::string(const std::vector<LibdeviceFunction>&, int capability)>;
+
+struct Options {
+  int capability = 90;  ///< 80, 86, 89, 90, 100 ... 90 means sm_90a and 100 means sm_100a.
+  int num_warps = 4;
+  int num_stages = 3;
+  int max_registers = 0;  ///< For each thread; 0 leaves it to the assembler.
+  bool fuse_multiply_add = true;
+  /// Off, every view access uses ordinary loads and stores, and the kernel has no tensor maps.
+  bool use_tensor_maps = true;
+  int shared_memory_limit = 0;  ///< In bytes; 0 takes the architecture's. Past it, compile throws OutOfResources.
+  LibdeviceProvider libdevice;
+};
+
+/// An integer that the launcher works out from the kernel's arguments, as a postfix program on 64-bit values.
+struct LaunchValue {
+  enum class Step : uint8_t { Constant, Parameter, Add, Sub, Mul, Div, Wrap32 };
+  struct Instruction {
+    Step step = Step::Constant;
+    int64_t operand = 0;  ///< The constant, or the parameter's index.
+  };
+  std::vector<Instruction> program;
+
+  /// `arguments` has each parameter's value: integers sign-extended, pointers as addresses.
+  int64_t evaluate(const int64_t* arguments) const;
+};
+
+/// How to encode a tiled tensor map (cuTensorMapEncodeTiled) at launch. Lists run from the innermost axis out.
+/// Element strides are 1, and there is no interleave.
+struct TensorMapRecipe {
+  ir::Scalar element = ir::Scalar::F16;  ///< i8 and fp8 are encoded as UINT8, i16 as UINT16.
+  bool is_unsigned = false;
+  LaunchValue address;
+  std::vector<LaunchValue> extents;
+  std::vector<LaunchValue> byte_strides;  ///< Of every axis but the innermost.
+  std::vector<int> box;
+  int swizzle_bytes = 0;  ///< 0, 32, 64 or 128
+  bool fill_nan = false;
+};
+
+/// A decision that affects speed, for the profile.
+struct Remark {
+  SourceLocation where;
+  std::string topic;  ///< "vector-width", "layout-conversion", "pipeline", "tma" or "tensor-cores"
+  std::string message;
+};
+
+/// A compiled kernel. Its entry takes the function's parameters in order (i1 as one byte, the rest at their own
+/// width), and then one 128-byte tensor map by value for each recipe. If a launch's arguments give a map that cannot be
+/// encoded (an empty extent, say), the launcher must use the kernel compiled without `use_tensor_maps`.
+struct Kernel {
+  std::string entry;
+  std::string target;  ///< Such as "sm_90a".
+  std::string ptx;
+  std::string layout_text;  ///< The optimised tile IR with each tile's layout.
+  std::string thread_text;  ///< The thread IR.
+  int threads = 0;          ///< The block size, which need not be 32 * num_warps.
+  int shared_bytes = 0;     ///< Dynamic shared memory.
+  std::vector<TensorMapRecipe> tensor_maps;
+  std::vector<Remark> remarks;
+};
+
+/// The most dynamic shared memory that a block can have on this architecture.
+int shared_memory_limit(int capability);
+
+/// Optimises a copy of `source`, as the front end left it, and compiles it to PTX. Safe to call from many threads.
+Kernel compile(const ir::Function& source, const Options& options);
+
+}  // namespace tilec::gpu

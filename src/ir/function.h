@@ -1,0 +1,154 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/attributes.h"
+#include "ir/op_kind.h"
+#include "ir/type.h"
+#include "support/error.h"
+#include "support/source.h"
+
+namespace tilec::ir {
+
+/// An SSA value. Ids are dense within a function, so side tables are vectors.
+struct Value {
+  static constexpr uint32_t kNone = ~uint32_t{0};
+  uint32_t id = kNone;
+
+  explicit operator bool() const { return id != kNone; }
+  auto operator<=>(const Value&) const = default;
+};
+
+using Values = std::vector<Value>;
+
+/// An index into a function's locations. 0 is nowhere.
+using LocationId = uint32_t;
+
+/// A place in user code and the call that led there, since every call is inlined.
+struct Location {
+  SourceLocation source;
+  LocationId caller = 0;
+};
+
+struct Op;
+
+/// A region's one block. It may use any value defined earlier in an enclosing block.
+struct Block {
+  Values arguments;
+  std::vector<Op*> ops;
+
+  /// The operands of the closing Yield.
+  Values& yielded();
+  const Values& yielded() const;
+};
+
+struct Op {
+  OpKind kind = OpKind::Yield;
+  uint32_t id = 0;  ///< Dense within a function.
+  LocationId location = 0;
+  Values operands;
+  Values results;
+  std::vector<Block> regions;
+  Attributes attributes;
+
+  Value result() const { return results[0]; }
+  /// An optional operand, or none.
+  Value operand_or_none(size_t index) const { return index < operands.size() ? operands[index] : Value{}; }
+  bool is(unsigned any_trait) const { return has_trait(kind, any_trait); }
+};
+
+inline Values& Block::yielded() { return ops.back()->operands; }
+inline const Values& Block::yielded() const { return ops.back()->operands; }
+
+/// A run-time argument of a kernel: a scalar, with what the launch was specialised on.
+struct Parameter {
+  std::string name;
+  int divisibility = 1;  ///< A power of two that divides the integer, or the pointer's address in bytes.
+  bool non_negative = false;
+};
+
+/// One kernel with every call inlined. It owns its operations, which keep their addresses until it is destroyed.
+class Function {
+ public:
+  explicit Function(std::string name = {});
+  Function(Function&&) = default;
+  Function& operator=(Function&&) = default;
+  Function(const Function&) = delete;
+  Function& operator=(const Function&) = delete;
+  ~Function() = default;
+
+  /// A deep copy with the same value, operation and location ids.
+  Function clone() const;
+
+  const std::string& name() const { return name_; }
+
+  /// The body's arguments are the parameters' values. It has no closing Yield.
+  Block& body() { return body_; }
+  const Block& body() const { return body_; }
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+  Value add_parameter(Parameter parameter, Type type);
+
+  /// An operation that is in no block yet.
+  Op* create_op(OpKind kind, Values operands, Attributes attributes = {}, LocationId location = 0);
+  Value add_result(Op* op, Type type);
+  Value add_argument(Block& block, Type type);
+  /// Makes `op` the definition of an existing value, as its next result.
+  void adopt_result(Op* op, Value value);
+
+  /// The reference stays valid while values are added.
+  const Type& type(Value value) const { return values_[value.id].type; }
+  /// Null for a block's argument.
+  Op* definition(Value value) const { return values_[value.id].definition; }
+  /// The definition of `value` if it has this kind, or null.
+  Op* defined_by(Value value, OpKind kind) const;
+  /// The bit pattern of a Constant, scalar or tile.
+  std::optional<uint64_t> constant_bits(Value value) const;
+  /// An integer Constant read as signed; true is -1.
+  std::optional<int64_t> constant_int(Value value) const;
+
+  uint32_t value_count() const { return static_cast<uint32_t>(values_.size()); }
+  uint32_t op_count() const { return static_cast<uint32_t>(ops_.size()); }
+
+  LocationId add_location(Location location);
+  const Location& location(LocationId id) const { return locations_[id]; }
+  uint32_t location_count() const { return static_cast<uint32_t>(locations_.size()); }
+
+  /// Adds a "called from" note for each call that led to `id`.
+  void add_call_notes(Error& error, LocationId id) const;
+  /// An error at `op`'s source line, with its chain of calls.
+  CompileError error_at(const Op& op, std::string message) const;
+
+ private:
+  struct ValueInfo {
+    Type type;
+    Op* definition = nullptr;
+  };
+
+  std::string name_;
+  std::vector<Parameter> parameters_;
+  Block body_;
+  std::deque<Op> ops_;
+  std::deque<ValueInfo> values_;
+  std::vector<Location> locations_;
+};
+
+/// Calls `visit(Op&)` on every operation under `block`, each before those of its regions.
+template <class Visit>
+void walk(const Block& block, const Visit& visit) {
+  for (Op* op : block.ops) {
+    visit(*op);
+    for (const Block& region : op->regions) walk(region, visit);
+  }
+}
+
+/// The ReadsGlobal, WritesGlobal and Observable traits of `op` and of everything in its regions.
+unsigned effects_of(const Op& op);
+
+/// For a Reduce or Scan of one tile whose region is a single commutative operation on its two arguments, that kind.
+std::optional<OpKind> simple_combiner(const Op& op);
+
+}  // namespace tilec::ir

@@ -1,0 +1,1 @@
+tilec_library(support LINKS fmt::fmt Threads::Threads)
