@@ -1,0 +1,1 @@
+tilec_library(cpu INCLUDES ir LINKS Threads::Threads)
