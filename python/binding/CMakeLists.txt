@@ -1,0 +1,19 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tilec ${sources})
+target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/python)
+
+file(GLOB libraries ${PROJECT_SOURCE_DIR}/src/*/CMakeLists.txt)
+list(TRANSFORM libraries REPLACE "^.*/src/([^/]+)/CMakeLists.txt$" "tilec_\\1")
+target_link_libraries(_core PRIVATE ${libraries})
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION tilec)
+else()
+  # A development build is used in place, with PYTHONPATH=python.
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/tilec)
+endif()

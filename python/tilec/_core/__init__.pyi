@@ -1,0 +1,1 @@
+"""The native module. Each binding file adds one submodule."""
