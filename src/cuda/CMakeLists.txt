@@ -1,0 +1,1 @@
+tilec_library(cuda INCLUDES support LINKS ${CMAKE_DL_LIBS})

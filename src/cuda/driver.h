@@ -1,0 +1,100 @@
+#pragma once
+
+// The part of the CUDA driver API that tilec uses. It is declared here, and opened at run time, so that neither
+// building nor running on a CPU needs CUDA. Names and numbers are those of cuda.h.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace tilec::cuda {
+
+using Status = int;
+using Context = struct ContextHandle*;
+using ModuleHandle = struct OpaqueModule*;
+using FunctionHandle = struct OpaqueFunction*;
+using LinkState = struct LinkStateHandle*;
+using Stream = struct StreamHandle*;
+using EventHandle = struct OpaqueEvent*;
+using Address = unsigned long long;
+
+inline constexpr Status kSuccess = 0;
+inline constexpr Status kInvalidImage = 200;
+inline constexpr Status kNoBinaryForGpu = 209;
+inline constexpr Status kJitCompilerNotFound = 221;
+inline constexpr Status kUnsupportedPtxVersion = 222;
+
+/// CUDA 12.0, in cuDriverGetVersion's form: the first with tensor maps and sm_90a.
+inline constexpr int kOldestDriver = 12000;
+
+// Name, the suffix of the exported symbol, and parameters.
+#define TILEC_DRIVER_FUNCTIONS(X)                                                                                     \
+  X(cuInit, "", unsigned)                                                                                             \
+  X(cuGetErrorName, "", Status, const char**)                                                                         \
+  X(cuGetErrorString, "", Status, const char**)                                                                       \
+  X(cuDeviceGetCount, "", int*)                                                                                       \
+  X(cuDeviceGet, "", int*, int)                                                                                       \
+  X(cuDeviceGetName, "", char*, int, int)                                                                             \
+  X(cuDeviceGetAttribute, "", int*, int, int)                                                                         \
+  X(cuDevicePrimaryCtxRetain, "", Context*, int)                                                                      \
+  X(cuCtxGetCurrent, "", Context*)                                                                                    \
+  X(cuCtxSetCurrent, "", Context)                                                                                     \
+  X(cuCtxGetDevice, "", int*)                                                                                         \
+  X(cuLinkCreate, "_v2", unsigned, int*, void**, LinkState*)                                                          \
+  X(cuLinkAddData, "_v2", LinkState, int, void*, size_t, const char*, unsigned, int*, void**)                         \
+  X(cuLinkComplete, "", LinkState, void**, size_t*)                                                                   \
+  X(cuLinkDestroy, "", LinkState)                                                                                     \
+  X(cuModuleLoadData, "", ModuleHandle*, const void*)                                                                 \
+  X(cuModuleGetFunction, "", FunctionHandle*, ModuleHandle, const char*)                                              \
+  X(cuFuncGetAttribute, "", int*, int, FunctionHandle)                                                                \
+  X(cuFuncSetAttribute, "", FunctionHandle, int, int)                                                                 \
+  X(cuLaunchKernel, "", FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream, \
+    void**, void**)                                                                                                   \
+  X(cuLaunchCooperativeKernel, "", FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,        \
+    unsigned, Stream, void**)                                                                                         \
+  X(cuTensorMapEncodeTiled, "", void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*,       \
+    const uint32_t*, int, int, int, int)                                                                              \
+  X(cuPointerGetAttribute, "", void*, int, Address)                                                                   \
+  X(cuMemAlloc, "_v2", Address*, size_t)                                                                              \
+  X(cuMemFree, "_v2", Address)                                                                                        \
+  X(cuMemcpyAsync, "", Address, Address, size_t, Stream)                                                              \
+  X(cuMemsetD8Async, "", Address, unsigned char, size_t, Stream)                                                      \
+  X(cuStreamSynchronize, "", Stream)                                                                                  \
+  X(cuStreamIsCapturing, "", Stream, int*)                                                                            \
+  X(cuThreadExchangeStreamCaptureMode, "", int*)                                                                      \
+  X(cuEventCreate, "", EventHandle*, unsigned)                                                                        \
+  X(cuEventRecord, "", EventHandle, Stream)                                                                           \
+  X(cuEventSynchronize, "", EventHandle)                                                                              \
+  X(cuEventElapsedTime, "", float*, EventHandle, EventHandle)                                                         \
+  X(cuEventDestroy, "_v2", EventHandle)
+
+struct Driver {
+#define TILEC_FIELD(name, suffix, ...) Status (*name)(__VA_ARGS__) = nullptr;
+  TILEC_DRIVER_FUNCTIONS(TILEC_FIELD)
+#undef TILEC_FIELD
+
+  int version = 0;  ///< 1000 * major + 10 * minor
+  int device_count = 0;
+};
+
+/// Whether the machine has an NVIDIA GPU, usable or not: an old or broken driver must be reported, not passed over for
+/// the CPU. The first call opens libcuda.so.1, or the file that TILEC_LIBCUDA names, and initialises it.
+bool gpu_present();
+
+/// Whether `driver` would return.
+bool driver_usable();
+
+/// Throws LaunchError, saying why, if there is no usable driver or no GPU.
+const Driver& driver();
+
+/// Throws LaunchError with the driver's name for `status`. `doing` completes "CUDA failed while ...".
+[[noreturn]] void fail(Status status, const std::string& doing);
+
+inline void check(Status status, const char* doing) {
+  if (status != kSuccess) fail(status, doing);
+}
+
+/// A driver version as people write it, such as "12.4".
+std::string version_text(int version);
+
+}  // namespace tilec::cuda

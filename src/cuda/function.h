@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "cuda/driver.h"
+
+namespace tilec::cuda {
+
+/// A kernel that is loaded into one context. It is never unloaded, because a graph that captured a launch of it may be
+/// replayed at any later time.
+struct Function {
+  Context context = nullptr;
+  FunctionHandle handle = nullptr;
+  unsigned threads = 0;
+  unsigned shared_bytes = 0;
+  int registers = 0;
+  int local_bytes = 0;  ///< For each thread: spills and stack.
+  int max_threads = 0;
+
+  /// `parameters` has a pointer to the bytes of each parameter.
+  Status launch(const std::array<int32_t, 3>& grid, Stream stream, void** parameters, bool cooperative) const {
+    const Driver& api = driver();
+    const auto [x, y, z] = grid;
+    return cooperative ? api.cuLaunchCooperativeKernel(handle, x, y, z, threads, 1, 1, shared_bytes, stream, parameters)
+                       : api.cuLaunchKernel(handle, x, y, z, threads, 1, 1, shared_bytes, stream, parameters, nullptr);
+  }
+};
+
+/// Loads `entry` into the current context, ready for blocks of this size. Gives nothing if the driver does not take
+/// this cubin, as when a newer toolkit made it. Throws OutOfResources if such a block does not fit the GPU.
+std::optional<Function> load_function(const std::string& cubin, const std::string& entry, int threads,
+                                      int shared_bytes);
+
+}  // namespace tilec::cuda

@@ -1,0 +1,92 @@
+#include "cuda/toolkit.h"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <glob.h>
+
+#include <cstdlib>
+#include <mutex>
+
+namespace tilec::cuda {
+namespace {
+
+constexpr int kMajorVersions[] = {13, 12};
+
+std::mutex folders_mutex;
+
+std::vector<std::string>& added_folders() {
+  static std::vector<std::string> folders;
+  return folders;
+}
+
+std::string parent_of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string::npos ? std::string() : path.substr(0, slash);
+}
+
+/// The added folders, and those above this binary, since a wheel installs it beside NVIDIA's packages.
+std::vector<std::string> package_folders() {
+  const std::scoped_lock lock(folders_mutex);
+  std::vector<std::string> folders = added_folders();
+  if (Dl_info info; dladdr(&folders_mutex, &info) != 0 && info.dli_fname != nullptr) {
+    const std::string package = parent_of(parent_of(info.dli_fname));
+    folders.insert(folders.end(), {package, parent_of(package)});
+  }
+  return folders;
+}
+
+std::vector<std::string> matches(const std::string& pattern) {
+  glob_t found{};
+  std::vector<std::string> paths;
+  if (glob(pattern.c_str(), 0, nullptr, &found) == 0) paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return paths;
+}
+
+void* open_matching(const std::string& folder_pattern, std::string_view name) {
+  for (const int major : kMajorVersions) {
+    for (const std::string& path : matches(fmt::format("{}/lib{}.so.{}", folder_pattern, name, major))) {
+      void* handle = dlopen(path.c_str(), RTLD_LAZY);
+      if (handle == nullptr) continue;
+      // NVRTC opens its companion by name alone, which fails off the loader's path unless it is open already.
+      for (const std::string& companion : matches(fmt::format("{}/lib{}-builtins.so.*", parent_of(path), name))) {
+        dlopen(companion.c_str(), RTLD_LAZY);
+      }
+      return handle;
+    }
+  }
+  return nullptr;
+}
+
+void* open_by_name(std::string_view name, int flags) {
+  for (const int major : kMajorVersions) {
+    if (void* handle = dlopen(fmt::format("lib{}.so.{}", name, major).c_str(), RTLD_LAZY | flags)) return handle;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void* SharedLibrary::address_of(const std::string& symbol) const { return dlsym(handle_, symbol.c_str()); }
+
+void add_package_folders(const std::vector<std::string>& folders) {
+  const std::scoped_lock lock(folders_mutex);
+  added_folders().insert(added_folders().end(), folders.begin(), folders.end());
+}
+
+SharedLibrary open_toolkit_library(std::string_view name) {
+  if (void* handle = open_by_name(name, RTLD_NOLOAD)) return SharedLibrary(handle);
+  for (const std::string& folder : package_folders()) {
+    if (folder.empty()) continue;
+    if (void* handle = open_matching(folder + "/nvidia/*/lib", name)) return SharedLibrary(handle);
+  }
+  if (void* handle = open_by_name(name, 0)) return SharedLibrary(handle);
+  const char* const toolkits[] = {std::getenv("CUDA_HOME"), std::getenv("CUDA_PATH"), "/usr/local/cuda"};
+  for (const char* toolkit : toolkits) {
+    if (toolkit == nullptr) continue;
+    if (void* handle = open_matching(std::string(toolkit) + "/lib*", name)) return SharedLibrary(handle);
+  }
+  return {};
+}
+
+}  // namespace tilec::cuda
