@@ -6,6 +6,10 @@
 
 namespace tilec::ir {
 
+inline bool is_view_access(OpKind kind) {
+  return kind == OpKind::ViewLoad || kind == OpKind::ViewStore || kind == OpKind::ViewAtomic;
+}
+
 /// The operands of a CheckDescriptor, ViewLoad, ViewStore or ViewAtomic, by name. It borrows from the operation.
 struct ViewAccess {
   explicit ViewAccess(const Op& op) {

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/function.h"
+
+namespace tilec::analysis {
+
+/// Which pointer parameters each pointer may derive from. Different parameters are taken not to overlap in a way
+/// that orders one program's accesses, as in Triton; a pointer made from an integer may point anywhere.
+class Aliasing {
+ public:
+  /// One bit for each pointer parameter; past 64 they share bits.
+  using Roots = uint64_t;
+
+  explicit Aliasing(const ir::Function& function);
+
+  /// For a memory operation. Inline assembly with effects may touch anything.
+  Roots roots(const ir::Op& access) const;
+
+  /// Whether anything under `block` other than `access` might have to stay in order with it: a conflicting access to
+  /// the same memory, a barrier, or an atomic that synchronises with other programs.
+  bool is_ordered_within(const ir::Op& access, const ir::Block& block) const;
+
+ private:
+  std::vector<Roots> roots_;
+  std::vector<bool> is_used_;
+};
+
+}  // namespace tilec::analysis

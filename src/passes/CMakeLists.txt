@@ -1,0 +1,1 @@
+tilec_library(passes INCLUDES ir analysis)

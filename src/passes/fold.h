@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ir/function.h"
+
+namespace tilec::passes {
+
+/// The bit pattern of every element of `op`'s result, if its operands are constants and the answer is exact.
+std::optional<uint64_t> fold_constant(const ir::Function& function, const ir::Op& op);
+
+/// An existing value that equals `op`'s result, as `x` does for `x + 0`, or none. Constants stand on the right.
+ir::Value fold_identity(const ir::Function& function, const ir::Op& op);
+
+}  // namespace tilec::passes

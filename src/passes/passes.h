@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+
+#include "ir/function.h"
+
+/// Rewrites of the tile IR that hold on any target. Each leaves a function that verifies.
+namespace tilec::passes {
+
+/// Folds constants and identities, computes on scalars what is the same for a whole tile, inlines branches that are
+/// decided, and merges equal pure operations. A hint on a scalar comes to apply to its later uses too.
+/// Leaves what it made unused for remove_dead_code.
+void simplify(ir::Function& function);
+
+/// Removes operations and carried values that no effect depends on, cycles through loops included.
+void remove_dead_code(ir::Function& function);
+
+/// Moves pure operations out of the loops in which their operands do not change. Loads stay.
+void hoist_invariants(ir::Function& function);
+
+/// Rewrites a carried tile of pointers or integers that only ever advances by scalars as its initial value plus one
+/// carried scalar. The tile can then be recomputed in any layout, and for any iteration.
+/// Expects simplified input, in which a tile with one value is a Constant or a scalar's Broadcast.
+void carry_offsets(ir::Function& function);
+
+/// Turns each view access that `keep` declines into a tile of pointers, a mask and an ordinary access.
+void expand_views(ir::Function& function, const std::function<bool(const ir::Op&)>& keep);
+
+/// Folds `c + dot(a, b, 0)` into the dot, and spells out what multipliers do not do in one step: the split
+/// precisions, f16 accumulators and, unless `has_fp8`, fp8 operands.
+void expand_dots(ir::Function& function, bool has_fp8);
+
+/// Asserts, with an empty message, each presumption about a sign on which the width of a memory access may rest
+/// (see analysis::Sign). Without it `(tile * BLOCK + arange) % n` could never be loaded as vectors.
+void guard_presumptions(ir::Function& function);
+
+}  // namespace tilec::passes
