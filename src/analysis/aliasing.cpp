@@ -56,7 +56,8 @@ bool Aliasing::is_ordered_within(const ir::Op& access, const ir::Block& block) c
     if (&other == &access || !other.regions.empty()) return;
     const bool atomic = other.kind == OpKind::Atomic || other.kind == OpKind::AtomicCas;
     // A program cannot act on what an atomic acquired unless it looks at the result.
-    const bool synchronises = atomic && other.attributes.semantics != ir::Semantics::Relaxed && (writes || is_used_[other.result().id]);
+    const bool synchronises =
+        atomic && other.attributes.semantics != ir::Semantics::Relaxed && (writes || is_used_[other.result().id]);
     const unsigned conflicts = writes ? ir::ReadsGlobal | ir::WritesGlobal : ir::WritesGlobal;
     ordered |= other.kind == OpKind::Barrier || other.attributes.is_volatile || synchronises ||
                ((ir::effects_of(other) & conflicts) != 0 && (roots(other) & roots(access)) != 0);

@@ -14,7 +14,9 @@ using ir::Op;
 using ir::OpKind;
 using ir::Predicate;
 
-int alignment_of(int64_t number) { return std::min(std::countr_zero(static_cast<uint64_t>(number)), Facts::kMaxAlignment); }
+int alignment_of(int64_t number) {
+  return std::min(std::countr_zero(static_cast<uint64_t>(number)), Facts::kMaxAlignment);
+}
 
 template <class Visit>
 void for_each_bit(uint32_t mask, const Visit& visit) {
@@ -22,7 +24,9 @@ void for_each_bit(uint32_t mask, const Visit& visit) {
 }
 
 Facts scaled(Facts facts, int64_t factor) {
-  for_each_bit(facts.known, [&](int bit) { facts.stride[bit] = static_cast<int64_t>(facts.stride[bit] * static_cast<uint64_t>(factor)); });
+  for_each_bit(facts.known, [&](int bit) {
+    facts.stride[bit] = static_cast<int64_t>(facts.stride[bit] * static_cast<uint64_t>(factor));
+  });
   facts.alignment = std::min(facts.alignment + alignment_of(factor), Facts::kMaxAlignment);
   if (factor < 0) facts.sign = Sign::Unknown;
   return facts;
@@ -30,7 +34,9 @@ Facts scaled(Facts facts, int64_t factor) {
 
 Facts sum(const Facts& left, const Facts& right) {
   Facts result = left.keeping(right.known);
-  for_each_bit(result.known, [&](int bit) { result.stride[bit] = static_cast<int64_t>(result.stride[bit] + static_cast<uint64_t>(right.stride[bit])); });
+  for_each_bit(result.known, [&](int bit) {
+    result.stride[bit] = static_cast<int64_t>(result.stride[bit] + static_cast<uint64_t>(right.stride[bit]));
+  });
   result.alignment = std::min(result.alignment, right.keeping(left.known).alignment);
   result.sign = std::min(left.sign, right.sign);
   return result;
@@ -39,7 +45,8 @@ Facts sum(const Facts& left, const Facts& right) {
 /// What holds of a value that is one or the other, where the choice does not depend on the bits of `mask`.
 Facts either(const Facts& left, const Facts& right, uint32_t mask = ~0U) {
   uint32_t agreed = 0;
-  for_each_bit(left.known & right.known & mask, [&](int bit) { agreed |= left.stride[bit] == right.stride[bit] ? 1U << bit : 0; });
+  for_each_bit(left.known & right.known & mask,
+               [&](int bit) { agreed |= left.stride[bit] == right.stride[bit] ? 1U << bit : 0; });
   Facts result = left.keeping(agreed);
   result.alignment = std::min(result.alignment, right.keeping(agreed).alignment);
   result.sign = std::min(left.sign, right.sign);
@@ -69,7 +76,8 @@ Facts within_block(const Facts& facts, int limit) {
 /// The facts of one operation's result, from those of its operands.
 class Transfer {
  public:
-  Transfer(const ir::Function& function, const FactTable& table, const Op& op) : function_(function), table_(table), op_(op) {}
+  Transfer(const ir::Function& function, const FactTable& table, const Op& op)
+      : function_(function), table_(table), op_(op) {}
 
   Facts result(const ir::Type& type) const {
     if (!has_index_bits(type.shape)) return {};
@@ -127,7 +135,8 @@ class Transfer {
   Facts compared() const {
     const Predicate predicate = op_.attributes.predicate;
     if (predicate == Predicate::Eq || predicate == Predicate::Ne) return opaque();
-    const bool swapped = predicate == Predicate::Gt || predicate == Predicate::Le || predicate == Predicate::GtU || predicate == Predicate::LeU;
+    const bool swapped = predicate == Predicate::Gt || predicate == Predicate::Le || predicate == Predicate::GtU ||
+                         predicate == Predicate::LeU;
     const Facts& bound = in(swapped ? 0 : 1);
     const int limit = std::min(bound.element_alignment(), 30);
     return {.known = within_block(in(swapped ? 1 : 0).keeping(bound.constant_bits()), limit).known};

@@ -32,7 +32,8 @@ Carried carried(const ir::Op& op, size_t index) {
   const ir::Block& last = op.regions.back();
   const ir::Value result = op.results[index];
   if (op.kind == OpKind::If) return {result, {}, {first.yielded()[index], last.yielded()[index]}};
-  if (op.kind == OpKind::For) return {result, {first.arguments[index + 1]}, {op.operands[index + 3], first.yielded()[index]}};
+  if (op.kind == OpKind::For)
+    return {result, {first.arguments[index + 1]}, {op.operands[index + 3], first.yielded()[index]}};
   return {result, {first.arguments[index], last.arguments[index]}, {op.operands[index], last.yielded()[index]}};
 }
 

@@ -18,9 +18,10 @@ class TypeRules {
 
   bool hold() const {
     switch (op_.kind) {
-#define TILEC_OP(name, spelling, operands, rule, traits) \
-  case OpKind::name: return rule();                      \
-      #include "ir/ops.def"
+// clang-format off
+#define TILEC_OP(name, spelling, operands, rule, traits) case OpKind::name: return rule();
+#include "ir/ops.def"
+      // clang-format on
     }
     return false;
   }

@@ -16,8 +16,13 @@ using ir::Value;
 class OffsetRewriter {
  public:
   OffsetRewriter(ir::Builder& outside, Op& loop, size_t index)
-      : function_(outside.function()), outside_(outside), loop_(loop), index_(index), values_(analysis::carried(loop, index)),
-        type_(function_.type(values_.result)), offset_type_(ir::Type::of(type_.pointer ? ir::Scalar::I64 : type_.scalar)) {}
+      : function_(outside.function()),
+        outside_(outside),
+        loop_(loop),
+        index_(index),
+        values_(analysis::carried(loop, index)),
+        type_(function_.type(values_.result)),
+        offset_type_(ir::Type::of(type_.pointer ? ir::Scalar::I64 : type_.scalar)) {}
 
   /// Returns the operations that must follow the loop.
   std::vector<Op*> run() {
@@ -36,7 +41,8 @@ class OffsetRewriter {
     ir::Builder builder(function_, closing);
     for (const Op* step : steps) {
       builder.set_location(step->location);
-      const Value amount = builder.resize_signed(uniform_scalar(builder, step->operands[amount_index(*step)]), offset_type_.scalar);
+      const Value amount =
+          builder.resize_signed(uniform_scalar(builder, step->operands[amount_index(*step)]), offset_type_.scalar);
       offset = builder.binary(step->kind == OpKind::Sub ? OpKind::Sub : OpKind::Add, offset, amount);
     }
     body.ops.insert(body.ops.end() - 1, closing.ops.begin(), closing.ops.end());
@@ -54,13 +60,16 @@ class OffsetRewriter {
  private:
   Value& carried_slot(ir::Values& values) const { return values[values.size() - loop_.results.size() + index_]; }
 
-  size_t amount_index(const Op& step) const { return step.kind == OpKind::Add && is_uniform(function_, step.operands[0]) ? 0 : 1; }
+  size_t amount_index(const Op& step) const {
+    return step.kind == OpKind::Add && is_uniform(function_, step.operands[0]) ? 0 : 1;
+  }
 
   /// The additions that lead from the body's argument to what it yields.
   bool find_steps(std::vector<const Op*>& steps) const {
     for (Value value = values_.sources[1]; value != values_.arguments.back();) {
       const Op* op = function_.definition(value);
-      if (op == nullptr || (op->kind != OpKind::AddPtr && op->kind != OpKind::Add && op->kind != OpKind::Sub)) return false;
+      if (op == nullptr || (op->kind != OpKind::AddPtr && op->kind != OpKind::Add && op->kind != OpKind::Sub))
+        return false;
       if (!is_uniform(function_, op->operands[amount_index(*op)])) return false;
       steps.push_back(op);
       value = op->operands[1 - amount_index(*op)];

@@ -56,7 +56,8 @@ class Liveness {
   }
 
   bool is_live(const analysis::Carried& values) const {
-    return live_values_[values.result.id] || std::ranges::any_of(values.arguments, [&](Value v) { return live_values_[v.id]; });
+    return live_values_[values.result.id] ||
+           std::ranges::any_of(values.arguments, [&](Value v) { return live_values_[v.id]; });
   }
 
   static void remove_carried(Op& op, size_t index) {

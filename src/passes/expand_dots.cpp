@@ -22,7 +22,8 @@ void fuse_accumulators(ir::Function& function) {
       const Op* dot = function.defined_by(add.operands[side], OpKind::Dot);
       if (dot == nullptr || uses.only(dot->result()) == nullptr || uses.parent(*dot) != uses.parent(add)) continue;
       // Adding outside the dot is how kernels keep fp8 sums from losing bits in the multiplier's accumulator.
-      if (function.constant_bits(dot->operands[2]) != 0U || ir::is_fp8(function.type(dot->operands[0]).scalar)) continue;
+      if (function.constant_bits(dot->operands[2]) != 0U || ir::is_fp8(function.type(dot->operands[0]).scalar))
+        continue;
       add.operands = {dot->operands[0], dot->operands[1], add.operands[1 - side]};
       add.kind = OpKind::Dot;
       add.attributes = dot->attributes;
@@ -40,12 +41,14 @@ ir::Values split(ir::Builder& b, Value value, Precision precision, int count) {
     if (precision == Precision::Tf32x3) {
       const Value bits = b.convert(OpKind::Bitcast, value, Scalar::I32);
       const Value rounded = b.binary(OpKind::Add, bits, b.constant(b.type(bits), 0x1000));
-      const Value nearest = b.convert(OpKind::Bitcast, b.binary(OpKind::And, rounded, b.constant(b.type(bits), ~0x1FFFU)), Scalar::F32);
+      const Value nearest =
+          b.convert(OpKind::Bitcast, b.binary(OpKind::And, rounded, b.constant(b.type(bits), ~0x1FFFU)), Scalar::F32);
       // Rounding would carry a NaN's payload, or the largest numbers, into something else.
       const Value ordinary = b.compare(ir::Predicate::Lt, b.unary(OpKind::FAbs, value), b.real(b.type(value), 0x1p127));
       exact = parts.emplace_back(i + 1 == count ? value : b.select(ordinary, nearest, value));
     } else {
-      exact = b.convert(OpKind::FConvert, parts.emplace_back(b.convert(OpKind::FConvert, value, Scalar::BF16)), Scalar::F32);
+      exact = b.convert(OpKind::FConvert, parts.emplace_back(b.convert(OpKind::FConvert, value, Scalar::BF16)),
+                        Scalar::F32);
     }
     value = b.binary(OpKind::FSub, value, exact);
   }
@@ -59,7 +62,9 @@ Value split_product(ir::Builder& b, const Op& dot) {
   const ir::Values left = split(b, dot.operands[0], precision, count);
   const ir::Values right = split(b, dot.operands[1], precision, count);
   const ir::Type& type = b.type(dot.result());
-  const auto multiply = [&](int i, int j, Value sum) { return b.value(OpKind::Dot, {left[i], right[j], sum}, type, {.precision = Precision::Tf32}); };
+  const auto multiply = [&](int i, int j, Value sum) {
+    return b.value(OpKind::Dot, {left[i], right[j], sum}, type, {.precision = Precision::Tf32});
+  };
   const Value zero = b.constant(type, 0);
   Value sum = zero;
   for (int order = count - 1; order > 0; --order) {

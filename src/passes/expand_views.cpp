@@ -23,7 +23,8 @@ class ViewExpander {
   void expand() {
     const Value pointers = build_pointers();
     Value mask = b_.constant(block_.with_scalar(Scalar::I1), 1);
-    for (const int axis : op_.attributes.dims) mask = b_.binary(OpKind::And, mask, b_.along_axis(in_bounds(axis), axis, block_.shape));
+    for (const int axis : op_.attributes.dims)
+      mask = b_.binary(OpKind::And, mask, b_.along_axis(in_bounds(axis), axis, block_.shape));
 
     const ir::Attributes& from = op_.attributes;
     const ir::Attributes attributes{.atomic = from.atomic, .cache = from.cache, .eviction = from.eviction};
@@ -56,7 +57,8 @@ class ViewExpander {
     for (int axis = 0; axis < view_.rank(); ++axis) {
       const bool is_last = axis + 1 == view_.rank();
       const Value stride = is_last ? view_.strides[axis] : promised_multiple(view_.strides[axis], 16 / block_.bytes());
-      if (!is_gathered(axis)) corner = b_.binary(OpKind::AddPtr, corner, b_.binary(OpKind::Mul, wide(view_.offsets[axis]), stride));
+      if (!is_gathered(axis))
+        corner = b_.binary(OpKind::AddPtr, corner, b_.binary(OpKind::Mul, wide(view_.offsets[axis]), stride));
       const Value index = is_gathered(axis) ? view_.offsets[axis] : b_.arange(block_.shape[axis]);
       const Value steps = b_.binary(OpKind::Mul, wide(index), spread(stride, axis));
       within = b_.binary(OpKind::Add, within, b_.along_axis(steps, axis, block_.shape));

@@ -75,7 +75,8 @@ std::optional<uint64_t> fold_constant(const ir::Function& function, const ir::Op
   const std::optional<uint64_t> b = function.constant_bits(op.operands.back());
   if (!a || !b) return std::nullopt;
   const ir::Type& from = function.type(op.operands[0]);
-  return op.operands.size() == 2 ? fold_binary(op, *a, *b, from.bits()) : fold_unary(op, *a, from, function.type(op.result()));
+  return op.operands.size() == 2 ? fold_binary(op, *a, *b, from.bits())
+                                 : fold_unary(op, *a, from, function.type(op.result()));
 }
 
 ir::Value fold_identity(const ir::Function& function, const ir::Op& op) {

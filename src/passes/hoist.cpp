@@ -16,7 +16,8 @@ void hoist_invariants(ir::Function& function) {
       std::erase_if(region.ops, [&](ir::Op* op) {
         bool stays = !op->is(ir::Pure) || std::ranges::any_of(op->operands, varies);
         for (const ir::Block& combiner : op->regions) {
-          if (!stays) ir::walk(combiner, [&](const ir::Op& inner) { stays |= std::ranges::any_of(inner.operands, varies); });
+          if (!stays)
+            ir::walk(combiner, [&](const ir::Op& inner) { stays |= std::ranges::any_of(inner.operands, varies); });
         }
         if (!stays) outside.block().ops.push_back(op);
         for (const ir::Value result : op->results) varies_in[result.id] = stays ? &loop : nullptr;

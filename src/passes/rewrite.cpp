@@ -5,7 +5,8 @@
 namespace tilec::passes {
 namespace {
 
-void rewrite_block(ir::Function& function, ir::Block& block, const std::function<bool(ir::Builder&, ir::Op&)>& rewrite) {
+void rewrite_block(ir::Function& function, ir::Block& block,
+                   const std::function<bool(ir::Builder&, ir::Op&)>& rewrite) {
   ir::Builder builder(function, block);
   for (ir::Op* op : std::exchange(block.ops, {})) {
     for (ir::Block& region : op->regions) rewrite_block(function, region, rewrite);

@@ -47,7 +47,8 @@ class Simplifier {
 
  private:
   Value resolve(Value value) const {
-    for (auto found = replacements_.find(value.id); found != replacements_.end(); found = replacements_.find(value.id)) {
+    for (auto found = replacements_.find(value.id); found != replacements_.end();
+         found = replacements_.find(value.id)) {
       value = found->second;
     }
     return value;
@@ -129,7 +130,9 @@ class Simplifier {
   void compute_uniform_once(Op& op, ir::Block& block) {
     const auto uniform = [&](Value operand) { return is_uniform(function_, operand); };
     const ir::Type& type = function_.type(op.result());
-    if (!op.is(ir::Elementwise) || op.kind == OpKind::Hint || !type.is_tile() || !std::ranges::all_of(op.operands, uniform)) return;
+    if (!op.is(ir::Elementwise) || op.kind == OpKind::Hint || !type.is_tile() ||
+        !std::ranges::all_of(op.operands, uniform))
+      return;
     ir::Block scalars;
     ir::Builder builder(function_, scalars);
     builder.set_location(op.location);
