@@ -1,19 +1,32 @@
 #include "cpu/executor.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cpu/plan.h"
+#include "cpu/scheduler.h"
+
 namespace tilec::cpu {
 
-class Plan {
- public:
-  ir::Function function;
-};
-
-Kernel::Kernel(const ir::Function& function) : plan_(std::make_unique<Plan>(Plan{function.clone()})) {}
+Kernel::Kernel(const ir::Function& function) : plan_(std::make_unique<Plan>(function)) {}
 Kernel::Kernel(Kernel&&) noexcept = default;
 Kernel& Kernel::operator=(Kernel&&) noexcept = default;
 Kernel::~Kernel() = default;
 
 const ir::Function& Kernel::function() const { return plan_->function; }
 
-void Kernel::launch(const Launch&) const { throw LaunchError("this build cannot run kernels on the CPU"); }
+void Kernel::launch(const Launch& launch) const {
+  const size_t parameters = function().parameters().size();
+  if (launch.arguments.size() != parameters) {
+    throw LaunchError(
+        fmt::format("kernel {} takes {} arguments, got {}", function().name(), parameters, launch.arguments.size()));
+  }
+  const auto [x, y, z] = launch.grid;
+  if (std::ranges::min(launch.grid) < 0 || __int128_t{x} * y * z > int64_t{1} << 62) {
+    throw LaunchError(fmt::format("cannot launch kernel {} on a grid of ({}, {}, {})", function().name(), x, y, z));
+  }
+  run_grid(*plan_, launch);
+}
 
 }  // namespace tilec::cpu

@@ -1,0 +1,212 @@
+#include "cpu/plan.h"
+
+#include <algorithm>
+
+#include "cpu/program.h"
+#include "cpu/steps.h"
+
+namespace tilec::cpu {
+namespace {
+
+using ir::OpKind;
+
+/// For each operation, the tiles that nothing needs after it. A use in a region counts as a use by the region's owner.
+class LastUses {
+ public:
+  explicit LastUses(const ir::Function& function)
+      : by_op(function.op_count()), depth_(function.value_count()), last_user_(function.value_count()) {
+    visit(function.body());
+    for (uint32_t id = 0; id < function.value_count(); ++id) {
+      if (last_user_[id] != nullptr && function.type({id}).size() > 1) by_op[last_user_[id]->id].push_back({id});
+    }
+  }
+
+  std::vector<ir::Values> by_op;
+
+ private:
+  /// Block arguments are left alone: the edge that ends their block may have just set them again.
+  void visit(const ir::Block& block) {
+    enclosing_.push_back(nullptr);
+    for (const ir::Op* op : block.ops) {
+      enclosing_.back() = op;
+      for (const ir::Value operand : op->operands) {
+        if (last_user_[operand.id] != nullptr) last_user_[operand.id] = enclosing_[depth_[operand.id]];
+      }
+      for (const ir::Block& region : op->regions) visit(region);
+      for (const ir::Value result : op->results) {
+        depth_[result.id] = enclosing_.size() - 1;
+        last_user_[result.id] = op;
+      }
+    }
+    enclosing_.pop_back();
+  }
+
+  std::vector<const ir::Op*> enclosing_;
+  std::vector<size_t> depth_;
+  std::vector<const ir::Op*> last_user_;
+};
+
+class Planner {
+ public:
+  explicit Planner(Plan& plan) : plan_(plan), function_(plan.function), last_uses_(plan.function) {}
+
+  void run() {
+    add_block(function_.body());
+    plan_.steps.emplace_back().action = [](Program& program, const Step&) { program.stop(Program::State::Finished); };
+  }
+
+ private:
+  enum class Context : uint8_t { Kernel, Combiner, LanewiseCombiner };
+
+  uint32_t next() const { return static_cast<uint32_t>(plan_.steps.size()); }
+
+  Step& add(const ir::Op& op, StepAction action = nullptr) {
+    Step& step = plan_.steps.emplace_back();
+    step.action = action;
+    step.op = &op;
+    step.cost = 10;
+    step.is_lanewise = context_ == Context::LanewiseCombiner;
+    for (const ir::Value operand : op.operands) step.cost += plan_.types[operand.id].count / 16;
+    return step;
+  }
+
+  /// Adds a region's operations, and then `closing` in the place of its Yield. Returns the closing step's number.
+  uint32_t add_region(const ir::Op& op, int index, StepAction closing) {
+    const ir::Block& block = op.regions[index];
+    add_block(block);
+    Step& step = add(op, closing);
+    step.block = &block;
+    step.last_uses = last_uses_.by_op[block.ops.back()->id];
+    return next() - 1;
+  }
+
+  /// Adds the step where the ways through `op` meet again.
+  void add_landing(const ir::Op& op, std::initializer_list<uint32_t> jumps) {
+    for (const uint32_t jump : jumps) plan_.steps[jump].target = next();
+    add(op, [](Program&, const Step&) {});
+  }
+
+  void add_block(const ir::Block& block) {
+    for (const ir::Op* op : block.ops) {
+      if (op->kind == OpKind::Yield) continue;
+      add_op(*op);
+      plan_.steps.back().last_uses = last_uses_.by_op[op->id];
+      plan_.steps.back().is_observed = context_ == Context::Kernel && !op->is(ir::Structured);
+    }
+  }
+
+  void add_if(const ir::Op& op) {
+    const uint32_t entry = next();
+    add(op, enter_if);
+    const uint32_t then_end = add_region(op, 0, leave_branch);
+    plan_.steps[entry].target = next();
+    add_landing(op, {then_end, add_region(op, 1, leave_branch)});
+  }
+
+  void add_for(const ir::Op& op) {
+    const uint32_t entry = next();
+    add(op, enter_for);
+    const uint32_t back_edge = add_region(op, 0, repeat_for);
+    plan_.steps[back_edge].target = entry + 1;
+    add_landing(op, {entry});
+  }
+
+  void add_while(const ir::Op& op) {
+    WaitInfo wait = analyze_wait(function_, op);
+    wait.slot = plan_.while_loops++;
+    wait.may_suspend = context_ == Context::Kernel;
+    const uint32_t entry = next();
+    add(op, enter_while);
+    const uint32_t test = add_region(op, 0, test_while);
+    const uint32_t back_edge = add_region(op, 1, repeat_while);
+    plan_.steps[back_edge].target = entry + 1;
+    for (const uint32_t step : {entry, back_edge}) {
+      plan_.steps[step].detail = std::make_unique<StepDetail>(StepDetail{.wait = wait});
+    }
+    add_landing(op, {test});
+  }
+
+  bool is_lanewise(const ir::Op& op) const {
+    if (op.kind == OpKind::Yield) return true;
+    const bool is_arithmetic = op.kind == OpKind::Constant || (op.is(ir::Elementwise) && op.is(ir::Pure));
+    return is_arithmetic && op.kind != OpKind::Libdevice && !function_.type(op.result()).is_tile();
+  }
+
+  void add_combination(const ir::Op& op) {
+    const ir::Block& region = op.regions[0];
+    if (ir::simple_combiner(op) && region.ops[0]->is(ir::Elementwise)) {
+      const ir::Op& combine = *region.ops[0];
+      const bool is_float = function_.type(combine.result()).is_float();
+      plan_simple_combination(add(op), function_, (is_float ? float_loop : integer_loop)(function_, combine));
+      return;
+    }
+    const uint32_t entry = next();
+    const bool lanewise = std::ranges::all_of(region.ops, [&](const ir::Op* inner) { return is_lanewise(*inner); });
+    plan_combination(add(op));
+    plan_.steps[entry].detail = std::make_unique<StepDetail>(StepDetail{.is_lanewise = lanewise});
+    const Context outer = std::exchange(context_, lanewise ? Context::LanewiseCombiner : Context::Combiner);
+    add_region(op, 0, [](Program& program, const Step&) { program.leave_region(); });
+    context_ = outer;
+    add_landing(op, {entry});
+  }
+
+  void add_op(const ir::Op& op) {
+    using enum ir::OpKind;
+    // clang-format off
+    switch (op.kind) {
+      case Constant: case Arange: case ProgramId: case NumPrograms:
+        return plan_source(add(op));
+      case Add: case Sub: case Mul: case MulHiU: case DivS: case DivU: case RemS: case RemU: case And: case Or:
+      case Xor: case Shl: case ShrS: case ShrU: case MinS: case MinU: case MaxS: case MaxU: case AbsS: case CmpI:
+      case Select: case AddPtr:
+        return plan_elementwise(add(op), integer_loop(function_, op));
+      case FAdd: case FSub: case FMul: case Fma: case FNeg: case FAbs: case FMin: case FMax: case FMinNan: case FMaxNan:
+      case CmpF: case FDiv: case FDivRn: case FRem: case Exp: case Exp2: case Log: case Log2: case Sin: case Cos:
+      case Sqrt: case SqrtRn: case Rsqrt: case Erf: case Floor: case Ceil:
+        return plan_elementwise(add(op), float_loop(function_, op));
+      case Trunc: case ExtS: case ExtU: case FConvert: case FloatToS: case FloatToU: case SToFloat: case UToFloat:
+        return plan_elementwise(add(op), conversion_loop(function_, op));
+      case Libdevice:
+        return plan_libdevice(add(op), function_);
+      case InlineAsm:
+        return plan_inline_asm(add(op), function_);
+      case Bitcast: case Hint: case Broadcast: case Reshape: case Trans: case Join: case Split: case Gather:
+      case Histogram:
+        return plan_rearrangement(add(op));
+      case Reduce: case Scan:
+        return add_combination(op);
+      case Dot:
+        return plan_dot(add(op), function_);
+      case Load: case Store: case Atomic: case AtomicCas: case ViewLoad: case ViewStore: case ViewAtomic:
+        return plan_memory(add(op));
+      case CheckDescriptor: case Barrier: case Exit: case Assert: case Assume: case Print:
+        return plan_effect(add(op));
+      case If: return add_if(op);
+      case For: return add_for(op);
+      case While: return add_while(op);
+      case Yield: break;
+    }
+    // clang-format on
+    TILEC_UNREACHABLE();
+  }
+
+  Plan& plan_;
+  const ir::Function& function_;
+  LastUses last_uses_;
+  Context context_ = Context::Kernel;
+};
+
+}  // namespace
+
+Plan::Plan(const ir::Function& source) : function(source.clone()) {
+  types.reserve(function.value_count());
+  for (uint32_t id = 0; id < function.value_count(); ++id) types.emplace_back(function.type({id}));
+  Planner(*this).run();
+}
+
+bool Plan::is_first_warning(const SourceLocation& where) const {
+  const std::lock_guard lock(warned_mutex_);
+  return warned_.emplace(where.file ? where.file->path : "", where.span.line).second;
+}
+
+}  // namespace tilec::cpu
