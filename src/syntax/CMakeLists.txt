@@ -1,0 +1,1 @@
+tilec_library(syntax INCLUDES support)
