@@ -1,0 +1,3 @@
+tilec_library(runtime INCLUDES frontend gpu sim cpu cuda LINKS nlohmann_json::nlohmann_json)
+include(${PROJECT_SOURCE_DIR}/cmake/BuildIdentity.cmake)
+tilec_add_build_identity(tilec_runtime support ir analysis passes gpu cuda runtime)

@@ -1,0 +1,104 @@
+#include "runtime/build.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+#include "ir/text.h"
+#include "runtime/libdevice.h"
+
+namespace tilec::runtime {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+/// What the PTX's `.loc` lines come from, beyond the lines that the printed IR shows.
+std::string positions_of(const ir::Function& function, bool with_folders) {
+  std::string text = "positions:";
+  const SourceFile* file = nullptr;
+  for (ir::LocationId id = 1; id < function.location_count(); ++id) {
+    const auto& [source, caller] = function.location(id);
+    if (source.file && source.file.get() != file) {
+      file = source.file.get();
+      text += '\n' + (with_folders ? file->path : file->path.substr(file->path.rfind('/') + 1));
+    }
+    text += fmt::format(" {}:{}<{}", source.span.line, source.span.column, caller);
+  }
+  return text + '\n';
+}
+
+CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const std::string& tile_text) {
+  const KernelOptions& options = request.options;
+  std::string key = fmt::format("tilec {}", build_identity());
+  if (request.last_stage >= Stage::Ptx) {
+    key += fmt::format(" sm_{} num_warps={} num_stages={} maxnreg={} fusion={} tensor_maps={}",
+                       request.target.capability, options.num_warps, options.num_stages, options.max_registers,
+                       options.fuse_multiply_add, request.use_tensor_maps);
+  }
+  if (request.last_stage == Stage::Cubin) {
+    key += fmt::format(" cubin=sm_{} line_info={}", request.target.gpu_capability, settings.line_info);
+  }
+  // The simulator's reports quote the paths in the PTX. Otherwise a cache must serve a copy of the sources elsewhere.
+  key += '\n' + tile_text + positions_of(request.function, request.last_stage == Stage::Ptx);
+  return {settings, request.function.name(), std::move(key)};
+}
+
+void compile_to_ptx(Build& result, const BuildRequest& request, const Settings& settings) {
+  const Clock::time_point start = Clock::now();
+  gpu::Options options;
+  options.capability = request.target.capability;
+  options.num_warps = request.options.num_warps;
+  options.num_stages = request.options.num_stages;
+  options.max_registers = request.options.max_registers;
+  options.fuse_multiply_add = request.options.fuse_multiply_add;
+  options.use_tensor_maps = request.use_tensor_maps;
+  options.libdevice = libdevice_provider(settings);
+  result.kernel = gpu::compile(request.function, options);
+  for (const gpu::Remark& remark : std::exchange(result.kernel.remarks, {})) {
+    result.remarks += fmt::format("{}: {}: {}\n", remark.where.to_string(), remark.topic, remark.message);
+  }
+  result.compile_ms = milliseconds_since(start);
+}
+
+void assemble(Build& result, const BuildRequest& request, const Settings& settings) {
+  const Clock::time_point start = Clock::now();
+  const Target& target = request.target;
+  const std::string machine =
+      target.gpu_capability == target.capability ? result.kernel.target : fmt::format("sm_{}", target.gpu_capability);
+  try {
+    result.assembly =
+        cuda::assemble(result.kernel.ptx, machine, settings.assembler.value_or(request.assembler), settings.line_info);
+  } catch (cuda::AssemblerError& error) {
+    const CacheEntry refused(settings, result.name + "_refused", result.kernel.ptx);
+    if (refused.store({{"ptx", result.kernel.ptx}})) error.add_note("the PTX is in " + refused.folder());
+    throw;
+  }
+  result.assemble_ms = milliseconds_since(start);
+}
+
+}  // namespace
+
+CacheEntry cache_entry_of(const BuildRequest& request, const Settings& settings) {
+  return entry_of(request, settings, ir::print(request.function, true));
+}
+
+Build build(const BuildRequest& request, const Settings& settings) {
+  Build result{.name = request.function.name(), .tile_text = ir::print(request.function, true)};
+  const CacheEntry entry = entry_of(request, settings, result.tile_text);
+  if (std::optional<Files> files = entry.load()) {
+    result = from_files(std::move(*files));
+    result.folder = entry.folder();
+    result.from_cache = true;
+    return result;
+  }
+  if (request.last_stage >= Stage::Ptx) compile_to_ptx(result, request, settings);
+  if (request.last_stage == Stage::Cubin) assemble(result, request, settings);
+  if (entry.store(to_files(result, request))) result.folder = entry.folder();
+  return result;
+}
+
+}  // namespace tilec::runtime

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "runtime/settings.h"
+
+namespace tilec::runtime {
+
+/// The files of a cache entry, by their extension.
+using Files = std::map<std::string, std::string>;
+
+/// The place of one entry in the disk cache, which any number of processes may share.
+///
+/// An entry is a folder `NAME-HASH` that appears by an atomic rename. It holds `NAME.EXTENSION` for each file, and an
+/// index with the format's version, each file's size and checksum, and the whole key. So an entry that is damaged,
+/// from another version or for a colliding key is only a miss.
+class CacheEntry {
+ public:
+  /// `key` must hold everything that the files depend on.
+  CacheEntry(const Settings& settings, const std::string& name, std::string key);
+
+  /// Nothing on a miss. If the settings require the cache, a miss throws LaunchError, naming the entry and its key.
+  std::optional<Files> load() const;
+
+  /// Writes the entry, and says whether it is there now. It never throws: if the disk is full or read-only, it warns
+  /// once for each process.
+  bool store(const Files& files) const;
+
+  /// The folder's name, and its path.
+  const std::string& id() const { return id_; }
+  std::string folder() const { return root_ + '/' + id_; }
+  /// The name that the entry's files have before their extension.
+  const std::string& stem() const { return stem_; }
+
+ private:
+  std::optional<Files> read() const;
+  std::string index_of(const Files& files) const;
+  bool write_to(const std::string& folder, const Files& files) const;
+  bool publish(const std::string& draft) const;
+
+  std::string root_;
+  std::string stem_;
+  std::string key_;
+  std::string id_;
+  bool always_compile_;
+  bool required_;
+};
+
+struct CacheUsage {
+  int64_t entries = 0;
+  int64_t bytes = 0;
+};
+
+CacheUsage cache_usage(const std::string& root);
+
+/// Removes every entry and unfinished write, and nothing else that the folder holds. Gives what it removed.
+CacheUsage clear_cache(const std::string& root);
+
+}  // namespace tilec::runtime

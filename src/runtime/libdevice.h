@@ -1,0 +1,11 @@
+#pragma once
+
+#include "gpu/compile.h"
+#include "runtime/settings.h"
+
+namespace tilec::runtime {
+
+/// Gets libdevice functions from NVRTC, and keeps them in memory and in the disk cache.
+gpu::LibdeviceProvider libdevice_provider(const Settings& settings);
+
+}  // namespace tilec::runtime

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cuda/assembler.h"
+#include "cuda/device.h"
+#include "ir/attributes.h"
+
+namespace tilec::runtime {
+
+/// The version, and a hash of the compiler's sources.
+const char* build_identity();
+
+enum class Device : uint8_t { Cuda, Cpu, Sim };
+
+std::string_view name_of(Device device);
+/// These throw LaunchError, listing the choices, for a name that they do not know.
+Device parse_device(std::string_view name);
+/// Takes "sm_90", "sm_90a" or "90", and gives the compute capability.
+int parse_architecture(std::string_view name);
+ir::Precision parse_precision(std::string_view name);
+
+/// What a kernel is compiled for.
+struct Target {
+  Device device = Device::Cpu;
+  int capability = 90;      ///< Of the PTX, and what the kernel's source is told.
+  int gpu_capability = 90;  ///< Of the machine code. It is higher when older PTX runs on a newer GPU.
+
+  uint64_t key() const { return static_cast<uint64_t>(device) | capability << 8 | gpu_capability << 20; }
+};
+
+/// Where a launch from the calling thread goes.
+struct Placement {
+  Target target;
+  cuda::ActiveContext gpu;  ///< Only for Device::Cuda.
+};
+
+/// The user's choice of where kernels run.
+struct Selection {
+  Device device = Device::Cpu;
+  int capability = 0;  ///< 0 is the current GPU's, or 90 without one.
+
+  /// TILEC_DEVICE, else the CPU under TRITON_INTERPRET, else a GPU if the machine has one; and TILEC_ARCH.
+  static Selection from_environment();
+
+  /// Throws LaunchError if a GPU is chosen and the current one cannot run such code.
+  Placement place() const;
+};
+
+/// Everything else that the environment decides. It is read afresh for each new kernel, on the launching thread.
+struct Settings {
+  std::string cache_folder;     ///< Empty if there is nowhere to keep a cache.
+  bool always_compile = false;  ///< Ignore what the cache holds.
+  bool require_cache = false;   ///< A miss is an error.
+  bool line_info = true;
+  bool debug = false;
+  bool print_autotuning = false;
+  std::optional<ir::Precision> default_dot_precision;
+  std::optional<cuda::Assembler> assembler;
+
+  static Settings from_environment();
+};
+
+/// The launch options that shape a kernel's GPU code or its launch.
+struct KernelOptions {
+  int num_warps = 4;
+  int num_stages = 3;
+  int max_registers = 0;
+  bool fuse_multiply_add = true;
+  bool cooperative = false;
+
+  /// Throws for a value that no GPU takes.
+  void validate() const;
+};
+
+}  // namespace tilec::runtime
