@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "cuda/assembler.h"
 #include "support/error.h"
 
 namespace nb = nanobind;
@@ -49,6 +50,8 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
     raise("LaunchError", error);
   } catch (const ExecutionError& error) {
     raise("ExecutionError", error);
+  } catch (const cuda::AssemblerError& error) {
+    raise("PTXASError", error);
   } catch (const Error& error) {
     raise("TritonError", error);
   } catch (const InternalError& error) {
@@ -59,6 +62,11 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 }  // namespace
 
 Binding::Binding(const char* name, Bind bind) { bindings().emplace_back(name, bind); }
+
+void raise_error(const char* class_name, const std::string& message) {
+  raise(class_name, Error(message));
+  throw nb::python_error();
+}
 
 void set_python_error() noexcept {
   try {

@@ -2,6 +2,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <string>
+
 namespace tilec::python {
 
 /// Adds one file's bindings to `tilec._core`. Define one at namespace scope:
@@ -15,6 +17,9 @@ class Binding {
   using Bind = void (*)(nanobind::module_&);
   Binding(const char* name, Bind bind);
 };
+
+/// Throws the exception of `tilec.errors` that has this name.
+[[noreturn]] void raise_error(const char* class_name, const std::string& message);
 
 /// Sets the Python error for the exception being handled. For code that uses the CPython API directly.
 void set_python_error() noexcept;

@@ -218,6 +218,7 @@ void Executable::launch(const cuda::ActiveContext& gpu, const Grid& grid, cuda::
 void Executable::launch(const cpu::Launch& launch) {
   TILEC_ASSERT(target_.device != Device::Cuda);
   if (is_empty(launch.grid)) return;
+  prepare();
   if (target_.device == Device::Sim) return simulate(launch);
   cpu_kernel().launch(launch);
 }

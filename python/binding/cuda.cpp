@@ -1,0 +1,61 @@
+// tilec._core.cuda: enough of the driver to hold arrays and take timings without PyTorch.
+
+#include <nanobind/stl/string.h>
+
+#include "binding/launch_support.h"
+#include "binding/module.h"
+#include "cuda/toolkit.h"
+
+namespace tilec::python {
+namespace {
+
+using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// The stream that a launch would use now.
+cuda::Stream stream() { return current_stream(cuda::current_context().device->ordinal); }
+
+void add_package_folders() {
+  std::vector<std::string> folders;
+  for (const nb::handle entry : nb::module_::import_("sys").attr("path")) {
+    if (!nb::isinstance<nb::str>(entry)) continue;
+    folders.emplace_back(nb::bytes(owned(PyUnicode_EncodeFSDefault(entry.ptr()))).c_str());
+  }
+  cuda::add_package_folders(folders);
+}
+
+void copy_and_wait(uint64_t to, uint64_t from, size_t bytes) {
+  const cuda::Stream current = stream();
+  const nb::gil_scoped_release release;
+  cuda::copy(to, from, bytes, current);
+  cuda::synchronize(current);
+}
+
+void synchronize() {
+  const cuda::Stream current = stream();
+  const nb::gil_scoped_release release;
+  cuda::synchronize(current);
+}
+
+const Binding kBinding("cuda", [](nb::module_& module) {
+  add_package_folders();
+  module.def("gpu_present", &cuda::gpu_present, ReleaseGil());
+  module.def("can_assemble", &cuda::can_assemble);
+  module.def("device_count", [] { return cuda::driver().device_count; });
+  module.def("current_device", [] { return cuda::current_context().device->ordinal; });
+  module.def("use_device", &cuda::use_device);
+  module.def("device_name", [](int ordinal) { return cuda::device(ordinal).name; });
+  module.def("device_attribute", &cuda::device_attribute);
+  module.def("current_stream", [](int ordinal) { return reinterpret_cast<uintptr_t>(current_stream(ordinal)); });
+  module.def("is_capturing", [] { return cuda::is_capturing(stream()); });
+  module.def("synchronize", &synchronize);
+  module.def("copy", &copy_and_wait);
+  module.def("fill_zero", [](uint64_t address, size_t bytes) { cuda::fill_zero(address, bytes, stream()); });
+  nb::class_<cuda::Buffer>(module, "Buffer").def(nb::init<size_t>()).def_prop_ro("address", &cuda::Buffer::address);
+  nb::class_<cuda::Event>(module, "Event")
+      .def(nb::init<>())
+      .def("record", [](cuda::Event& self) { self.record(stream()); })
+      .def("milliseconds_since", &cuda::Event::milliseconds_since, ReleaseGil());
+});
+
+}  // namespace
+}  // namespace tilec::python

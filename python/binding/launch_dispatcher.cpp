@@ -1,0 +1,356 @@
+#include "binding/launch_dispatcher.h"
+
+#include <fmt/core.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "binding/launch_arguments.h"
+#include "binding/module.h"
+
+namespace tilec::python {
+
+using frontend::Argument;
+using namespace nb::literals;
+
+namespace {
+
+/// A name's entry in `slots_by_name_` is its slot. For a parameter that shares its name with an option, such as
+/// `num_stages`, the option's slot is in the bits above.
+constexpr int kSecondSlotShift = 20;
+
+runtime::ParameterRule rule_of(nb::handle parameter) {
+  runtime::ParameterRule rule{.name = nb::cast<std::string>(parameter.attr("name")),
+                              .is_constexpr = nb::cast<bool>(parameter.attr("is_constexpr")),
+                              .specialize = !nb::cast<bool>(parameter.attr("do_not_specialize"))};
+  rule.specialize_alignment = rule.specialize && !nb::cast<bool>(parameter.attr("do_not_specialize_on_alignment"));
+  const auto annotation = nb::cast<std::string>(parameter.attr("annotation_type"));
+  rule.type = frontend::type_from_signature(annotation).value_or(frontend::Type{});
+  rule.type.is_const = nb::cast<bool>(parameter.attr("is_const"));
+  return rule;
+}
+
+void check_unchanged(const PythonHost::UsedGlobal& used, const std::string& kernel) {
+  PyObject* scope = used.scope.ptr();
+  PyObject* now = PyCell_Check(scope) ? PyCell_GET(scope) : PyDict_GetItem(scope, used.name.ptr());
+  if (now == used.value.ptr()) return;
+  const nb::object current = nb::borrow(now);
+  if (now != nullptr && current.equal(used.value)) return;
+  throw LaunchError(fmt::format("Global variable {} has changed since we compiled this kernel, from {} to {}",
+                                used.name.c_str(), nb::str(used.value).c_str(),
+                                now != nullptr ? nb::str(current).c_str() : "nothing"))
+      .with_help(
+          fmt::format("pass it to {} as a tl.constexpr parameter, so that each value gets its own code", kernel));
+}
+
+/// A launch that no compiled kernel fits. `JITFunction._compile` gets it, and calls `lower`.
+struct PendingSpecialization {
+  std::vector<uint64_t> key;
+  size_t argument_count = 0;
+  runtime::Target target;
+  std::vector<PythonHost::UsedGlobal> used_globals;
+
+  std::vector<Argument> arguments(PythonHost& host) const {
+    return runtime::Specialization::arguments(key, argument_count,
+                                              [&](uint32_t id) { return host.to_value(constant_with_id(id)); });
+  }
+
+  runtime::Executable* lower(nb::handle function, std::string name, const runtime::KernelOptions& options, bool debug,
+                             bool sanitize_overflow, const std::optional<std::string>& dot_precision) {
+    options.validate();
+    runtime::Settings settings = runtime::Settings::from_environment();
+    frontend::Options lowering;
+    lowering.name = std::move(name);
+    lowering.capability = target.capability;
+    lowering.num_warps = options.num_warps;
+    lowering.debug = debug;
+    lowering.sanitize_overflow = sanitize_overflow;
+    lowering.default_dot_precision =
+        dot_precision ? runtime::parse_precision(*dot_precision) : settings.default_dot_precision;
+    PythonHost host;
+    ir::Function lowered = frontend::lower(host, host.to_value(function), arguments(host), lowering);
+    used_globals = host.used_globals();
+    return new runtime::Executable(std::move(lowered), options, target, std::move(settings));
+  }
+
+  /// For each argument: ("constant", value), ("scalar", dtype, indirections, is_const, divisibility),
+  /// ("descriptor", dtype, block shape) or ("tuple", members).
+  nb::list describe() const {
+    PythonHost host;
+    return describe(host, arguments(host));
+  }
+
+  static nb::list describe(PythonHost& host, const std::vector<Argument>& all) {
+    nb::list rows;
+    for (const Argument& argument : all) {
+      const frontend::Type& type = argument.type;
+      const std::string dtype(frontend::name_of(type.dtype));
+      if (argument.form == Argument::Form::Constant) {
+        rows.append(nb::make_tuple("constant", host.to_python(argument.value)));
+      } else if (argument.form == Argument::Form::Scalar) {
+        rows.append(nb::make_tuple("scalar", dtype, int{type.indirections}, type.is_const, argument.divisibility));
+      } else if (argument.form == Argument::Form::Descriptor) {
+        nb::list block_shape;
+        for (const int side : type.shape) block_shape.append(side);
+        rows.append(nb::make_tuple("descriptor", dtype, block_shape));
+      } else {
+        rows.append(nb::make_tuple("tuple", describe(host, argument.members)));
+      }
+    }
+    return rows;
+  }
+};
+
+void launch_on_host(nb::handle kernel, const runtime::Grid& grid, const ArgumentReader& reader,
+                    std::span<const uint64_t> values) {
+  nb::list bits;
+  for (const uint64_t value : values) bits.append(value);
+  helper("host", "launch")(kernel, nb::make_tuple(grid[0], grid[1], grid[2]), reader.objects(), bits);
+}
+
+}  // namespace
+
+Dispatcher::Call::Call(const Dispatcher& dispatcher, PyObject* const* positional, size_t count)
+    : dispatcher_(dispatcher),
+      positional_(std::min(count, dispatcher.positional_count_)),
+      slots_(dispatcher.names_.size(), nullptr) {
+  std::copy_n(positional, positional_, slots_.data());
+  if (dispatcher.has_variadic_) {
+    nb::list rest;
+    for (size_t i = positional_; i < count; ++i) rest.append(nb::handle(positional[i]));
+    slots_[dispatcher.positional_count_] = keep(nb::tuple(rest));
+  } else if (count > positional_) {
+    raise_error("ArgumentError", fmt::format("{}() takes {} positional arguments but {} were given", dispatcher.name_,
+                                             positional_, count));
+  }
+}
+
+Dispatcher::Call::~Call() {
+  for (PyObject* object : kept_) Py_DECREF(object);
+}
+
+PyObject* Dispatcher::Call::keep(nb::object value) {
+  kept_.push_back(value.ptr());
+  return value.release().ptr();
+}
+
+Dispatcher::Call::Outcome Dispatcher::Call::try_set(PyObject* name, PyObject* value, bool replace) {
+  PyObject* entry = PyDict_GetItem(dispatcher_.slots_by_name_.ptr(), name);
+  if (entry == nullptr) return Outcome::Unknown;
+  const size_t both = PyLong_AsSize_t(entry);
+  const size_t slot = both % (size_t{1} << kSecondSlotShift);
+  if (slots_[slot] == nullptr) {
+    keywords_.push_back(slot);
+  } else if (!replace || slot < positional_) {
+    return Outcome::Repeated;
+  }
+  slots_[slot] = value;
+  if (const size_t option = both >> kSecondSlotShift) slots_[option] = value;
+  return Outcome::Set;
+}
+
+void Dispatcher::Call::set(PyObject* name, PyObject* value) {
+  const Outcome outcome = try_set(name, value);
+  if (outcome == Outcome::Set) return;
+  const nb::str keyword{nb::handle(name)};
+  raise_error("ArgumentError",
+              outcome == Outcome::Repeated
+                  ? fmt::format("{}() got multiple values for argument '{}'", dispatcher_.name_, keyword.c_str())
+                  : fmt::format("Keyword argument {} was specified but unrecognised: it is neither a parameter of {} "
+                                "nor a launch option",
+                                keyword.c_str(), dispatcher_.name_));
+}
+
+PyObject* Dispatcher::Call::find_parameter(PyObject* name) const {
+  PyObject* entry = PyDict_GetItem(dispatcher_.slots_by_name_.ptr(), name);
+  if (entry == nullptr) return nullptr;
+  const size_t slot = PyLong_AsSize_t(entry) % (size_t{1} << kSecondSlotShift);
+  return slot < dispatcher_.rules_.size() ? slots_[slot] : nullptr;
+}
+
+nb::dict Dispatcher::Call::given() const {
+  nb::dict given;
+  for_each_given([&](PyObject* name, PyObject* value, bool /*is_parameter*/) {
+    if (PyDict_SetItem(given.ptr(), name, value) != 0) throw nb::python_error();
+  });
+  return given;
+}
+
+void Dispatcher::Call::apply_defaults() {
+  std::string missing;
+  size_t missing_count = 0;
+  for (size_t slot = positional_; slot < dispatcher_.rules_.size(); ++slot) {
+    if (slots_[slot] == nullptr) slots_[slot] = dispatcher_.defaults_[slot].ptr();
+    if (slots_[slot] != nullptr) continue;
+    missing += fmt::format("{}'{}'", missing_count++ > 0 ? ", " : "", dispatcher_.rules_[slot].name);
+  }
+  if (missing_count > 0) {
+    raise_error("ArgumentError", fmt::format("{}() missing {} required positional argument{}: {}", dispatcher_.name_,
+                                             missing_count, missing_count > 1 ? "s" : "", missing));
+  }
+}
+
+Dispatcher::Dispatcher(std::string name, const nb::list& parameters, const nb::tuple& options, const nb::tuple& ignored,
+                       nb::list hooks)
+    : name_(std::move(name)), hooks_(std::move(hooks)) {
+  for (const nb::handle parameter : parameters) {
+    const auto kind = nb::cast<std::string>(parameter.attr("kind"));
+    positional_count_ += kind == "positional" ? 1 : 0;
+    has_variadic_ |= kind == "variadic";
+    rules_.push_back(rule_of(parameter));
+    defaults_.push_back(nb::cast<bool>(parameter.attr("has_default")) ? parameter.attr("default") : nb::object());
+    slots_by_name_[parameter.attr("name")] = names_.size();
+    parameter_names_[parameter.attr("name")] = nb::none();
+    names_.push_back(parameter.attr("name"));
+  }
+  option_end_ = names_.size() + options.size();
+  for (const nb::handle option : options + ignored) {
+    slots_by_name_[option] = slots_by_name_.contains(option)
+                                 ? nb::cast<size_t>(slots_by_name_[option]) | names_.size() << kSecondSlotShift
+                                 : names_.size();
+    names_.push_back(nb::borrow(option));
+  }
+}
+
+nb::object Dispatcher::run(nb::handle function, Call& call, const Request& request) {
+  call.apply_defaults();
+  runtime::Selection chosen{runtime::Device::Sim, request.capability};
+  if (request.capability == 0) chosen = selection();
+  if (intercepted && request.capability == 0) chosen.device = runtime::Device::Cpu;
+  const runtime::Placement placement = chosen.place();
+  const bool launches = request.grid.is_valid();
+  const bool on_gpu = chosen.device == runtime::Device::Cuda;
+
+  runtime::Specialization specialization;
+  ArgumentReader reader(specialization, launches ? placement.gpu.device : nullptr, launches && !on_gpu);
+  for (size_t slot = 0; slot < rules_.size(); ++slot) reader.read(rules_[slot], call.slots_[slot]);
+  for (size_t slot = rules_.size(); slot < option_end_; ++slot) {
+    if (call.slots_[slot] == nullptr) continue;
+    specialization.add_word(slot);
+    reader.read_constant(call.slots_[slot]);
+  }
+  specialization.add_word(placement.target.key());
+
+  if (std::exchange(epoch_, current_epoch_) != current_epoch_) clear();
+  const Compiled* compiled = kernels_.find(specialization.key());
+  if (compiled == nullptr) compiled = &compile(function, call, specialization.key(), placement.target);
+  // Python code may run from here on, and may clear the table.
+  nb::object kernel = compiled->kernel;
+  const nb::object executable = compiled->executable;
+  for (const PythonHost::UsedGlobal& used : compiled->used_globals) check_unchanged(used, name_);
+  if (!launches) return kernel;
+
+  const runtime::Grid grid = evaluate_grid(request.grid, call);
+  if (!on_gpu) {
+    launch_on_host(kernel, grid, reader, specialization.values());
+    return kernel;
+  }
+  const cuda::Stream stream =
+      request.stream ? *request.stream : current_stream(placement.gpu.device->ordinal, reader.array_stream());
+  {
+    // The first launch compiles, and any launch blocks while the GPU's queue is full.
+    const nb::gil_scoped_release release;
+    nb::inst_ptr<runtime::Executable>(executable)->launch(placement.gpu, grid, stream, specialization.values());
+  }
+  return kernel;
+}
+
+const Dispatcher::Compiled& Dispatcher::compile(nb::handle function, const Call& call, runtime::Key key,
+                                                const runtime::Target& target) {
+  nb::dict options;
+  for (size_t slot = rules_.size(); slot < option_end_; ++slot) {
+    if (call.slots_[slot] != nullptr) options[names_[slot]] = nb::handle(call.slots_[slot]);
+  }
+  const nb::object pending = nb::cast(PendingSpecialization{{key.begin(), key.end()}, rules_.size(), target});
+  Compiled compiled{.kernel = function.attr("_compile")(pending, options)};
+  compiled.executable = compiled.kernel.attr("_executable");
+  TILEC_ASSERT(nb::isinstance<runtime::Executable>(compiled.executable));
+  compiled.used_globals = std::move(nb::cast<PendingSpecialization&>(pending).used_globals);
+  return kernels_.insert(key, std::move(compiled));
+}
+
+runtime::Grid Dispatcher::evaluate_grid(nb::handle grid, const Call& call) const {
+  nb::object sides = nb::borrow(grid);
+  if (!PyTuple_Check(grid.ptr()) && PyCallable_Check(grid.ptr()) != 0) {
+    // Copying a dict that has the keys already is much quicker than growing one.
+    const nb::object bound = owned(PyDict_Copy(parameter_names_.ptr()));
+    for (size_t slot = 0; slot < rules_.size(); ++slot)
+      PyDict_SetItem(bound.ptr(), names_[slot].ptr(), call.slots_[slot]);
+    sides = owned(PyObject_CallOneArg(grid.ptr(), bound.ptr()));
+  }
+  const auto refuse = [&] {
+    PyErr_Clear();
+    raise_error("ArgumentError", fmt::format("the grid of {} must be a tuple of 1 to 3 integers, got {}", name_,
+                                             nb::repr(sides).c_str()));
+  };
+  const nb::object tuple = nb::steal(PySequence_Tuple(sides.ptr()));
+  if (!tuple.is_valid() || PyTuple_GET_SIZE(tuple.ptr()) == 0) refuse();
+  std::array<int64_t, 3> extents{1, 1, 1};
+  for (Py_ssize_t axis = 0; axis < PyTuple_GET_SIZE(tuple.ptr()); ++axis) {
+    const int64_t extent = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple.ptr(), axis));
+    if ((extent == -1 && PyErr_Occurred() != nullptr) || (axis >= 3 && extent != 1)) refuse();
+    if (axis < 3) extents[axis] = extent;
+  }
+  return runtime::checked_grid(extents, name_);
+}
+
+nb::list Dispatcher::kernels() const {
+  nb::list kernels;
+  for (const auto& [key, compiled] : kernels_) kernels.append(compiled.kernel);
+  return kernels;
+}
+
+int Dispatcher::traverse(visitproc visit, void* arg) const {
+  Py_VISIT(hooks_.ptr());
+  for (const nb::object& value : defaults_) Py_VISIT(value.ptr());
+  for (const auto& [key, compiled] : kernels_) {
+    Py_VISIT(compiled.kernel.ptr());
+    for (const PythonHost::UsedGlobal& used : compiled.used_globals) {
+      Py_VISIT(used.scope.ptr());
+      Py_VISIT(used.value.ptr());
+    }
+  }
+  return 0;
+}
+
+void bind_dispatcher(nb::module_& module) {
+  // A kernel refers to its function, which holds the dispatcher, so the collector must see through it.
+  const traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    return nb::inst_ready(self) ? nb::inst_ptr<Dispatcher>(self)->traverse(visit, arg) : 0;
+  };
+  const inquiry clear = [](PyObject* self) {
+    nb::inst_ptr<Dispatcher>(self)->clear();
+    return 0;
+  };
+  static const PyType_Slot kSlots[] = {
+      {Py_tp_traverse, reinterpret_cast<void*>(traverse)}, {Py_tp_clear, reinterpret_cast<void*>(clear)}, {}};
+
+  const auto run = [](Dispatcher& self, nb::handle function, const nb::tuple& args, const nb::dict& kwargs,
+                      nb::handle grid, std::optional<uint64_t> stream, int capability) {
+    Dispatcher::Call call(self, &PyTuple_GET_ITEM(args.ptr(), 0), args.size());
+    for (const auto [name, value] : kwargs) call.set(name.ptr(), value.ptr());
+    Dispatcher::Request request{.grid = grid.is_none() ? nb::handle() : grid, .capability = capability};
+    if (stream) request.stream = reinterpret_cast<cuda::Stream>(*stream);
+    return self.run(function, call, request);
+  };
+  nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(kSlots))
+      .def(nb::init<std::string, const nb::list&, const nb::tuple&, const nb::tuple&, nb::list>())
+      .def("run", run, "function"_a, "args"_a, "kwargs"_a, "grid"_a.none(), "stream"_a = nb::none(), "capability"_a = 0)
+      .def("kernels", &Dispatcher::kernels)
+      .def("clear", &Dispatcher::clear);
+
+  const auto lower = [](PendingSpecialization& self, nb::handle function, std::string name, int num_warps,
+                        int num_stages, int max_registers, bool fuse_multiply_add, bool cooperative, bool debug,
+                        bool sanitize_overflow, const std::optional<std::string>& dot_precision) {
+    return self.lower(function, std::move(name), {num_warps, num_stages, max_registers, fuse_multiply_add, cooperative},
+                      debug, sanitize_overflow, dot_precision);
+  };
+  nb::class_<PendingSpecialization>(module, "Specialization")
+      .def("lower", lower, "function"_a, "name"_a, "num_warps"_a, "num_stages"_a, "max_registers"_a,
+           "fuse_multiply_add"_a, "cooperative"_a, "debug"_a, "sanitize_overflow"_a, "dot_precision"_a.none(),
+           nb::rv_policy::take_ownership)
+      .def_prop_ro("capability", [](const PendingSpecialization& self) { return self.target.capability; })
+      .def("describe", [](const PendingSpecialization& self) { return self.describe(); });
+}
+
+}  // namespace tilec::python

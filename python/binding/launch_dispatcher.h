@@ -1,0 +1,117 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "binding/launch_support.h"
+#include "binding/python_host.h"
+#include "runtime/executable.h"
+#include "runtime/specialization.h"
+
+namespace tilec::python {
+
+/// The native half of a jit function: its parameters, and the kernels compiled from it so far.
+class Dispatcher {
+ public:
+  class Call;
+
+  /// `parameters` are KernelParams. Launches may also pass the keywords in `options`, which select a kernel, and those
+  /// in `ignored`, which do not. `hooks` is the function's list of pre-run hooks.
+  Dispatcher(std::string name, const nb::list& parameters, const nb::tuple& options, const nb::tuple& ignored,
+             nb::list hooks);
+
+  /// How to launch, beyond the arguments.
+  struct Request {
+    nb::handle grid;                     ///< Null to compile without launching.
+    std::optional<cuda::Stream> stream;  ///< Unset takes the current one.
+    int capability = 0;                  ///< Compiles for this architecture, whatever the device. Needs a null grid.
+  };
+
+  /// Finds the kernel for `call`, or has `function._compile` make it, then launches it. Gives the CompiledKernel.
+  nb::object run(nb::handle function, Call& call, const Request& request);
+
+  bool has_hooks() const { return PyList_GET_SIZE(hooks_.ptr()) > 0; }
+  nb::list kernels() const;
+  void clear() { kernels_.clear(); }
+
+  int traverse(visitproc visit, void* arg) const;
+
+  /// While this is on, every launch goes to `tilec.runtime.host.launch` as tile IR, whatever the device.
+  static inline bool intercepted = false;
+  /// Makes every dispatcher forget its kernels, as when a function's source is replaced.
+  static void invalidate_all() { ++current_epoch_; }
+
+ private:
+  struct Compiled {
+    nb::object kernel;
+    nb::object executable;
+    std::vector<PythonHost::UsedGlobal> used_globals;
+  };
+
+  const Compiled& compile(nb::handle function, const Call& call, runtime::Key key, const runtime::Target& target);
+  runtime::Grid evaluate_grid(nb::handle grid, const Call& call) const;
+
+  static inline uint64_t current_epoch_ = 0;
+
+  std::string name_;
+  std::vector<runtime::ParameterRule> rules_;
+  size_t positional_count_ = 0;    ///< Of the parameters that come before any `*args` or `*`.
+  bool has_variadic_ = false;      ///< Whether the parameter after those is `*args`.
+  std::vector<nb::object> names_;  ///< Of each slot: the parameters, then the options, then the ignored keywords.
+  size_t option_end_ = 0;
+  std::vector<nb::object> defaults_;  ///< Null where there is none.
+  nb::dict slots_by_name_;
+  nb::dict parameter_names_;  ///< Each maps to None.
+  nb::list hooks_;
+  runtime::KeyTable<Compiled> kernels_;
+  uint64_t epoch_ = current_epoch_;
+};
+
+/// The arguments of one launch, in a slot for each parameter and option. It borrows the caller's references.
+class Dispatcher::Call {
+ public:
+  /// Throws ArgumentError if there are too many positional arguments.
+  Call(const Dispatcher& dispatcher, PyObject* const* positional, size_t count);
+
+  enum class Outcome : uint8_t { Set, Unknown, Repeated };
+
+  /// Adds a keyword argument. With `replace`, it may take the place of an earlier keyword, but never of a positional.
+  Outcome try_set(PyObject* name, PyObject* value, bool replace = false);
+  /// As `try_set`, but throws ArgumentError on failure.
+  void set(PyObject* name, PyObject* value);
+  /// Keeps `value` alive until the call ends.
+  PyObject* keep(nb::object value);
+
+  /// The value given for a parameter, or null.
+  PyObject* find_parameter(PyObject* name) const;
+
+  /// Calls `visit(name, value, is_parameter)` for what has been given, in the order that it was.
+  template <class Visit>
+  void for_each_given(const Visit& visit) const {
+    for (size_t slot = 0; slot < positional_; ++slot) visit(dispatcher_.names_[slot].ptr(), slots_[slot], true);
+    for (const uint32_t slot : keywords_) {
+      visit(dispatcher_.names_[slot].ptr(), slots_[slot], slot < dispatcher_.rules_.size());
+    }
+  }
+  nb::dict given() const;
+
+  ~Call();
+
+ private:
+  friend class Dispatcher;
+
+  /// Throws ArgumentError if a parameter is left with no value.
+  void apply_defaults();
+
+  const Dispatcher& dispatcher_;
+  size_t positional_ = 0;
+  runtime::InlineVector<PyObject*, 112> slots_;
+  runtime::InlineVector<uint32_t, 96> keywords_;
+  runtime::InlineVector<PyObject*, 32> kept_;
+};
+
+/// Adds the classes Dispatcher and Specialization.
+void bind_dispatcher(nb::module_& module);
+
+}  // namespace tilec::python

@@ -1,0 +1,200 @@
+// tilec._core.runtime: executables, the choice of device, tuning and the disk cache.
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "binding/launch_support.h"
+#include "binding/module.h"
+#include "runtime/executable.h"
+#include "runtime/tuning.h"
+
+namespace tilec::python {
+namespace {
+
+using namespace nb::literals;
+using runtime::Executable;
+using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
+using StoragePairs = std::vector<std::pair<uint64_t, uint64_t>>;
+
+/// Lets Ctrl-C end work that runs without the GIL.
+void check_signals() {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+nb::object decoded(std::string_view text) {
+  return owned(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+/// Writes through `sys`, so that notebooks and test runners see it.
+void write_lines(const char* stream_name, std::string_view text) {
+  const nb::gil_scoped_acquire gil;
+  const nb::object stream = nb::module_::import_("sys").attr(stream_name);
+  if (stream.is_none()) return;
+  stream.attr("write")(decoded(text) + nb::str(text.ends_with('\n') ? "" : "\n"));
+  stream.attr("flush")();
+}
+
+std::vector<cpu::Storage> to_storages(const StoragePairs& pairs) {
+  std::vector<cpu::Storage> storages;
+  for (const auto& [address, bytes] : pairs) storages.push_back({address, bytes});
+  return storages;
+}
+
+void run_on_host(Executable& executable, const runtime::Grid& grid, const std::vector<uint64_t>& values,
+                 const StoragePairs& pairs, nb::handle more_storages) {
+  const std::vector<cpu::Storage> storages = to_storages(pairs);
+  cpu::Launch launch{.grid = grid, .arguments = values, .storages = storages};
+  launch.more_storages = [more_storages] {
+    const nb::gil_scoped_acquire gil;
+    return to_storages(nb::cast<StoragePairs>(more_storages()));
+  };
+  launch.poll = check_signals;
+  launch.print = [](std::string_view text) { write_lines("stdout", text); };
+  launch.warn = [](std::string_view text) { write_lines("stderr", text); };
+  const nb::gil_scoped_release release;
+  executable.launch(launch);
+}
+
+void bind_build(nb::module_& module) {
+  using runtime::Build;
+  nb::class_<Build>(module, "Build")
+      .def_prop_ro("tile", [](const Build& self) { return decoded(self.tile_text); })
+      .def_prop_ro("layout", [](const Build& self) { return decoded(self.kernel.layout_text); })
+      .def_prop_ro("thread", [](const Build& self) { return decoded(self.kernel.thread_text); })
+      .def_prop_ro("ptx", [](const Build& self) { return decoded(self.kernel.ptx); })
+      .def_prop_ro("remarks", [](const Build& self) { return decoded(self.remarks); })
+      .def_prop_ro("log", [](const Build& self) { return decoded(self.assembly.log); })
+      .def_prop_ro("cubin",
+                   [](const Build& self) { return nb::bytes(self.assembly.cubin.data(), self.assembly.cubin.size()); })
+      .def_prop_ro("entry", [](const Build& self) { return self.kernel.entry; })
+      .def_prop_ro("threads", [](const Build& self) { return self.kernel.threads; })
+      .def_prop_ro("shared_bytes", [](const Build& self) { return self.kernel.shared_bytes; })
+      .def_prop_ro("registers", [](const Build& self) { return self.assembly.registers; })
+      .def_prop_ro("spill_bytes", [](const Build& self) { return self.assembly.spill_bytes; })
+      .def_prop_ro("folder", [](const Build& self) { return owned(PyUnicode_DecodeFSDefault(self.folder.c_str())); })
+      .def_ro("from_cache", &Build::from_cache)
+      .def_ro("compile_ms", &Build::compile_ms)
+      .def_ro("assemble_ms", &Build::assemble_ms);
+}
+
+void bind_executable(nb::module_& module) {
+  const auto stage = [](runtime::Stage last) {
+    return [last](Executable& self) -> const runtime::Build& { return self.build(last); };
+  };
+  const auto parameter_names = [](const Executable& self) {
+    std::vector<std::string> result;
+    for (const ir::Parameter& parameter : self.function().parameters()) result.push_back(parameter.name);
+    return result;
+  };
+  const auto load = [](Executable& self) {
+    const cuda::Function& function = self.load(cuda::current_context());
+    return std::array<int64_t, 4>{reinterpret_cast<intptr_t>(function.handle), function.registers, function.local_bytes,
+                                  function.max_threads};
+  };
+  nb::class_<Executable>(module, "Executable")
+      .def_prop_ro("name", [](const Executable& self) { return self.function().name(); })
+      .def_prop_ro("device", [](const Executable& self) { return std::string(name_of(self.target().device)); })
+      .def_prop_ro("capability", [](const Executable& self) { return self.target().capability; })
+      .def_prop_ro("parameter_names", parameter_names)
+      .def("id", &Executable::id)
+      .def(
+          "prepare", [](Executable& self) { self.prepare(); }, ReleaseGil())
+      .def("to_tile_ir", stage(runtime::Stage::TileIr), nb::rv_policy::reference_internal, ReleaseGil())
+      .def("to_ptx", stage(runtime::Stage::Ptx), nb::rv_policy::reference_internal, ReleaseGil())
+      .def("to_cubin", stage(runtime::Stage::Cubin), nb::rv_policy::reference_internal, ReleaseGil())
+      .def("load", load, ReleaseGil())
+      .def("run_on_host", run_on_host);
+}
+
+/// One run of the autotuner.
+class Tuning {
+ public:
+  explicit Tuning(const std::string& kernel) : kernel_(kernel), progress_(kernel) {}
+
+  /// Gives the exception of each executable, or None.
+  nb::list prepare(const std::vector<Executable*>& executables) {
+    std::vector<std::exception_ptr> errors;
+    {
+      const nb::gil_scoped_release release;
+      errors = runtime::prepare_all(executables, progress_, check_signals);
+    }
+    nb::list results;
+    for (const std::exception_ptr& error : errors) results.append(error ? to_python(error) : nb::none());
+    return results;
+  }
+
+  std::vector<runtime::Timings> race(size_t count, nb::handle run) {
+    const cuda::Stream stream = current_stream(cuda::current_context().device->ordinal);
+    const nb::gil_scoped_release release;
+    const auto run_one = [&](size_t index) {
+      const nb::gil_scoped_acquire gil;
+      return nb::cast<bool>(run(index));
+    };
+    return runtime::race(count, run_one, stream, progress_);
+  }
+
+  runtime::StoredWinner stored(const std::string& problem, std::vector<std::string> configs) const {
+    return {runtime::Settings::from_environment(), kernel_, *cuda::current_context().device, problem,
+            std::move(configs)};
+  }
+
+  runtime::TuningProgress& progress() { return progress_; }
+
+ private:
+  static nb::object to_python(const std::exception_ptr& error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const std::exception&) {
+      set_python_error();
+    }
+    return nb::borrow(nb::python_error().value());
+  }
+
+  std::string kernel_;
+  runtime::TuningProgress progress_;
+};
+
+void bind_tuning(nb::module_& module) {
+  nb::class_<runtime::StoredWinner>(module, "StoredWinner")
+      .def("load", &runtime::StoredWinner::load)
+      .def("store", &runtime::StoredWinner::store);
+  nb::class_<Tuning>(module, "Tuning")
+      .def(nb::init<const std::string&>())
+      .def("prepare", &Tuning::prepare)
+      .def("race", &Tuning::race)
+      .def("stored_winner", &Tuning::stored)
+      .def("show_timing", [](Tuning& self, size_t done, size_t total) { self.progress().show("timing", done, total); })
+      .def("finish", [](Tuning& self) { self.progress().erase(); });
+}
+
+std::string cache_folder() { return runtime::Settings::from_environment().cache_folder; }
+
+const Binding kBinding("runtime", [](nb::module_& module) {
+  bind_build(module);
+  bind_executable(module);
+  bind_tuning(module);
+  module.def("build_identity", &runtime::build_identity);
+  module.def("parse_architecture", [](const std::string& name) { return runtime::parse_architecture(name); });
+  module.def("select", [](const std::string& device, int capability) {
+    select({runtime::parse_device(device), capability});
+  });
+  module.def("selection", [] { return std::pair(std::string(name_of(selection().device)), selection().capability); });
+  module.def("current_capability", [] { return selection().place().target.capability; });
+  module.def("shared_memory_limit", &gpu::shared_memory_limit);
+  module.def("cache_folder", [] { return owned(PyUnicode_DecodeFSDefault(cache_folder().c_str())); });
+  module.def("cache_usage", [] {
+    const runtime::CacheUsage usage = runtime::cache_usage(cache_folder());
+    return std::pair(usage.entries, usage.bytes);
+  });
+  module.def("clear_cache", [] {
+    const runtime::CacheUsage usage = runtime::clear_cache(cache_folder());
+    return std::pair(usage.entries, usage.bytes);
+  });
+});
+
+}  // namespace
+}  // namespace tilec::python
