@@ -228,7 +228,7 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
     specialization.add_word(slot);
     reader.read_constant(call.slots_[slot]);
   }
-  specialization.add_word(placement.target.key());
+  specialization.add_word(placement.target.key() << 1 | (intercepted ? 1 : 0));
 
   if (std::exchange(epoch_, current_epoch_) != current_epoch_) clear();
   const Compiled* compiled = kernels_.find(specialization.key());
@@ -260,8 +260,12 @@ const Dispatcher::Compiled& Dispatcher::compile(nb::handle function, const Call&
   for (size_t slot = rules_.size(); slot < option_end_; ++slot) {
     if (call.slots_[slot] != nullptr) options[names_[slot]] = nb::handle(call.slots_[slot]);
   }
+  nb::dict constants;
+  for (size_t slot = 0; slot < rules_.size(); ++slot) {
+    if (rules_[slot].is_constexpr) constants[names_[slot]] = nb::handle(call.slots_[slot]);
+  }
   const nb::object pending = nb::cast(PendingSpecialization{{key.begin(), key.end()}, rules_.size(), target});
-  Compiled compiled{.kernel = function.attr("_compile")(pending, options)};
+  Compiled compiled{.kernel = function.attr("_compile")(pending, constants, options)};
   compiled.executable = compiled.kernel.attr("_executable");
   TILEC_ASSERT(nb::isinstance<runtime::Executable>(compiled.executable));
   compiled.used_globals = std::move(nb::cast<PendingSpecialization&>(pending).used_globals);

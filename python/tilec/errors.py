@@ -33,6 +33,12 @@ class LaunchError(TritonError, RuntimeError, ValueError):
     """The arguments, the grid or the machine do not allow a launch. Triton raises either built-in base for these."""
 
 
+class ArgumentError(TritonError, TypeError, KeyError):
+    """A launch's arguments do not fit the kernel's parameters. Triton raises either built-in base for these."""
+
+    __str__ = Exception.__str__
+
+
 class ExecutionError(TritonError, RuntimeError):
     """A kernel failed while it ran on the CPU executor or the simulator."""
 

@@ -1,0 +1,55 @@
+from collections.abc import Callable
+from typing import Any
+
+from tilec._core.runtime import Executable
+from tilec.compiler import CompiledKernel
+from tilec.runtime.parameters import KernelParam
+
+class Launchable:
+    def __getitem__(self, grid: Any) -> Callable[..., Any]: ...
+
+class Specialization:
+    @property
+    def capability(self) -> int: ...
+    def describe(self) -> list[tuple[Any, ...]]: ...
+    def lower(
+        self,
+        function: object,
+        name: str,
+        num_warps: int,
+        num_stages: int,
+        max_registers: int,
+        fuse_multiply_add: bool,
+        cooperative: bool,
+        debug: bool,
+        sanitize_overflow: bool,
+        dot_precision: str | None,
+    ) -> Executable: ...
+
+class Dispatcher:
+    def __init__(
+        self,
+        name: str,
+        parameters: list[KernelParam],
+        options: tuple[str, ...],
+        ignored: tuple[str, ...],
+        hooks: list[Callable[..., object]],
+    ) -> None: ...
+    def run(
+        self,
+        function: object,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        grid: Any,
+        stream: int | None = None,
+        capability: int = 0,
+    ) -> CompiledKernel: ...
+    def kernels(self) -> list[CompiledKernel]: ...
+    def clear(self) -> None: ...
+
+def register_jit(run: object) -> None: ...
+def register_wrappers(autotuner_run: object, heuristics_run: object, config_class: type) -> None: ...
+def set_has_launch_hooks(any: bool) -> None: ...
+def set_intercepted(on: bool) -> None: ...
+def invalidate_all() -> None: ...
+def validate_descriptor(descriptor: object) -> None: ...

@@ -1,0 +1,30 @@
+"""`triton.compile`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from tilec._core import runtime as core
+from tilec.backends.compiler import BaseBackend, GPUTarget
+from tilec.compiler.kernel import CompiledKernel, LazyDict
+from tilec.compiler.signature import ASTSource, stand_ins
+
+__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile", "make_backend"]
+
+
+def make_backend(target: GPUTarget) -> BaseBackend:
+    return BaseBackend(target)
+
+
+def compile(src: ASTSource, target: GPUTarget | None = None, options: Any = None) -> CompiledKernel:
+    """Compiles a jit function for a signature. With a `target`, it needs no GPU. `options` are launch options."""
+    if not isinstance(src, ASTSource):
+        raise TypeError(f"compile takes an ASTSource, got {src!r}: tilec does not read Triton's IR files")
+    capability = 0 if target is None else core.parse_architecture(str(make_backend(target).target.arch))
+    keywords = dict(options or {}) if options is None or isinstance(options, Mapping) else options._asdict()
+    function, arguments = stand_ins(src)
+    kernel = function._dispatcher.run(function, (), {**keywords, **arguments}, None, capability=capability)
+    kernel._executable.prepare()
+    kernel.src = src
+    return kernel

@@ -1,0 +1,144 @@
+"""Triton's `knobs`: settings that mirror environment variables, and hooks around compiles and launches."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tilec._core import launch as core_launch
+from tilec._core import runtime as core
+
+
+class _Variable:
+    """A knob that lives in the environment, where the compiler and child processes see it too."""
+
+    def __init__(self, name: str, default: bool | str | None = False, *, changes_code: bool = False) -> None:
+        self.name = name
+        self.default = default
+        self.changes_code = changes_code
+
+    def __get__(self, group: object, owner: type | None = None) -> Any:
+        text = os.environ.get(self.name)
+        if not text:
+            return self.default
+        return text.lower() in ("1", "true", "on", "yes", "y") if isinstance(self.default, bool) else text
+
+    def __set__(self, group: object, value: object) -> None:
+        self.restore(None if value is None else str(int(value) if isinstance(value, bool) else value))
+
+    def __delete__(self, group: object) -> None:
+        self.restore(None)
+
+    def restore(self, text: str | None) -> None:
+        if text == os.environ.get(self.name):
+            return
+        if text is None:
+            del os.environ[self.name]
+        else:
+            os.environ[self.name] = text
+        if self.changes_code:
+            core_launch.invalidate_all()
+
+
+class _CacheFolder(_Variable):
+    def __get__(self, group: object, owner: type | None = None) -> str:
+        return core.cache_folder()
+
+
+class _Group:
+    def _variables(self) -> list[_Variable]:
+        return [value for value in vars(type(self)).values() if isinstance(value, _Variable)]
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """Undoes, on leaving, every assignment to this group's knobs."""
+        variables = {variable: os.environ.get(variable.name) for variable in self._variables()}
+        attributes = dict(vars(self))
+        try:
+            yield
+        finally:
+            for variable, text in variables.items():
+                variable.restore(text)
+            vars(self).clear()
+            vars(self).update(attributes)
+            _note_launch_hooks()
+
+
+class HookChain:
+    """Functions that are called in turn."""
+
+    def __init__(self, reversed: bool = False) -> None:
+        self.calls: list[Callable[..., object]] = []
+        self.reversed = reversed
+
+    def add(self, hook: Callable[..., object]) -> None:
+        if hook not in self.calls:
+            self.calls.append(hook)
+        _note_launch_hooks()
+
+    def remove(self, hook: Callable[..., object]) -> None:
+        if hook in self.calls:
+            self.calls.remove(hook)
+        _note_launch_hooks()
+
+    def __bool__(self) -> bool:
+        return bool(self.calls)
+
+    def __call__(self, *args: object, **kwargs: object) -> None:
+        for hook in self.calls[::-1] if self.reversed else self.calls:
+            hook(*args, **kwargs)
+
+
+class _Runtime(_Group):
+    interpret = _Variable("TRITON_INTERPRET")
+    debug = _Variable("TRITON_DEBUG", changes_code=True)
+    jit_cache_hook: Callable[..., object] | None = None
+    """Told of each new specialisation before it is compiled."""
+    jit_post_compile_hook: Callable[..., object] | None = None
+    launch_enter_hook: Any
+    """Gets each launch's metadata. While there is such a hook, launches take the slower path through Python."""
+    launch_exit_hook: Any
+
+    def __init__(self) -> None:
+        vars(self).update(launch_enter_hook=HookChain(), launch_exit_hook=HookChain(reversed=True))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        _note_launch_hooks()
+
+
+class _Cache(_Group):
+    dir = _CacheFolder("TILEC_CACHE_DIR", None)
+
+
+class _Compilation(_Group):
+    always_compile = _Variable("TRITON_ALWAYS_COMPILE")
+    disable_line_info = _Variable("TRITON_DISABLE_LINE_INFO")
+
+
+class _Autotuning(_Group):
+    cache = _Variable("TRITON_CACHE_AUTOTUNING")
+    print = _Variable("TRITON_PRINT_AUTOTUNING")
+
+
+class _Language(_Group):
+    fp32_default = _Variable("TRITON_F32_DEFAULT", None, changes_code=True)
+    default_fp_fusion = _Variable("TRITON_DEFAULT_FP_FUSION", True, changes_code=True)
+
+
+def _note_launch_hooks() -> None:
+    core_launch.set_has_launch_hooks(bool(runtime.launch_enter_hook or runtime.launch_exit_hook))
+
+
+def refresh_knobs() -> None:
+    """Makes kernels that are already compiled notice a change to the environment."""
+    core_launch.invalidate_all()
+
+
+runtime = _Runtime()
+cache = _Cache()
+compilation = _Compilation()
+autotuning = _Autotuning()
+language = _Language()

@@ -1,0 +1,114 @@
+"""What the native launch path asks about Python objects. It remembers the answer for each type and dtype."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tilec.errors import ArgumentError
+from tilec.runtime.parameters import type_canonicalisation_dict
+
+# Numbered as in python/binding/launch_arguments.cpp.
+UNKNOWN, CONSTANT, CONSTEXPR, BOOL, INTEGER, REAL, TUPLE, NAMED_TUPLE = range(8)
+TORCH, POINTER, ARRAY, DESCRIPTOR, CONVERTIBLE = range(8, 13)
+
+_ARRAY_PROTOCOLS = ("__cuda_array_interface__", "__array_interface__", "__dlpack__")
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance` for a class of a module that need not be installed, and is never imported for this."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def kind_of(value: Any) -> int:
+    """How to read arguments of this one's type. A type with `__tilec_argument__()` is read as what that returns."""
+    if hasattr(type(value), "__tilec_argument__"):
+        return CONVERTIBLE
+    if is_instance(value, "torch", "Tensor"):
+        return TORCH
+    if isinstance(value, bool) or is_instance(value, "numpy", "bool_"):
+        return BOOL
+    if isinstance(value, numbers.Integral):
+        return INTEGER
+    if isinstance(value, numbers.Real) or (is_instance(value, "numpy", "generic") and "float" in value.dtype.name):
+        return REAL
+    if isinstance(value, (tuple, list)):
+        return NAMED_TUPLE if hasattr(value, "_fields") else TUPLE
+    if is_instance(value, "tilec.language", "constexpr"):
+        return CONSTEXPR
+    if isinstance(value, (str, type)) or is_instance(value, "tilec.language", "dtype") or hasattr(value, "__tilec_jit__"):
+        return CONSTANT
+    if is_instance(value, "tilec.tools.tensor_descriptor", "TensorDescriptor"):
+        return DESCRIPTOR
+    if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
+        return POINTER
+    return ARRAY if any(hasattr(value, protocol) for protocol in _ARRAY_PROTOCOLS) else UNKNOWN
+
+
+def dtype_name(dtype: object) -> str:
+    """A signature's spelling of a dtype from any library. Empty if kernels have no such type."""
+    return type_canonicalisation_dict.get(str(dtype).rpartition(".")[2], "")
+
+
+class Array(NamedTuple):
+    """An array that is known through one of the exchange protocols."""
+
+    address: int
+    dtype: object
+    itemsize: int
+    shape: tuple[int, ...]
+    byte_strides: tuple[int, ...] | None
+    """None for a C-contiguous array."""
+    on_gpu: bool
+    read_only: bool = False
+    stream: int = 0
+    owner: object = None
+
+
+def _from_interface(value: Any, interface: dict[str, Any], on_gpu: bool) -> Array:
+    order, kind, itemsize = interface["typestr"][0], interface["typestr"][1], int(interface["typestr"][2:] or 0)
+    family = {"b": "bool", "i": "int", "u": "uint", "f": "float"}.get(kind)
+    spelled = interface["typestr"] if family is None or order == ">" else family + str(8 * itemsize) * (kind != "b")
+    address, read_only = interface["data"]
+    return Array(
+        address,
+        # The interface has no spelling for bfloat16 and fp8, but the array's own dtype may.
+        getattr(value, "dtype", spelled),
+        itemsize,
+        tuple(interface["shape"]),
+        interface.get("strides"),
+        on_gpu,
+        # A store to read-only host memory could end the process, so such a pointer is const.
+        read_only=bool(read_only) and not on_gpu,
+        stream=interface.get("stream") or 0,
+    )
+
+
+def array_of(value: Any) -> Array:
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
+        return _from_interface(value, interface, on_gpu=True)
+    if (interface := getattr(value, "__array_interface__", None)) is not None:
+        return _from_interface(value, interface, on_gpu=False)
+    if not hasattr(value, "__dlpack__"):
+        raise ArgumentError(f"a {type(value).__name__} is not a tensor")
+    from tilec.runtime.dlpack import read_dlpack
+
+    return read_dlpack(value)
+
+
+def describe_place(value: Any) -> str:
+    """Completes "argument `x` is ..." for memory that the current GPU cannot reach."""
+    device = str(getattr(value, "device", "cpu"))
+    if is_instance(value, "numpy", "ndarray"):
+        return "a NumPy array in CPU memory"
+    if device == "cpu":
+        return "a CPU tensor"
+    return f"a tensor on {device}"
+
+
+def torch_stream_getter() -> Callable[[int], int]:
+    """The quickest way to PyTorch's current stream on a GPU."""
+    torch = sys.modules["torch"]
+    return getattr(torch._C, "_cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream)

@@ -1,0 +1,348 @@
+"""`@jit`, and the classes behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import cached_property
+from types import FunctionType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+
+from tilec import knobs
+from tilec._core import launch as core
+from tilec.compiler.kernel import CompiledKernel, launch
+from tilec.errors import CompilationError
+from tilec.runtime import intercept, source
+from tilec.runtime.constexpr import ConstexprFunction, constexpr_function
+from tilec.runtime.options import IGNORED_OPTIONS, Options, parse_options
+from tilec.runtime.parameters import KernelParam, parameters_of, type_canonicalisation_dict
+from tilec.runtime.tensors import MockTensor, TensorWrapper, reinterpret
+
+if TYPE_CHECKING:
+    import ast
+    import inspect
+
+__all__ = [
+    "ConstexprFunction",
+    "JITCallable",
+    "JITFunction",
+    "KernelInterface",
+    "KernelParam",
+    "MockTensor",
+    "TensorWrapper",
+    "constexpr_function",
+    "jit",
+    "reinterpret",
+    "type_canonicalisation_dict",
+]
+
+T = TypeVar("T")
+
+
+def _prepare(kernel: CompiledKernel) -> CompiledKernel:
+    if intercept.get_interceptor() is None:
+        kernel._executable.prepare()
+    return kernel
+
+
+finish_warmup: ContextVar[Callable[[CompiledKernel], Any]] = ContextVar("finish_warmup", default=_prepare)
+"""What `warmup` does with a kernel that has reached tile IR. The autotuner defers the rest, to do many at once."""
+
+
+class KernelInterface(core.Launchable, Generic[T]):
+    """Something that `kernel[grid](*args, **kwargs)` launches, by calling `run`."""
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        raise NotImplementedError("run not implemented")
+
+    def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        """Compiles for these arguments without launching. A PyTorch dtype may stand for a tensor."""
+        return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+
+
+class JITCallable:
+    """A Python function whose source the compiler reads. Making one never parses, and never fails."""
+
+    __tilec_jit__ = True
+
+    def __init__(self, fn: Any) -> None:
+        while hasattr(fn, "__wrapped__") or isinstance(fn, JITCallable):
+            fn = fn.fn if isinstance(fn, JITCallable) else fn.__wrapped__
+        if not isinstance(fn, FunctionType):
+            raise TypeError(f"@jit takes a function, got {fn!r}")
+        self.fn = fn
+        self.hash: str | None = None
+        self.starting_line_number = fn.__code__.co_firstlineno
+        self._lines = source.lines_of_file(fn)
+        self._replaced_src: str | None = None
+        self._was_read = False
+        self.__doc__ = fn.__doc__
+        self.__name__ = fn.__name__
+        self.__qualname__ = fn.__qualname__
+        self.__globals__ = fn.__globals__
+        self.__module__ = fn.__module__
+
+    def _source(self) -> tuple[str, int, str]:
+        """For the compiler: the path, a line number, and the text from there, which may run on past the function."""
+        self._was_read = True
+        path = self.fn.__code__.co_filename
+        if self._replaced_src is not None:
+            return path, self.starting_line_number + self._decorator_lines(), self._replaced_src
+        return path, self.starting_line_number, "".join(self._known_lines()[self.starting_line_number - 1 :])
+
+    def _known_lines(self) -> list[str]:
+        # Code that generates a kernel may register its text only after running it.
+        self._lines = self._lines or source.lines_of_file(self.fn)
+        if not self._lines:
+            raise CompilationError(
+                f"the source of {self.__name__} cannot be found, since it came from {self.fn.__code__.co_filename}\n"
+                "  help: define @jit functions in a Python file or a notebook"
+            )
+        return self._lines
+
+    def _decorator_lines(self) -> int:
+        lines = self._lines[self.starting_line_number - 1 :]
+        return next((index for index, line in enumerate(lines) if line.split()[:1] == ["def"]), 0)
+
+    @cached_property
+    def raw_src(self) -> list[str]:
+        return source.definition_block(self._known_lines(), self.starting_line_number)
+
+    @property
+    def src(self) -> str:
+        """The function's text, without indentation or decorators."""
+        if self._replaced_src is not None:
+            return self._replaced_src
+        lines = self.raw_src[self._decorator_lines() :]
+        indent = lines[0][: len(lines[0]) - len(lines[0].lstrip())]
+        return "".join(line.removeprefix(indent) for line in lines)
+
+    @src.setter
+    def src(self, text: str) -> None:
+        self._unsafe_update_src(text)
+
+    _src = src
+
+    def _unsafe_update_src(self, new_src: str) -> None:
+        """Replaces the text that is compiled. Kernels that used the old text, as a callee too, compile again."""
+        self._replaced_src = new_src
+        self.hash = None
+        if self._was_read:
+            core.invalidate_all()
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        import inspect
+
+        return inspect.signature(self.fn)
+
+    def parse(self) -> ast.Module:
+        import ast
+
+        return ast.parse(self.src)
+
+    def get_capture_scope(self) -> dict[str, Any]:
+        import inspect
+
+        return {**self.__globals__, **inspect.getclosurevars(self.fn).nonlocals}
+
+    @property
+    def cache_key(self) -> str:
+        """A hash of the text of this function and of the jit functions that it names. tilec's own caches do not use it."""
+        if self.hash is None:
+            import hashlib
+
+            reached = [self]
+            for function in reached:
+                named = map(function.get_capture_scope().get, function.fn.__code__.co_names)
+                reached += [item for item in named if isinstance(item, JITCallable) and item not in reached]
+            self.hash = hashlib.sha256("\n".join(function.src for function in reached).encode()).hexdigest()
+        return self.hash
+
+    def __reduce__(self) -> str:
+        """Pickled by name and never copied, as a function is."""
+        return self.__qualname__
+
+
+class _KernelCache(Mapping[str, CompiledKernel]):
+    """A live view of the kernels that a function has compiled."""
+
+    def __init__(self, dispatcher: core.Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    def _by_key(self) -> dict[str, CompiledKernel]:
+        return {f"{kernel.hash}:{id(kernel):x}": kernel for kernel in self._dispatcher.kernels()}
+
+    def __getitem__(self, key: str) -> CompiledKernel:
+        return self._by_key()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_key())
+
+    def __len__(self) -> int:
+        return len(self._dispatcher.kernels())
+
+    def clear(self) -> None:
+        self._dispatcher.clear()
+
+
+class _DeviceCaches(dict[int, tuple[_KernelCache]]):
+    """Triton's `device_caches`. One cache serves every device."""
+
+    def __init__(self, cache: _KernelCache) -> None:
+        super().__init__({0: (cache,)} if cache else {})
+        self._cache = cache
+
+    def __missing__(self, device: int) -> tuple[_KernelCache]:
+        return (self._cache,)
+
+    def clear(self) -> None:
+        self._cache.clear()
+        super().clear()
+
+
+class JITFunction(JITCallable, KernelInterface[T]):
+    """A kernel, or a function that kernels call."""
+
+    def __init__(
+        self,
+        fn: T,
+        version: object = None,
+        do_not_specialize: Iterable[int | str] | None = None,
+        do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: Callable[[Any], str] | None = None,
+        launch_metadata: Callable[..., dict[str, Any]] | None = None,
+    ) -> None:
+        super().__init__(fn)
+        self.module = self.fn.__module__
+        self.version = version
+        self.do_not_specialize = list(do_not_specialize or [])
+        self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or [])
+        self.noinline = noinline
+        self.launch_metadata = launch_metadata
+        self.kernel = None
+        self._debug = debug
+        self._repr = repr
+        self.params = parameters_of(self.fn, self.do_not_specialize, self.do_not_specialize_on_alignment)
+        self.arg_names = [parameter.name for parameter in self.params]
+        self.constexprs = [parameter.num for parameter in self.params if parameter.is_constexpr]
+        self.pre_run_hooks: list[Callable[..., object]] = []
+
+    @cached_property
+    def _dispatcher(self) -> core.Dispatcher:
+        return core.Dispatcher(self.__name__, self.params, Options._fields, IGNORED_OPTIONS, self.pre_run_hooks)
+
+    @property
+    def debug(self) -> bool | None:
+        return self._debug
+
+    @debug.setter
+    def debug(self, on: bool | None) -> None:
+        self._debug = on
+        self._dispatcher.clear()
+
+    @property
+    def device_caches(self) -> _DeviceCaches:
+        return _DeviceCaches(_KernelCache(self._dispatcher))
+
+    def is_gluon(self) -> bool:
+        return False
+
+    def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
+        """Calls `hook` with the arguments of every launch, before it."""
+        self.pre_run_hooks.append(hook)
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        """Launches, or with `warmup` only compiles, and gives the CompiledKernel."""
+        for hook in self.pre_run_hooks:
+            hook(*args, **kwargs)
+        if warmup:
+            return finish_warmup.get()(self._dispatcher.run(self, args, kwargs, None))
+        return launch(self, args, kwargs, grid)
+
+    def _compile(
+        self, specialization: core.Specialization, constants: dict[str, Any], given: dict[str, Any]
+    ) -> CompiledKernel:
+        """Called by the dispatcher for arguments that no kernel fits yet. It goes only as far as tile IR."""
+        options = parse_options(given, self._debug)
+        self._notify(knobs.runtime.jit_cache_hook, specialization, constants, options)
+        # An interceptor wants the kernel's own assertions, and finds overflow better than the traps do.
+        is_intercepted = intercept.get_interceptor() is not None
+        executable = specialization.lower(
+            self,
+            name=self.__name__ if self._repr is None else self._repr(self._summary(specialization, constants)),
+            num_warps=options.num_warps,
+            num_stages=options.num_stages,
+            max_registers=options.maxnreg or 0,
+            fuse_multiply_add=bool(options.enable_fp_fusion),
+            cooperative=bool(options.launch_cooperative_grid),
+            debug=options.debug or is_intercepted,
+            sanitize_overflow=bool(options.sanitize_overflow) and not is_intercepted,
+            dot_precision=options.default_dot_input_precision,
+        )
+        kernel = CompiledKernel(self, executable, specialization, constants, given, options)
+        self._notify(knobs.runtime.jit_post_compile_hook, specialization, constants, options, kernel)
+        return kernel
+
+    def _summary(self, specialization: core.Specialization, constants: dict[str, Any]) -> SimpleNamespace:
+        from tilec.compiler.signature import source_of
+
+        found = source_of(self, specialization)
+        by_name = {self.arg_names[path[0]]: value for path, value in found.constants.items() if len(path) == 1}
+        return SimpleNamespace(signature=found.signature, constants={**by_name, **constants}, attrs=found.attrs)
+
+    def _notify(
+        self,
+        hook: Callable[..., object] | None,
+        specialization: core.Specialization,
+        constants: dict[str, Any],
+        options: Options,
+        kernel: CompiledKernel | None = None,
+    ) -> None:
+        if hook is None:
+            return
+        summary = self._summary(specialization, constants)
+        key = f"{summary.signature}{summary.constants}{summary.attrs}{options}"
+        arguments = ", ".join(f"{name}: {kind}" for name, kind in summary.signature.items())
+        hook(
+            key=key,
+            repr=f"{self.__qualname__}[num_warps={options.num_warps}, num_stages={options.num_stages}]({arguments})",
+            fn=SimpleNamespace(module=self.module, name=self.__qualname__, jit_function=self),
+            compile={"key": key, "kernel": kernel, **vars(summary), **options._asdict()},
+            is_manual_warmup=False,
+            already_compiled=False,
+        )
+
+    def repr(self, specialization: Any) -> str:
+        return f"{self.module}.{self.__qualname__}" if self._repr is None else self._repr(specialization)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(
+            f"Cannot call @triton.jit'd outside of the scope of a kernel: launch it as {self.__name__}[grid](...)"
+        )
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.module}:{self.__qualname__})"
+
+
+core.register_jit(JITFunction.run)
+
+
+@overload
+def jit(fn: T) -> JITFunction[T]: ...
+@overload
+def jit(**options: Any) -> Callable[[T], JITFunction[T]]: ...
+def jit(fn: Any = None, **options: Any) -> Any:
+    """Makes a function a kernel. The options are those of JITFunction:
+
+    - `do_not_specialize`: names or positions of parameters whose values must never cause a new compile.
+    - `do_not_specialize_on_alignment`: those that are not assumed to be multiples of 16.
+    - `debug`: keeps `assert` and `tl.device_assert`.
+    - `repr`: gives the compiled kernel's name from its specialisation.
+    - `launch_metadata`: adds to what launch hooks get.
+    """
+    if fn is None:
+        return lambda function: JITFunction(function, **options)
+    return JITFunction(fn, **options)

@@ -1,0 +1,153 @@
+"""Where tensors lie in memory. The CPU executor and the simulator touch nothing else."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tilec.runtime import arguments
+from tilec.runtime.devices import DeviceArray
+
+
+class View(NamedTuple):
+    """A tensor, and the whole allocation that it is part of."""
+
+    address: int
+    shape: tuple[int, ...]
+    byte_strides: tuple[int, ...]
+    itemsize: int
+    storage_address: int
+    storage_bytes: int
+    device: str
+    """Where the memory really is: "cpu", "cuda", or another of PyTorch's device types, such as "meta"."""
+
+
+def _contiguous_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    strides = []
+    for extent in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= extent
+    return tuple(reversed(strides))
+
+
+def span_of(shape: Sequence[int], byte_strides: Sequence[int], itemsize: int) -> tuple[int, int]:
+    """The offsets of a view's lowest byte and of the byte after its highest."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, byte_strides, strict=True)]
+    return sum(reach for reach in reaches if reach < 0), sum(reach for reach in reaches if reach > 0) + itemsize
+
+
+def _view_of_tensor(tensor: Any) -> View:
+    storage, itemsize = tensor.untyped_storage(), tensor.element_size()
+    device = storage.device.type
+    start = 0 if device == "meta" else storage.data_ptr()
+    strides = tuple(stride * itemsize for stride in tensor.stride())
+    address = start + tensor.storage_offset() * itemsize
+    return View(address, tuple(tensor.shape), strides, itemsize, start, storage.nbytes(), device)
+
+
+def _view_of_array(value: Any) -> View:
+    array = arguments.array_of(value)
+    strides = array.byte_strides or _contiguous_strides(array.shape, array.itemsize)
+    low, high = span_of(array.shape, strides, array.itemsize)
+    start, size = array.address + low, high - low
+    # NumPy's and CuPy's views name what they were taken from, which may be a view too.
+    base = getattr(value, "base", None)
+    whole = None if base is None else view_of(base)
+    if whole is not None and whole.storage_address <= array.address <= whole.storage_address + whole.storage_bytes:
+        start, size = whole.storage_address, whole.storage_bytes
+    return View(array.address, array.shape, strides, array.itemsize, start, size, "cuda" if array.on_gpu else "cpu")
+
+
+def _view_of_pointer(value: Any) -> View | None:
+    """An object with `data_ptr()` usually wraps a tensor, perhaps with a shape and strides of its own."""
+    address = value.data_ptr()
+    members = getattr(value, "__dict__", {}).values()
+    for member in (getattr(value, "base", None), *members):
+        whole = _view_of_owner(member)
+        if whole is None or not whole.storage_address <= address <= whole.storage_address + whole.storage_bytes:
+            continue
+        shape, stride = getattr(value, "shape", None), getattr(value, "stride", None)
+        if shape is not None and callable(stride):
+            strides = tuple(step * whole.itemsize for step in stride())
+            return whole._replace(address=address, shape=tuple(shape), byte_strides=strides)
+        if address == whole.address:
+            return whole
+        rest = whole.storage_address + whole.storage_bytes - address
+        return whole._replace(address=address, shape=(rest // whole.itemsize,), byte_strides=(whole.itemsize,))
+    return None
+
+
+def _view_of_buffer(value: Any) -> View | None:
+    import ctypes
+
+    try:
+        buffer = memoryview(value)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
+    except (TypeError, ValueError, BufferError):
+        return None
+    return View(address, (buffer.nbytes,), (1,), 1, address, buffer.nbytes, "cpu")
+
+
+def _view_of_owner(value: Any) -> View | None:
+    if arguments.is_instance(value, "torch", "Tensor"):
+        return _view_of_tensor(value)
+    if arguments.is_instance(value, "numpy", "ndarray") or isinstance(value, DeviceArray):
+        return _view_of_array(value)
+    if value is None or isinstance(value, (int, float, str, tuple, list, dict)):
+        return None
+    return _view_of_array(value) if arguments.kind_of(value) == arguments.ARRAY else _view_of_buffer(value)
+
+
+def view_of(value: Any) -> View | None:
+    """Describes a pointer argument. None if it only has an address, which `live_storages` may then place."""
+    return _view_of_owner(value) or (_view_of_pointer(value) if hasattr(value, "data_ptr") else None)
+
+
+def _instances(objects: Iterable[Any], base: type) -> list[Any]:
+    # Comparing types is quick, and does not wake proxies and lazy modules as isinstance does.
+    kinds = [base]
+    for kind in kinds:
+        kinds += type.__subclasses__(kind)
+    wanted = set(map(id, kinds))
+    return [value for value in objects if id(type(value)) in wanted]
+
+
+def _untracked_objects(tracked: list[Any]) -> list[Any]:
+    """The collector does not list NumPy arrays, nor tuples and dicts that hold only such things."""
+    found = gc.get_referents(*tracked)
+    for frame in sys._current_frames().values():
+        caller: Any = frame
+        while caller is not None:
+            found += caller.f_locals.values()
+            caller = caller.f_back
+    level = found
+    while level := gc.get_referents(*(x for x in level if type(x) in (tuple, dict) and not gc.is_tracked(x))):
+        found += level
+    return found
+
+
+def live_storages(with_arrays: bool = True) -> list[tuple[int, int]]:
+    """The address and size of every PyTorch storage in CPU memory and, more slowly, of every NumPy and ctypes array."""
+    tracked = gc.get_objects()
+    storages = set()
+    if (torch := sys.modules.get("torch")) is not None:
+        with torch._C.DisableTorchFunction():
+            for tensor in _instances(tracked, torch.Tensor):
+                try:
+                    storage = tensor.untyped_storage()
+                    if storage.device.type == "cpu":
+                        storages.add((storage.data_ptr(), storage.nbytes()))
+                except (RuntimeError, NotImplementedError):  # Sparse and functional tensors have no storage.
+                    continue
+    if with_arrays:
+        everything = tracked + _untracked_objects(tracked)
+        for module, name in (("numpy", "ndarray"), ("ctypes", "Array")):
+            if module in sys.modules:
+                arrays = {id(array): array for array in _instances(everything, getattr(sys.modules[module], name))}
+                views = map(_view_of_owner, arrays.values())
+                storages.update((view.storage_address, view.storage_bytes) for view in views if view is not None)
+    return sorted(storages)

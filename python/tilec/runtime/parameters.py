@@ -1,0 +1,97 @@
+"""A kernel's parameters, and how signatures spell types."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from types import FunctionType
+from typing import Any
+
+type_canonicalisation_dict = {
+    **dict.fromkeys(["bool", "int1", "uint1", "i1"], "u1"),
+    **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": f"fp{bits}" for bits in (16, 32, 64)},
+    **{f"float8{kind}": f"fp8{kind}" for kind in ("e4nv", "e5", "e4b15", "e4b8", "e5b16")},
+    "int": "i32",
+    "half": "fp16",
+    "float": "fp32",
+    "double": "fp64",
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "fp8e4nv",
+    "float8_e5m2": "fp8e5",
+    "float8_e4m3fnuz": "fp8e4b8",
+    "float8_e5m2fnuz": "fp8e5b16",
+}
+"""From the names that Python, Triton, PyTorch and NumPy give number types, to their spelling in a signature."""
+type_canonicalisation_dict.update({name: name for name in type_canonicalisation_dict.values()})
+
+_NO_DEFAULT: Any = object()
+_VARIADIC_FLAG = 4  # inspect.CO_VARARGS
+
+
+def signature_text(annotation: Any) -> str:
+    """An annotation as a signature spells it, such as "i64" or "*kfp32"; other annotations keep their own name."""
+    if hasattr(annotation, "element_ty") and not isinstance(annotation, type):
+        return ("*k" if getattr(annotation, "const", False) else "*") + signature_text(annotation.element_ty)
+    text = (annotation.__name__ if isinstance(annotation, type) else str(annotation)).strip().strip("'\"")
+    if text.startswith("const "):
+        return "*k" + signature_text(text.removeprefix("const ")).removeprefix("*")
+    if text.endswith("*"):
+        return "*" + signature_text(text[:-1])
+    for pointer in ("*k", "*"):
+        if text.startswith(pointer):
+            return pointer + signature_text(text.removeprefix(pointer))
+    name = text.removeprefix("triton.language.").removeprefix("tl.")
+    return type_canonicalisation_dict.get(name.removesuffix("_t"), name)
+
+
+class KernelParam:
+    """One parameter of a jit function."""
+
+    def __init__(self, num: int, name: str, kind: str, annotation: str, default: Any = _NO_DEFAULT) -> None:
+        self.num = num
+        self.name = name
+        self.kind = kind
+        """"positional", "variadic" or "keyword"."""
+        self.annotation = annotation
+        self.is_constexpr = "constexpr" in annotation
+        self.is_const = annotation == "const" or annotation.startswith("*k")
+        is_type = annotation.lstrip("*").removeprefix("k") in type_canonicalisation_dict
+        self.annotation_type = annotation if is_type else ""
+        self.has_default = default is not _NO_DEFAULT
+        self._default = default
+        self.do_not_specialize = False
+        self.do_not_specialize_on_alignment = False
+
+    @property
+    def default(self) -> Any:
+        if self.has_default:
+            return self._default
+        from inspect import Parameter
+
+        return Parameter.empty
+
+
+def parameters_of(
+    function: FunctionType, do_not_specialize: Collection[int | str], not_on_alignment: Collection[int | str]
+) -> list[KernelParam]:
+    """Reads the code object, which is many times quicker than `inspect.signature`."""
+    code = function.__code__
+    positional = code.co_varnames[: code.co_argcount]
+    keyword = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+    kinds = dict.fromkeys(positional, "positional")
+    if code.co_flags & _VARIADIC_FLAG:
+        kinds[code.co_varnames[len(positional) + len(keyword)]] = "variadic"
+    kinds.update(dict.fromkeys(keyword, "keyword"))
+    defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
+    defaults.update(function.__kwdefaults__ or {})
+
+    parameters = []
+    annotations = function.__annotations__
+    for num, (name, kind) in enumerate(kinds.items()):
+        annotation = signature_text(annotations[name]) if name in annotations else ""
+        parameter = KernelParam(num, name, kind, annotation, defaults.get(name, _NO_DEFAULT))
+        parameter.do_not_specialize = num in do_not_specialize or name in do_not_specialize
+        parameter.do_not_specialize_on_alignment = num in not_on_alignment or name in not_on_alignment
+        parameters.append(parameter)
+    return parameters
