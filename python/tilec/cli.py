@@ -42,7 +42,9 @@ def _make_parser(command: str | None) -> argparse.ArgumentParser:
 
     for name, summary in _TOOLS.items():
         if os.path.isdir(os.path.join(tilec.__path__[0], name)):
-            tool = commands.add_parser(name, help=summary, description=summary, usage=_PROGRAM_USAGE, allow_abbrev=False)
+            tool = commands.add_parser(
+                name, help=summary, description=summary, usage=_PROGRAM_USAGE, allow_abbrev=False
+            )
             if name == command:  # Importing a tool takes time that `tilec run` should not pay.
                 importlib.import_module(f"tilec.{name}.cli").add_arguments(tool)
             _add_program(tool)

@@ -24,7 +24,7 @@ class InlineVector {
   InlineVector& operator=(const InlineVector&) = delete;
   ~InlineVector() = default;
 
-  void push_back(T value) {
+  void push_back(const T& value) {
     if (size_ == capacity_) [[unlikely]] {
       reserve(2 * capacity_);
     }

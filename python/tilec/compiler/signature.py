@@ -104,7 +104,11 @@ def _stand_in(source: ASTSource, path: Path, kind: Any) -> Any:
         return _Pointer(dtype, 0 if is_divisible else 8)
     if kind == "u1":
         return False
-    return 0.0 if kind[0] in "fb" else (-16 if is_divisible else -3) << (32 if kind.endswith("64") else 0) | (not is_divisible)
+    return (
+        0.0
+        if kind[0] in "fb"
+        else (-16 if is_divisible else -3) << (32 if kind.endswith("64") else 0) | (not is_divisible)
+    )
 
 
 def stand_ins(source: ASTSource) -> tuple[JITFunction[Any], dict[str, Any]]:

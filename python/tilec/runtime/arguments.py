@@ -38,7 +38,11 @@ def kind_of(value: Any) -> int:
         return NAMED_TUPLE if hasattr(value, "_fields") else TUPLE
     if is_instance(value, "tilec.language", "constexpr"):
         return CONSTEXPR
-    if isinstance(value, (str, type)) or is_instance(value, "tilec.language", "dtype") or hasattr(value, "__tilec_jit__"):
+    if (
+        isinstance(value, (str, type))
+        or is_instance(value, "tilec.language", "dtype")
+        or hasattr(value, "__tilec_jit__")
+    ):
         return CONSTANT
     if is_instance(value, "tilec.tools.tensor_descriptor", "TensorDescriptor"):
         return DESCRIPTOR

@@ -110,7 +110,9 @@ class Autotuner(KernelInterface[Any]):
             if arguments.get(name) is not None:
                 _zero(_tensor_of(arguments[name]))
         if not reset_only:
-            tensors = {name: _tensor_of(arguments[name]) for name in self.restore_value if arguments.get(name) is not None}
+            tensors = {
+                name: _tensor_of(arguments[name]) for name in self.restore_value if arguments.get(name) is not None
+            }
             self.restore_copies = {name: x.clone() if hasattr(x, "clone") else x.copy() for name, x in tensors.items()}
 
     def _restore(self, arguments: Mapping[str, Any], exception: BaseException | None) -> None:
@@ -159,7 +161,9 @@ class Autotuner(KernelInterface[Any]):
         except RULES_OUT_CONFIG:
             return [float("inf")] * 3
 
-    def check_disk_cache(self, tuning_key: tuple[Any, ...], configs: list[Config], bench_fn: Callable[[], object]) -> bool:
+    def check_disk_cache(
+        self, tuning_key: tuple[Any, ...], configs: list[Config], bench_fn: Callable[[], object]
+    ) -> bool:
         """For subclasses with their own `run`: fills `self.cache[tuning_key]` from disk, or else by `bench_fn`."""
         from tilec.runtime.tuning import recall_or_bench
 

@@ -52,7 +52,9 @@ def launch(kernel: CompiledKernel, grid: tuple[int, int, int], tensors: list[Any
             storages.append((copy.address, copy.size))
         else:
             name = executable.parameter_names[index]
-            raise LaunchError(f"argument `{name}` is a tensor on {view.device}, which a kernel on the CPU cannot access")
+            raise LaunchError(
+                f"argument `{name}` is a tensor on {view.device}, which a kernel on the CPU cannot access"
+            )
 
     def more_storages() -> list[tuple[int, int]]:
         only_torch = all(tensor is None or is_instance(tensor, "torch", "Tensor") for tensor in tensors)

@@ -132,7 +132,9 @@ def _time(tuner: Autotuner, candidates: list[Candidate], kwargs: dict[str, Any],
     timings = []
     for done, candidate in enumerate(candidates):
         tuning.show_timing(done, len(candidates))
-        timings.append(tuner._bench(*candidate.args, config=candidate.config, **kwargs) if not candidate.error else never)
+        timings.append(
+            tuner._bench(*candidate.args, config=candidate.config, **kwargs) if not candidate.error else never
+        )
     return timings
 
 

@@ -39,7 +39,9 @@ class _Results:
     def __init__(self, benchmark: Benchmark, function: Callable[..., Any], extra: dict[str, Any]) -> None:
         self.benchmark = benchmark
         self.labels = [f"{name} ({benchmark.ylabel})" if benchmark.ylabel else name for name in benchmark.line_names]
-        self.xs = [tuple(x) if isinstance(x, (list, tuple)) else (x,) * len(benchmark.x_names) for x in benchmark.x_vals]
+        self.xs = [
+            tuple(x) if isinstance(x, (list, tuple)) else (x,) * len(benchmark.x_names) for x in benchmark.x_vals
+        ]
         self.rows: list[list[_Point]] = []
         for x in self.xs:
             if len(x) != len(benchmark.x_names):
@@ -59,7 +61,9 @@ class _Results:
         try:
             from matplotlib import pyplot
         except ImportError:
-            print(f"tilec: {self.benchmark.plot_name} is not plotted, since matplotlib is not installed", file=sys.stderr)
+            print(
+                f"tilec: {self.benchmark.plot_name} is not plotted, since matplotlib is not installed", file=sys.stderr
+            )
             return
         benchmark = self.benchmark
         figure, axes = pyplot.subplots()
