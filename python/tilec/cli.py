@@ -61,7 +61,7 @@ def _split_program(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _select_device(args: argparse.Namespace) -> None:
-    """Goes through the environment, which child processes inherit, and leaves the driver unopened until it is needed."""
+    """Goes through the environment, which child processes inherit, and leaves the driver unopened for now."""
     if arch := getattr(args, "arch", None):
         core.parse_architecture(arch)
         os.environ["TILEC_ARCH"] = arch

@@ -138,7 +138,7 @@ class CompiledKernel:
         return self._executable.to_cubin().cubin
 
     def _machine_facts(self) -> Sequence[int]:
-        """The CUfunction, registers, local bytes and most threads: from the driver, or else from the assembler's log."""
+        """The CUfunction, registers, local bytes and most threads: from the driver, or else the assembler's log."""
         if self._executable.device == "cuda":
             return self._executable.load()
         build = self._executable.to_cubin()
@@ -194,7 +194,7 @@ class CompiledKernel:
         launch(self._function, tuple(positional), keywords, grid, stream)
 
     def run(self, x: int, y: int, z: int, stream: int | None, *rest: Any) -> None:
-        """Triton's raw launcher: after the stream come five handles and hooks, which are not needed, and the arguments."""
+        """Triton's raw launcher: after the stream come five handles and hooks, unused here, and the arguments."""
         self._relaunch((x, y, z), rest[5:], stream)
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:

@@ -64,6 +64,8 @@ class JITCallable:
     """A Python function whose source the compiler reads. Making one never parses, and never fails."""
 
     __tilec_jit__ = True
+    __name__: str
+    fn: FunctionType
 
     def __init__(self, fn: Any) -> None:
         while hasattr(fn, "__wrapped__") or isinstance(fn, JITCallable):
@@ -148,7 +150,7 @@ class JITCallable:
 
     @property
     def cache_key(self) -> str:
-        """A hash of the text of this function and of the jit functions that it names. tilec's own caches do not use it."""
+        """A hash of the text of this function and of the jit functions that it names, for libraries' own caches."""
         if self.hash is None:
             import hashlib
 
@@ -226,7 +228,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self._debug = debug
         self._repr = repr
         self.params = parameters_of(self.fn, self.do_not_specialize, self.do_not_specialize_on_alignment)
-        self.arg_names = [parameter.name for parameter in self.params]
+        self.arg_names: list[str] = [parameter.name for parameter in self.params]
         self.constexprs = [parameter.num for parameter in self.params if parameter.is_constexpr]
         self.pre_run_hooks: list[Callable[..., object]] = []
 

@@ -41,7 +41,7 @@ class TensorDescriptor:
         before = view.address - view.storage_address
         if low < -before or high > view.storage_bytes - before:
             raise LaunchError(
-                f"tensor descriptor: the shape {list(self.shape)} with strides {list(self.strides)} passes its storage: "
+                f"tensor descriptor: shape {list(self.shape)} with strides {list(self.strides)} passes its storage: "
                 f"it reaches byte {high if low >= -before else low} from the base, and the storage ends at "
                 f"{view.storage_bytes - before}"
             )
