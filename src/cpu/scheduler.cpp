@@ -216,7 +216,7 @@ class Scheduler {
                                                         : "no program is left that could change what it reads";
     first->fail(
         first->awaited_loop(), Fault::Deadlock, 0,
-        fmt::format("deadlock: this loop never ends, since {} and {}",
+        fmt::format("this loop is deadlocked: {}, and {}",
                     count == 1 ? "1 program is waiting" : fmt::format("{} programs are waiting", count), reason));
   }
 

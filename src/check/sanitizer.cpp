@@ -1,0 +1,126 @@
+#include "check/sanitizer.h"
+
+#include "check/access_checks.h"
+#include "check/arithmetic.h"
+
+namespace tilec::check {
+namespace {
+
+using ir::OpKind;
+
+Kind kind_of(cpu::Fault fault) {
+  switch (fault) {
+    case cpu::Fault::Assert: return Kind::Assert;
+    case cpu::Fault::BadDescriptor: return Kind::BadDescriptor;
+    case cpu::Fault::Misaligned: return Kind::Misaligned;
+    case cpu::Fault::Deadlock: return Kind::Deadlock;
+  }
+  TILEC_UNREACHABLE();
+}
+
+class Sanitizer final : public cpu::Observer {
+ public:
+  Sanitizer(const ir::Function& function, const KernelFacts& facts, std::span<const Tensor> tensors,
+            const Options& options)
+      : facts_(facts),
+        options_(options),
+        regions_(function, tensors),
+        reporter_(function),
+        accesses_(function, facts, tensors, options, regions_, reporter_) {}
+
+  void append_findings(std::vector<Finding>& findings) {
+    for (Finding& finding : reporter_.take()) findings.push_back(std::move(finding));
+  }
+
+  bool retains(ir::Value value) const override { return facts_.feeds_address(value); }
+
+  void enter(cpu::Program& program, bool is_first_time) override {
+    if (is_first_time) regions_.label_parameters(program);
+    accesses_.enter(program, is_first_time);
+  }
+
+  void branch(cpu::Program& program, const ir::Op& op, ir::Value value) override {
+    const Label label = program[value].label;
+    if (!is_faulty(label)) return;
+    reporter_.report_use(program, op, value, 0, label, "a branch");
+    set_label(program[value], make_label(Mark::Reported));
+  }
+
+  void access(cpu::Program& program, const ir::Op& op, cpu::Access& access) override {
+    accesses_.check(program, op, access);
+  }
+
+  void after(cpu::Program& program, const ir::Op& op) override {
+    if (op.kind == OpKind::Assume) return check_promise(program, op);
+    if (op.results.empty()) return;
+    if (op.is(ir::ReadsGlobal)) return accesses_.label_result(program, op);
+    propagate_labels(program, op);
+    if (const WrapWatch watch = facts_.wrap_watch(op); watch != WrapWatch::None && options_.index_overflow) {
+      return label_wraps(program, op, watch);
+    }
+    switch (op.kind) {
+      case OpKind::DivS:
+      case OpKind::DivU:
+      case OpKind::RemS:
+      case OpKind::RemU:
+        if (options_.division_by_zero) label_zero_divisors(program, op);
+        break;
+      case OpKind::Hint: check_promise(program, op); break;
+      case OpKind::Bitcast:
+        if (program.type(op.result()).full->pointer && !program.type(op.operands[0]).full->pointer) {
+          regions_.label_by_address(program, op.result());
+        }
+        break;
+      default: break;
+    }
+  }
+
+  bool absorbs(cpu::Program& program, const ir::Op& op, cpu::Fault fault, int lane,
+               const std::string& message) override {
+    // A program that an assertion ended may have held a lock.
+    if (fault == cpu::Fault::Deadlock && reporter_.has(Kind::Assert)) return true;
+    const bool has_lanes = fault == cpu::Fault::Assert || fault == cpu::Fault::Misaligned;
+    const ir::Value tile = has_lanes ? op.operands[0] : ir::Value();
+    if (const Label label = fault == cpu::Fault::Assert ? label_at(program[tile], lane) : 0; is_faulty(label)) {
+      reporter_.report_use(program, op, tile, lane, label, "an assertion, which fails");
+    }
+    if (fault == cpu::Fault::BadDescriptor) accesses_.excuse_descriptor(program[op.operands[0]].scalar());
+    Finding* finding = reporter_.report(program, kind_of(fault), op, tile, lane);
+    if (finding == nullptr) return true;
+    finding->message = message;
+    const Region* region = fault == cpu::Fault::BadDescriptor ? regions_.find(program[op.operands[0]].label) : nullptr;
+    if (region != nullptr && region->tensor != nullptr) finding->parameter = region->tensor->parameter;
+    return true;
+  }
+
+ private:
+  void check_promise(cpu::Program& program, const ir::Op& op) {
+    std::optional<BrokenPromise> broken = find_broken_promise(program, op);
+    if (!broken) return;
+    Finding* finding = reporter_.report(program, Kind::FalseHint, op, op.operands[0], broken->lane);
+    if (finding != nullptr) finding->message = std::move(broken->message);
+  }
+
+  const KernelFacts& facts_;
+  const Options& options_;
+  Regions regions_;
+  Reporter reporter_;
+  AccessChecks accesses_;
+};
+
+}  // namespace
+
+void sanitize(const cpu::Kernel& kernel, const KernelFacts& facts, cpu::Launch launch, std::span<const Tensor> tensors,
+              const Options& options, std::vector<Finding>& findings) {
+  Sanitizer sanitizer(kernel.function(), facts, tensors, options);
+  launch.observer = &sanitizer;
+  try {
+    kernel.launch(launch);
+  } catch (...) {
+    sanitizer.append_findings(findings);
+    throw;
+  }
+  sanitizer.append_findings(findings);
+}
+
+}  // namespace tilec::check
