@@ -93,6 +93,8 @@ class CompiledKernel:
 
     packed_metadata = None
     module = None
+    lower_ms = 0.0
+    """How long the source took to become tile IR."""
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import cached_property
@@ -65,7 +66,7 @@ class JITCallable:
 
     __tilec_jit__ = True
     __name__: str
-    fn: FunctionType
+    fn: Any
 
     def __init__(self, fn: Any) -> None:
         while hasattr(fn, "__wrapped__") or isinstance(fn, JITCallable):
@@ -272,6 +273,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self._notify(knobs.runtime.jit_cache_hook, specialization, constants, options)
         # An interceptor wants the kernel's own assertions, and finds overflow better than the traps do.
         is_intercepted = intercept.get_interceptor() is not None
+        start = time.perf_counter()
         executable = specialization.lower(
             self,
             name=self.__name__ if self._repr is None else self._repr(self._summary(specialization, constants)),
@@ -285,6 +287,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
             dot_precision=options.default_dot_input_precision,
         )
         kernel = CompiledKernel(self, executable, specialization, constants, given, options)
+        kernel.lower_ms = (time.perf_counter() - start) * 1e3
         self._notify(knobs.runtime.jit_post_compile_hook, specialization, constants, options, kernel)
         return kernel
 
