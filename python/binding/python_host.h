@@ -11,8 +11,9 @@ namespace tilec::python {
 
 /// The Host for kernels defined in Python: it reads live globals and runs plain Python on constexprs.
 ///
-/// Make one for each compile, and hold the GIL while it or `frontend::lower` runs. The resulting IR refers to no Python
-/// object. Python's exceptions become tilec::Error, except KeyboardInterrupt and the like, which pass through.
+/// Make one for each compile, and hold the GIL while it or `frontend::lower` runs. Its values must not outlive it; the
+/// IR refers to no Python object. Python's exceptions become CompileError, except KeyboardInterrupt and the like, which
+/// pass through.
 ///
 /// It recognises objects by these attributes:
 ///
@@ -43,7 +44,8 @@ class PythonHost final : public frontend::Host {
   const std::vector<UsedGlobal>& used_globals() const;
 
   std::optional<frontend::Value> attribute(const frontend::Value& object, std::string_view name) override;
-  frontend::Value call(const frontend::Value& callee, const frontend::CallArguments& arguments) override;
+  frontend::Value call(frontend::Compiler& compiler, const frontend::Value& callee,
+                       const frontend::CallArguments& arguments) override;
   frontend::Value apply(std::string_view function, const frontend::Values& operands) override;
   void print(std::string_view text) override;
 

@@ -41,6 +41,8 @@ class JitFunction : public HostObject {
 
   /// Parses on first use. The result lives as long as this object.
   virtual Definition definition() const = 0;
+  /// Whether it is ordinary Python that a Host has left to the front end to run. Its numbers stay compile-time values.
+  virtual bool is_plain() const { return false; }
   /// A variable of an enclosing function or of the module.
   virtual std::optional<Value> lookup(std::string_view name) const = 0;
   /// The default that a parameter was given when the function was defined. Without one, the front end evaluates the
@@ -61,14 +63,30 @@ class Class : public HostObject {
   bool is_aggregate() const { return !is_constexpr.empty(); }
   /// A method, a constructor (`__init__`) or a class variable, which may be a field's default.
   virtual std::optional<Value> member(std::string_view name) const = 0;
+  /// Whether an instance passes itself to this member.
+  virtual bool is_method(std::string_view name) const = 0;
   /// The default of a field that the constructor is not given.
   virtual std::optional<Value> default_of(std::string_view field) const { return member(field); }
+};
+
+/// The compile in progress, for code that a Host runs with run-time values in hand.
+class Compiler {
+ public:
+  Compiler() = default;
+  Compiler(const Compiler&) = delete;
+  Compiler& operator=(const Compiler&) = delete;
+  virtual ~Compiler() = default;
+
+  virtual std::optional<Value> attribute(const Value& object, std::string_view name) = 0;
+  virtual Value call(const Value& callee, CallArguments arguments) = 0;
+  /// Applies an operator by its name in Python's `operator` module, such as "add" or "getitem".
+  virtual Value apply(std::string_view function, const Values& operands) = 0;
 };
 
 /// Everything outside the functions being compiled: Python itself, or a reader of `.py` files.
 ///
 /// The front end evaluates numbers, strings, tuples and types itself, and comes here for the rest. A Host reports a
-/// failure by throwing Error without a location; the front end adds the user's line and the chain of calls.
+/// failure by throwing CompileError without a location; the front end adds the user's line and the chain of calls.
 class Host {
  public:
   Host() = default;
@@ -79,7 +97,7 @@ class Host {
   /// `object.name` for a compile-time value, or nothing if there is no such attribute.
   virtual std::optional<Value> attribute(const Value& object, std::string_view name) = 0;
   /// Runs a Foreign callable, such as a `constexpr_function`.
-  virtual Value call(const Value& callee, const CallArguments& arguments) = 0;
+  virtual Value call(Compiler& compiler, const Value& callee, const CallArguments& arguments) = 0;
   /// Runs a function of Python's `operator` or `builtins` module, such as "add", "getitem" or "format".
   virtual Value apply(std::string_view function, const Values& operands) = 0;
   /// Shows the output of `tl.static_print`.

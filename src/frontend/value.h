@@ -46,6 +46,7 @@ class Object {
   virtual ~Object() = default;
 };
 
+class HostObject;
 class Value;
 struct Tensor;
 using Values = std::vector<Value>;
@@ -55,6 +56,12 @@ class Value {
  public:
   /// None.
   Value() = default;
+  // Out of line, because inlining the reference counts into every use would bloat the front end.
+  Value(const Value& other);
+  Value(Value&& other) noexcept = default;
+  Value& operator=(const Value& other);
+  Value& operator=(Value&& other) noexcept;
+  ~Value();
   // The conversions are implicit so that the library's functions can return what they compute.
   Value(Tensor tensor);  // NOLINT(google-explicit-constructor)
   Value(Type type);      // NOLINT(google-explicit-constructor)
@@ -66,6 +73,7 @@ class Value {
   static Value real(double number);
   static Value string(std::string text);
   static Value tuple(Values items, std::vector<std::string> fields = {});
+  static Value instance(Value owner, Values items, std::vector<std::string> fields);
 
   Kind kind() const { return kind_; }
   bool is(Kind kind) const { return kind_ == kind; }
@@ -90,6 +98,8 @@ class Value {
   const T* as() const {
     return kind_ == T::kKind ? static_cast<const T*>(object_.get()) : nullptr;
   }
+  /// The object of a Function, a Class or a Foreign, or null.
+  const HostObject* host_object() const;
   const Object* object() const { return object_.get(); }
 
   /// What Python's `repr` and `str` give.
@@ -99,7 +109,8 @@ class Value {
   std::string describe() const;
 
  private:
-  Value(Kind kind, Integer bits) : bits_(bits), kind_(kind) {}
+  Value(Kind kind, Integer bits, std::shared_ptr<const Object> object = {})
+      : bits_(bits), kind_(kind), object_(std::move(object)) {}
 
   Integer bits_ = 0;
   Kind kind_ = Kind::None;
@@ -112,13 +123,15 @@ struct Tensor {
   Type type;
 };
 
-/// A tuple, a list, a named tuple or an instance of an aggregate.
+/// A tuple, a list, a named tuple, a dictionary with string keys, or an instance of an aggregate.
 struct Tuple : Object {
   static constexpr Kind kKind = Kind::Tuple;
 
   Values items;
   std::vector<std::string> fields;  ///< Empty, or a name for each item.
-  Value owner;                      ///< None, or the Class whose methods it has.
+  Value owner;                      ///< None, the Class whose methods it has, or the builtin that makes its like.
+
+  const Value* field(std::string_view name) const;
 };
 
 /// The arguments of a call.

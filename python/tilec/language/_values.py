@@ -1,0 +1,188 @@
+"""Compile-time and run-time values, as Python code sees them."""
+
+from __future__ import annotations
+
+import _operator
+import _thread
+import builtins
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any, TypeVar
+
+    F = TypeVar("F", bound=Callable[..., Any])
+
+_compilation = _thread._local()
+"""While a kernel being compiled has called into Python, `reenter` is the way back into the compiler."""
+
+_ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor"]
+_COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
+_UNARY = ["neg", "pos", "invert"]
+
+
+def ask_compiler(action: str, subject: Any, args: Iterable[Any], kwargs: dict[str, Any]) -> Any:
+    """Has the compiler "call" a function, "apply" an operator or find an "attribute". Gives a tuple of the result."""
+    reenter = getattr(_compilation, "reenter", None)
+    if reenter is None:
+        what = getattr(subject, "__name__", subject)
+        raise ValueError(f"{what} works only inside a kernel. Did you forget to add @triton.jit?")
+    kwargs = {name: value for name, value in kwargs.items() if name not in ("_semantic", "_generator", "_builder")}
+    return reenter(action, subject, builtins.tuple(args), kwargs)
+
+
+def library_function(declaration: F, path: str | None = None) -> F:
+    """Makes a member of the library, which the compiler implements, from its signature and docstring."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return ask_compiler("call", function, args, kwargs)[0]
+
+    function.__name__ = function.__qualname__ = declaration.__name__ if path is None else path.rpartition(".")[2]
+    function.__module__ = declaration.__module__
+    function.__doc__ = declaration.__doc__
+    function.__dict__.update(
+        __wrapped__=declaration, __triton_builtin__=True, __tilec_builtin__=path or declaration.__name__
+    )
+    return function  # type: ignore[return-value]
+
+
+def library_function_in(module: str) -> Callable[[F], F]:
+    return lambda declaration: library_function(declaration, f"{module}.{declaration.__name__}")
+
+
+class base_value:
+    """What every value of the language derives from."""
+
+
+class constexpr(base_value):
+    """A value that is known when the kernel is compiled. As an annotation, it makes a parameter or a name one."""
+
+    __tilec_builtin__ = "constexpr"
+
+    def __init__(self, value: Any) -> None:
+        self.value: Any = value.value if isinstance(value, constexpr) else value
+
+    def __class_getitem__(cls, item: object) -> Any:
+        return cls
+
+    @property
+    def type(self) -> Any:
+        from ._types import constexpr_type
+
+        return constexpr_type(self.value)
+
+    def __repr__(self) -> str:
+        return f"constexpr[{self.value}]"
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __index__(self) -> int:
+        return _operator.index(self.value)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.value)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.value[_unwrap_if_constexpr(index)]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.value(*args, **kwargs)
+
+
+class tensor(base_value):
+    """A run-time scalar or tile.
+
+    It has the operators, `dtype`, `shape`, `numel`, `type`, `T` and `to`, and each function of the library that takes
+    a tensor first is also its method. Python sees one only when a kernel passes it to code that is not a jit function.
+    """
+
+    __tilec_builtin__ = "tensor"
+
+    def __init__(self, handle: object) -> None:
+        self.handle = handle
+
+    def __getattr__(self, name: str) -> Any:
+        found = () if name.startswith("_") else ask_compiler("attribute", name, (self,), {})
+        if not found:
+            raise AttributeError(f"a tensor has no attribute {name!r}")
+        return found[0]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # A tensor's bound methods reach Python as tensors too.
+        return ask_compiler("call", self, args, kwargs)[0]
+
+    def __bool__(self) -> bool:
+        raise TypeError("a run-time value has no truth while the kernel is being compiled")
+
+    def __hash__(self) -> int:
+        return id(self)
+
+
+class tensor_descriptor(base_value):
+    """A tensor in global memory that is read and written a block at a time. See `make_tensor_descriptor`.
+
+    It has `load`, `store`, `gather`, `scatter` and the `atomic_*` reductions, and `shape`, `strides`, `block_shape` and
+    `dtype`.
+    """
+
+    __tilec_builtin__ = "tensor_descriptor"
+
+
+class const:
+    """As a parameter's annotation, forbids storing through the pointer."""
+
+    __tilec_builtin__ = "const"
+
+
+class tuple(builtins.tuple, base_value):  # type: ignore[type-arg]
+    """A tuple of the language's values."""
+
+    __tilec_builtin__ = "tuple"
+
+    def __new__(cls, args: Iterable[Any], type: object = None) -> tuple:
+        return super().__new__(cls, args)
+
+    @property
+    def values(self) -> list[Any]:
+        return list(self)
+
+
+def _unwrap_if_constexpr(value: Any) -> Any:
+    if isinstance(value, constexpr):
+        return value.value
+    if type(value) in (list, builtins.tuple, tuple):
+        return type(value)([_unwrap_if_constexpr(item) for item in value])
+    return value
+
+
+def _define_operator(name: str, method: str, is_reflected: bool) -> None:
+    function = getattr(_operator, f"{name}_" if name in ("and", "or") else name, None)
+
+    def fold(*operands: Any) -> Any:
+        if any(isinstance(operand, tensor) for operand in operands):
+            return NotImplemented
+        values = [_unwrap_if_constexpr(operand) for operand in operands]
+        return constexpr(function(*(values[::-1] if is_reflected else values)))  # type: ignore[misc]
+
+    def emit(*operands: Any, **_: Any) -> Any:
+        return ask_compiler("apply", name, operands[::-1] if is_reflected else operands, {})[0]
+
+    if name != "getitem":
+        setattr(constexpr, method, fold)
+    setattr(tensor, method, emit)
+
+
+for _name in _ARITHMETIC + _COMPARISONS + _UNARY + ["getitem"]:
+    _define_operator(_name, f"__{_name}__", False)
+for _name in _ARITHMETIC:
+    _define_operator(_name, f"__r{_name}__", True)

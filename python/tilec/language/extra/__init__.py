@@ -1,0 +1,5 @@
+"""Functions beyond the portable core."""
+
+from . import cuda, libdevice
+
+__all__ = ["cuda", "libdevice"]
