@@ -15,11 +15,6 @@ std::string program_text(const cpu::Program& program, int64_t number) {
   return fmt::format("program ({}, {}, {})", number % grid[0], number / grid[0] % grid[1], number / grid[0] / grid[1]);
 }
 
-const char* verb_of(const ir::Op& op) {
-  if (!op.is(ir::WritesGlobal)) return "reads";
-  return op.is(ir::ReadsGlobal) ? "updates" : "writes";
-}
-
 }  // namespace
 
 AccessChecks::AccessChecks(const ir::Function& function, const KernelFacts& facts, std::span<const Tensor> tensors,
@@ -141,15 +136,12 @@ void AccessChecks::report_outside(Site& site, Kind kind, uint64_t address, int l
   const Label label = site.address_label(lane);
   const Region* region = regions_.find(label);
   const int bytes = site.access.element_bytes();
-  std::string where = "in no live tensor";
-  if (kind == Kind::OutsideView) {
-    where = "inside the storage but not an element of the tensor that was passed";
-  } else if (region != nullptr) {
+  const std::string pointer = regions_.pointer_text(label, address, bytes);
+  if (region != nullptr && kind == Kind::OutOfBounds)
     finding->distance = distance_outside(region->storage, address, bytes);
-    where = distance_text(*finding->distance, bytes) + " of its storage";
-  }
-  finding->message = fmt::format("this {} {} {}, which is {}", cpu::access_noun(site.op), verb_of(site.op),
-                                 regions_.pointer_text(label, address, bytes), where);
+  finding->message = region != nullptr ? outside_message(site.op, pointer, finding->distance, bytes)
+                                       : fmt::format("this {} {} {}, which is in no live tensor",
+                                                     cpu::access_noun(site.op), verb_of(site.op), pointer);
   if (region != nullptr && region->tensor != nullptr) finding->parameter = region->tensor->parameter;
   finding->trace = trace_address(site.program, regions_, site.op, lane);
 }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "cpu/memory_operands.h"
+
 namespace tilec::check {
 namespace {
 
@@ -52,10 +54,19 @@ int64_t distance_outside(const cpu::Storage& storage, uint64_t address, int elem
   return offset < 0 ? offset : static_cast<int64_t>(address - storage.address + element_bytes - storage.bytes);
 }
 
-std::string distance_text(int64_t distance, int element_bytes) {
-  const uint64_t bytes = magnitude(distance);
-  return fmt::format("{} ({}) {}", counted((bytes + element_bytes - 1) / element_bytes, "element"),
-                     counted(bytes, "byte"), distance < 0 ? "before the start" : "past the end");
+std::string outside_message(const ir::Op& access, std::string_view pointer, std::optional<int64_t> distance,
+                            int element_bytes) {
+  const std::string start = fmt::format("this {} {} {}, which is", cpu::access_noun(access), verb_of(access), pointer);
+  if (!distance) return start + " inside the storage but not an element of the tensor that was passed";
+  const uint64_t bytes = magnitude(*distance);
+  return fmt::format("{} {} ({}) {} of its storage", start,
+                     counted((bytes + element_bytes - 1) / element_bytes, "element"), counted(bytes, "byte"),
+                     *distance < 0 ? "before the start" : "past the end");
+}
+
+const char* verb_of(const ir::Op& access) {
+  if (!access.is(ir::WritesGlobal)) return "reads";
+  return access.is(ir::ReadsGlobal) ? "updates" : "writes";
 }
 
 }  // namespace tilec::check

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -60,7 +61,11 @@ std::string pointer_text(std::string_view name, uint64_t base, uint64_t address,
 /// How far outside `storage` the element at `address` reaches, in bytes, signed as Finding::distance is.
 int64_t distance_outside(const cpu::Storage& storage, uint64_t address, int element_bytes);
 
-/// Such as "3 elements (12 bytes) past the end".
-std::string distance_text(int64_t distance, int element_bytes);
+/// Says that `access` reaches `pointer`, which is `distance` outside its storage or, with none, only outside its view.
+std::string outside_message(const ir::Op& access, std::string_view pointer, std::optional<int64_t> distance,
+                            int element_bytes);
+
+/// "reads", "writes" or "updates".
+const char* verb_of(const ir::Op& access);
 
 }  // namespace tilec::check
