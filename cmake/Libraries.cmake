@@ -28,7 +28,7 @@ function(tilec_library name)
   target_link_libraries(tilec_${name} PUBLIC tilec_options ${arg_INCLUDES} ${arg_LINKS})
 
   file(GLOB test_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/cpp/${name}/*.cpp)
-  if(TILEC_BUILD_TESTS AND test_sources)
+  if(TARGET GTest::gmock_main AND test_sources)
     add_executable(${name}_tests ${test_sources})
     target_compile_options(${name}_tests PRIVATE -O0)
     target_compile_definitions(${name}_tests PRIVATE TILEC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

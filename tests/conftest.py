@@ -33,6 +33,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "devices(*names): run a test that takes `device` only on these")
+    config.addinivalue_line("markers", "device: given to every test that takes `device`, for `-m device`")
     # Child processes must find the same tilec, and no test may touch the user's cache.
     inherited = os.environ.get("PYTHONPATH", "")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(tilec.__file__).parents[1]), inherited]))
@@ -52,6 +53,13 @@ def pytest_generate_tests(metafunc):
         names = [name for name in names if name in marker.args]
     targets = [(name, arch) for name in names for arch in metafunc.config.getoption("arch").split(",")]
     metafunc.parametrize("device", targets, ids=["-".join(filter(None, each)) for each in targets], indirect=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "device" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.device)
 
 
 class Device:

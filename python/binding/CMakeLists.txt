@@ -16,4 +16,9 @@ if(SKBUILD)
 else()
   # A development build is used in place, with PYTHONPATH=python.
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/tilec)
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/tilec FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ
+       GROUP_EXECUTE WORLD_READ WORLD_EXECUTE CONTENT "#!/bin/sh
+export PYTHONPATH=\"${PROJECT_SOURCE_DIR}/python\${PYTHONPATH:+:$PYTHONPATH}\"
+exec \"${Python_EXECUTABLE}\" -m tilec \"$@\"
+")
 endif()

@@ -1,0 +1,65 @@
+# Each target does its own set-up. It needs a C++20 compiler, and Python 3.10 or later with its headers.
+#
+#   make demo    builds, then compiles a kernel, runs it and checks it against NumPy
+#   make test    runs the C++ and Python tests; PYTEST_ARGS is passed on
+#   make lint    checks formatting, types and the layering of src/
+#   make bench   measures tilec beside Triton and PyTorch
+#
+# Packages go into .venv. With PYTHON=/path/to/python they go into that environment instead.
+# Afterwards, build/bin holds `tilec` and `tilecc`.
+
+PYTHON ?= $(CURDIR)/.venv/bin/python
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_ARGS ?=
+PYTEST_ARGS ?=
+
+python := $(or $(shell command -v $(PYTHON)),$(abspath $(PYTHON)))
+stamps := $(BUILD)/installed-$(firstword $(shell echo $(python) | cksum))
+launcher := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+export PATH := $(dir $(python)):$(PATH)
+
+.PHONY: demo test lint bench build configure format clean
+.PRECIOUS: $(stamps)/%
+
+demo: configure
+	cmake --build $(BUILD) -j $(JOBS) --target _core
+	$(BUILD)/bin/tilec run examples/demo.py
+
+test: build $(stamps)/test
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
+	TILEC_BUILD_DIR=$(abspath $(BUILD)) $(python) -m pytest -q -n $(JOBS) $(PYTEST_ARGS)
+
+bench: build $(stamps)/test
+	$(python) benchmarks/run.py --build $(BUILD)
+
+cpp_files = $(shell git ls-files '*.h' '*.cpp' '*.c')
+
+lint: $(stamps)/build $(stamps)/test $(stamps)/lint
+	clang-format --dry-run --Werror $(cpp_files)
+	$(python) -m ruff format --check .
+	$(python) -m ruff check .
+	$(python) -m mypy
+	$(python) .ci/check_layers.py
+
+format: $(stamps)/lint
+	clang-format -i $(cpp_files)
+	$(python) -m ruff check --fix-only .
+	$(python) -m ruff format .
+
+build: configure
+	cmake --build $(BUILD) -j $(JOBS)
+
+configure: $(stamps)/build
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DTILEC_BUILD_TESTS=ON -DPython_EXECUTABLE=$(python) \
+	  $(launcher) $(CMAKE_ARGS)
+
+$(stamps)/%: requirements/%.txt $(python)
+	$(python) -m pip install --quiet --disable-pip-version-check -r $<
+	@mkdir -p $(@D) && touch $@
+
+$(CURDIR)/.venv/bin/python:
+	python3 -m venv .venv
+
+clean:
+	rm -rf $(BUILD) python/tilec/_core.*.so
