@@ -157,7 +157,7 @@ void AccessChecks::check_written_values(Site& site, ir::Value values) {
       const Label label = label_at(tile, lane);
       if (!is_faulty(label) || std::ranges::count(seen, label) != 0) continue;
       seen.push_back(label);
-      reporter_.report_use(site.program, site.op, values, lane, label, "memory");
+      reporter_.report_use(site.program, site.op, values, lane, label, "a store");
     }
   }
 }

@@ -43,7 +43,7 @@ void Reporter::report_use(const cpu::Program& program, const ir::Op& op, ir::Val
   }
   finding->origin = "empty-memory";
   finding->parameter = unwritten_parameters_[cause.id];
-  finding->message = fmt::format("memory of {} that was never written reaches {}",
+  finding->message = fmt::format("an element of {} that was never written reaches {}",
                                  program.function().parameters()[*finding->parameter].name, use);
   if (&cause != &op) finding->related = Related{"it is loaded here", cause.location};
 }

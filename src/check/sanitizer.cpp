@@ -2,6 +2,7 @@
 
 #include "check/access_checks.h"
 #include "check/arithmetic.h"
+#include "check/journal.h"
 
 namespace tilec::check {
 namespace {
@@ -28,7 +29,8 @@ class Sanitizer final : public cpu::Observer {
         reporter_(function),
         accesses_(function, facts, tensors, options, regions_, reporter_) {}
 
-  void append_findings(std::vector<Finding>& findings) {
+  void finish(std::vector<Finding>& findings) {
+    journal_.undo();
     for (Finding& finding : reporter_.take()) findings.push_back(std::move(finding));
   }
 
@@ -48,6 +50,7 @@ class Sanitizer final : public cpu::Observer {
 
   void access(cpu::Program& program, const ir::Op& op, cpu::Access& access) override {
     accesses_.check(program, op, access);
+    if (options_.undo_writes && op.is(ir::WritesGlobal)) journal_.record(access);
   }
 
   void after(cpu::Program& program, const ir::Op& op) override {
@@ -106,6 +109,7 @@ class Sanitizer final : public cpu::Observer {
   Regions regions_;
   Reporter reporter_;
   AccessChecks accesses_;
+  Journal journal_;
 };
 
 }  // namespace
@@ -117,10 +121,10 @@ void sanitize(const cpu::Kernel& kernel, const KernelFacts& facts, cpu::Launch l
   try {
     kernel.launch(launch);
   } catch (...) {
-    sanitizer.append_findings(findings);
+    sanitizer.finish(findings);
     throw;
   }
-  sanitizer.append_findings(findings);
+  sanitizer.finish(findings);
 }
 
 }  // namespace tilec::check

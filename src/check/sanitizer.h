@@ -10,8 +10,11 @@
 
 namespace tilec::check {
 
-/// The checks that can be left out. One that is off cannot hide another finding as its consequence.
 struct Options {
+  /// Puts memory back as it was, as for an autotuner's trial.
+  bool undo_writes = false;
+
+  // The checks that can be left out. One that is off cannot hide another finding as its consequence.
   bool index_overflow = true;
   bool races = true;
   bool masked_lanes = true;

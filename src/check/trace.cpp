@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/uses.h"
 #include "cpu/elements/rearrange.h"
 #include "cpu/memory_operands.h"
 #include "ir/view_access.h"
@@ -32,7 +33,7 @@ class Tracer {
   Tracer(const cpu::Program& program, const Regions& regions)
       : program_(program), function_(program.function()), regions_(regions) {}
 
-  void trace(ir::Value value, int lane, int depth) {
+  void trace(ir::Value value, int lane, int depth, const SourceLocation* user = nullptr) {
     const ir::Op* op = function_.definition(value);
     for (; op != nullptr && is_transparent(*op); op = function_.definition(value)) {
       lane = source_lane(*op, lane);
@@ -44,13 +45,12 @@ class Tracer {
     if (op == nullptr) return trace_argument(value, lane, depth);
 
     // One expression often makes several operations, of which the last has its value.
-    std::string expression = op->is(ir::Structured) ? "the result of this statement"
-                                                    : expression_at(function_.location(op->location).source);
-    if (entries.empty() || entries.back().depth != depth - 1 || entries.back().expression != expression) {
-      entries.push_back({depth++, op->location, std::move(expression), value_text(value, lane)});
+    const SourceLocation& where = function_.location(op->location).source;
+    if (user == nullptr || user->span != where.span || user->file != where.file) {
+      entries.push_back({depth++, op->location, expression_at(where), value_text(value, lane)});
     }
     if (!op->is(ir::Elementwise) || depth > kMaxDepth) return;
-    for (const ir::Value operand : op->operands) trace(operand, lane, depth);
+    for (const ir::Value operand : op->operands) trace(operand, lane, depth, &where);
   }
 
   std::vector<TraceEntry> entries;
@@ -77,11 +77,24 @@ class Tracer {
     const ir::Values& parameters = function_.body().arguments;
     const auto parameter = std::ranges::find(parameters, value);
     if (parameter == parameters.end()) {
-      entries.push_back({depth, 0, "a variable of the loop", value_text(value, lane)});
+      trace_loop_variable(value, lane, depth);
     } else if (!function_.type(value).pointer) {
       entries.push_back(
           {depth, 0, function_.parameters()[parameter - parameters.begin()].name, value_text(value, lane)});
     }
+  }
+
+  void trace_loop_variable(ir::Value value, int lane, int depth) {
+    const analysis::Uses uses(function_);
+    const ir::Op& loop = *uses.parent(value);
+    if (loop.kind == OpKind::For && value == loop.regions[0].arguments[0]) {
+      entries.push_back({depth, loop.location, "the loop's index", value_text(value, lane)});
+      return;
+    }
+    entries.push_back({depth, loop.location, "a value that the loop carries and updates", value_text(value, lane)});
+    const size_t first = entries.size();
+    trace(analysis::sources_of(function_, uses, value).front(), lane, depth + 1);
+    if (first < entries.size()) entries[first].expression.insert(0, "at first, ");
   }
 
   /// Labels are freed early, so a pointer's region is looked for in the pointers that it derives from.

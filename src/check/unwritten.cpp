@@ -8,6 +8,7 @@
 
 #include "cpu/access.h"
 #include "cpu/elements/isa.h"
+#include "cpu/elements/rearrange.h"
 
 namespace tilec::check {
 namespace {
@@ -31,6 +32,11 @@ struct FindPoison {
 };
 
 }  // namespace
+
+void fill_with_poison(const cpu::Storage& storage) {
+  cpu::fill_elements(cpu::memory_at(storage.address), kPoison, sizeof(kPoison), storage.bytes / sizeof(kPoison));
+  if (storage.bytes % 2 != 0) *cpu::memory_at<uint8_t>(storage.address + storage.bytes - 1) = kPoison & 0xFF;
+}
 
 UnwrittenMemory::~UnwrittenMemory() {
   if (page_map_ >= 0) close(page_map_);

@@ -12,6 +12,8 @@ namespace tilec::check {
 /// not produce it.
 inline constexpr uint16_t kPoison = 0xFFA5;
 
+void fill_with_poison(const cpu::Storage& storage);
+
 /// Finds memory that has not been written since it was allocated, whoever might have written it.
 ///
 /// The host fills a new storage with poison, so any write by a kernel, by PyTorch or through NumPy counts, and nothing

@@ -1,0 +1,92 @@
+// tilec._core.check: the sanitizer and the symbolic proof.
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "binding/module.h"
+#include "binding/observed_launch.h"
+#include "check/sanitizer.h"
+#include "check/symbolic/prover.h"
+#include "check/unwritten.h"
+#include "cpu/memory_operands.h"
+#include "runtime/executable.h"
+
+namespace tilec::python {
+namespace {
+
+using namespace nb::literals;
+
+nb::dict to_dict(const ir::Function& function, const check::Finding& finding) {
+  nb::dict fields;
+  fields["kind"] = to_text(name_of(finding.kind));
+  fields["places"] = to_places(function, finding.location);
+  fields["message"] = to_text(finding.message);
+  fields["program_id"] = finding.program_id;
+  fields["lane"] = finding.lane;
+  fields["count"] = finding.count;
+  fields["parameter"] = finding.parameter;
+  fields["distance"] = finding.distance;
+  fields["origin"] = finding.origin;
+  if (finding.related) {
+    fields["related"] = nb::make_tuple(finding.related->message, to_places(function, finding.related->location));
+  }
+  nb::list trace;
+  for (const check::TraceEntry& entry : finding.trace) {
+    trace.append(nb::make_tuple(entry.depth, function.location(entry.location).source.span.line,
+                                to_text(entry.expression), to_text(entry.value)));
+  }
+  fields["trace"] = trace;
+  return fields;
+}
+
+void sanitize(runtime::Executable& executable, nb::handle staged, const check::Options& options, nb::list found) {
+  const ObservedLaunch observed(staged);
+  std::vector<check::Finding> findings;
+  std::exception_ptr error;
+  try {
+    const nb::gil_scoped_release release;
+    const cpu::Kernel& kernel = executable.cpu_kernel();
+    check::sanitize(kernel, check::KernelFacts(kernel.function()), observed.launch, observed.tensors, options,
+                    findings);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  for (const check::Finding& finding : findings) found.append(to_dict(executable.function(), finding));
+  if (error) std::rethrow_exception(error);
+}
+
+nb::list prove(runtime::Executable& executable, nb::handle staged, nb::handle solve) {
+  const ObservedLaunch observed(staged);
+  const ir::Function& function = executable.function();
+  const check::SmtSolver solver = [&](const std::string& script) {
+    auto [is_satisfiable, model] =
+        nb::cast<std::pair<std::optional<bool>, std::map<std::string, int64_t>>>(solve(script));
+    return check::SmtAnswer{is_satisfiable, std::move(model)};
+  };
+  nb::list verdicts;
+  for (const check::AccessVerdict& verdict : check::prove(function, check::KernelFacts(function), observed.launch.grid,
+                                                          observed.launch.arguments, observed.tensors, solver)) {
+    const nb::object witness =
+        verdict.witness ? nb::object(to_dict(function, *verdict.witness)) : nb::object(nb::none());
+    verdicts.append(nb::make_tuple(cpu::access_noun(*verdict.access), to_places(function, verdict.access->location),
+                                   to_text(name_of(verdict.verdict)), witness));
+  }
+  return verdicts;
+}
+
+const Binding kBinding("check", [](nb::module_& module) {
+  nb::class_<check::Options>(module, "Options")
+      .def(nb::init<bool, bool, bool, bool, bool>(), "undo_writes"_a, "index_overflow"_a, "races"_a, "masked_lanes"_a,
+           "division_by_zero"_a);
+  module.def("sanitize", sanitize);
+  module.def("prove", prove);
+  module.def("fill_with_poison", [](uint64_t address, uint64_t bytes) { check::fill_with_poison({address, bytes}); });
+  module.attr("POISON") = check::kPoison;
+});
+
+}  // namespace
+}  // namespace tilec::python

@@ -1,0 +1,38 @@
+#pragma once
+
+// What the bindings of the sanitizer and the profile share.
+
+#include <nanobind/nanobind.h>
+
+#include <vector>
+
+#include "check/tensor.h"
+#include "cpu/executor.h"
+
+namespace tilec::python {
+
+namespace nb = nanobind;
+
+/// A `tilec.check.staging.StagedLaunch`, in the executor's terms. Its callbacks take the GIL themselves.
+class ObservedLaunch {
+ public:
+  explicit ObservedLaunch(nb::handle staged);
+  ObservedLaunch(const ObservedLaunch&) = delete;
+  ObservedLaunch& operator=(const ObservedLaunch&) = delete;
+  ~ObservedLaunch() = default;
+
+  cpu::Launch launch;
+  std::vector<check::Tensor> tensors;
+
+ private:
+  std::vector<uint64_t> values_;
+  std::vector<cpu::Storage> storages_;
+};
+
+/// Decodes UTF-8, replacing what is not.
+nb::object to_text(std::string_view text);
+
+/// The fields of a `tilec.check.findings.Place`, for `location` and then for each call that led there.
+nb::list to_places(const ir::Function& function, ir::LocationId location);
+
+}  // namespace tilec::python

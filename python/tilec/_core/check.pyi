@@ -1,0 +1,22 @@
+from collections.abc import Callable
+from typing import Any
+
+from tilec._core.runtime import Executable
+from tilec.check.staging import StagedLaunch
+
+POISON: int
+
+class Options:
+    def __init__(
+        self, undo_writes: bool, index_overflow: bool, races: bool, masked_lanes: bool, division_by_zero: bool
+    ) -> None: ...
+
+def sanitize(executable: Executable, launch: StagedLaunch, options: Options, found: list[dict[str, Any]]) -> None:
+    """Runs the launch and appends its findings to `found`, even if it is interrupted."""
+
+def prove(
+    executable: Executable, launch: StagedLaunch, solve: Callable[[str], tuple[bool | None, dict[str, int]]]
+) -> list[tuple[str, list[Any], str, dict[str, Any] | None]]:
+    """For each access: what it is, its place and those of its callers, the verdict, and a finding if it is violated."""
+
+def fill_with_poison(address: int, size: int) -> None: ...

@@ -1,0 +1,40 @@
+"""The sanitizer. This module is callable: `with tilec.check(): ...` checks the launches inside the block."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+from tilec.check.findings import KINDS, CheckError, Finding, Report
+
+__all__ = ["KINDS", "CheckError", "Finding", "Report", "check"]
+
+
+@contextmanager
+def check(*, symbolic: bool = False, suppress: Iterable[str] = (), raises: bool = True) -> Iterator[Report]:
+    """Runs every launch inside the block, on any thread, under the sanitizer, and gives the report as it grows.
+
+    With `symbolic`, launches are proved and not run. `suppress` names kinds to leave out. If `raises`, leaving the
+    block with a finding raises CheckError, also in the place of an exception that the finding may have caused.
+    """
+    from tilec.check.session import Session
+
+    session = Session(symbolic=symbolic, suppress=suppress)
+    try:
+        with session.active():
+            yield session.report
+    except Exception as error:
+        if raises and session.report.findings:
+            raise CheckError(session.report) from error
+        raise
+    if raises and session.report.findings:
+        raise CheckError(session.report)
+
+
+class _CallableModule(ModuleType):
+    __call__ = staticmethod(check)
+
+
+sys.modules[__name__].__class__ = _CallableModule

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "cpu/access.h"
+
+namespace tilec::check {
+
+/// The bytes that a launch has overwritten, so that it can be undone however large its tensors are.
+class Journal {
+ public:
+  /// Call it before the access writes.
+  void record(const cpu::Access& access) {
+    for (const cpu::Run& run : access.runs()) {
+      const std::byte* memory = cpu::memory_at(run.address);
+      entries_.push_back({run.address, access.bytes_of(run)});
+      bytes_.insert(bytes_.end(), memory, memory + access.bytes_of(run));
+    }
+  }
+
+  void undo() {
+    for (; !entries_.empty(); entries_.pop_back()) {
+      const auto first = bytes_.end() - static_cast<ptrdiff_t>(entries_.back().bytes);
+      std::copy(first, bytes_.end(), cpu::memory_at(entries_.back().address));
+      bytes_.erase(first, bytes_.end());
+    }
+  }
+
+ private:
+  struct Entry {
+    uint64_t address;
+    uint64_t bytes;
+  };
+
+  std::vector<Entry> entries_;
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace tilec::check
