@@ -118,14 +118,22 @@ T greater(T a, T b) {
   return std::isnan(b) || a > b || (a == b && !std::signbit(a)) ? a : b;
 }
 
-void decode_min(Decoder& decoder) {
-  if (!decoder.take("NaN")) return decode_operation<2>(decoder, [](auto a, auto b) { return lesser(a, b); });
-  decode_operation<2>(decoder, [](auto a, auto b) { return std::isunordered(a, b) ? a + b : lesser(a, b); });
+template <bool kIsMin, bool kKeepsNan>
+void decode_extreme(Decoder& decoder) {
+  static constexpr auto kPick = [](auto a, auto b) {
+    return kKeepsNan && std::isunordered(a, b) ? a + b : kIsMin ? lesser(a, b) : greater(a, b);
+  };
+  if (!decoder.take("xorsign")) return decode_operation<2>(decoder, kPick);
+  decoder.expect("abs");
+  decode_operation<2>(decoder, [](auto a, auto b) {
+    const auto magnitude = kPick(std::fabs(a), std::fabs(b));
+    return std::signbit(a) != std::signbit(b) ? -magnitude : magnitude;
+  });
 }
 
-void decode_max(Decoder& decoder) {
-  if (!decoder.take("NaN")) return decode_operation<2>(decoder, [](auto a, auto b) { return greater(a, b); });
-  decode_operation<2>(decoder, [](auto a, auto b) { return std::isunordered(a, b) ? a + b : greater(a, b); });
+template <bool kIsMin>
+void decode_min_or_max(Decoder& decoder) {
+  decoder.take("NaN") ? decode_extreme<kIsMin, true>(decoder) : decode_extreme<kIsMin, false>(decoder);
 }
 
 void decode_negate(Decoder& decoder) {
@@ -190,8 +198,8 @@ constexpr Opcode kOpcodes[] = {
     {"fma", decode_multiply_add},
     {"mad", decode_multiply_add},
     {"div", decode_divide},
-    {"min", decode_min},
-    {"max", decode_max},
+    {"min", decode_min_or_max<true>},
+    {"max", decode_min_or_max<false>},
     {"neg", decode_negate},
     {"abs", decode_absolute},
     {"copysign", decode_copy_sign},
