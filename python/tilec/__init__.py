@@ -6,6 +6,7 @@ It has Triton's interface, so `import tilec as triton` works. After `tilec.insta
 from __future__ import annotations
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from tilec.alias import install
@@ -72,3 +73,7 @@ def __getattr__(name: str) -> Any:
             if error.name != f"tilec.{name}":
                 raise
     raise AttributeError(f"module 'tilec' has no attribute {name!r}")
+
+
+if "TILEC_CHECK_PARENT" in os.environ:  # This process was started by a program under `tilec check`.
+    importlib.import_module("tilec.check.processes").join_parent()
