@@ -10,7 +10,7 @@ from tilec.check.findings import Argument
 from tilec.check.fresh_memory import Allocation, Tracking, allocation_of
 from tilec.errors import LaunchError
 from tilec.runtime.arguments import is_instance
-from tilec.runtime.host import _HostCopy
+from tilec.runtime.host import HostCopy
 from tilec.runtime.intercept import Launch
 from tilec.runtime.memory import View, live_storages, view_of
 
@@ -45,7 +45,7 @@ class StagedLaunch:
         self.values = list(launch.values)
         self.arguments: list[StagedTensor] = []
         self._tensors = [tensor for _, tensor in launch.arguments if tensor is not None]
-        self._copies: dict[int, _HostCopy] = {}
+        self._copies: dict[int, HostCopy] = {}
         for parameter, (name, tensor) in enumerate(launch.arguments):
             if tensor is None or (view := view_of(tensor)) is None:
                 continue
@@ -71,7 +71,7 @@ class StagedLaunch:
         if not self._copies:
             cuda.synchronize()
         if view.storage_address not in self._copies:
-            self._copies[view.storage_address] = _HostCopy(view)
+            self._copies[view.storage_address] = HostCopy(view)
         shift = self._copies[view.storage_address].address - view.storage_address
         self.values[parameter] += shift
         return view._replace(address=view.address + shift, storage_address=view.storage_address + shift)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tilec.compiler import CompiledKernel
 
 
-class _HostCopy:
+class HostCopy:
     """A GPU storage's bytes in CPU memory, at an address with the same alignment."""
 
     _ALIGNMENT = 1024
@@ -40,14 +40,14 @@ def launch(kernel: CompiledKernel, grid: tuple[int, int, int], tensors: list[Any
         return
 
     storages = []
-    copies: dict[int, _HostCopy] = {}
+    copies: dict[int, HostCopy] = {}
     for index, tensor in enumerate(tensors):
         if tensor is None or (view := view_of(tensor)) is None:
             continue
         if view.device == "cpu":
             storages.append((view.storage_address, view.storage_bytes))
         elif view.device == "cuda":
-            copy = copies[view.storage_address] = copies.get(view.storage_address) or _HostCopy(view)
+            copy = copies[view.storage_address] = copies.get(view.storage_address) or HostCopy(view)
             values[index] += copy.address - copy.origin
             storages.append((copy.address, copy.size))
         else:
