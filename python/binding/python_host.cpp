@@ -102,6 +102,10 @@ class PythonClass final : public Wrapped<frontend::Class> {
   MaybeValue member(std::string_view name) const override { return ask("class_member", name); }
   MaybeValue default_of(std::string_view field) const override { return ask("field_default", field); }
   bool is_method(std::string_view name) const override { return ask("is_method", name).has_value(); }
+  bool extends(const Class& other) const override {
+    return PyType_IsSubtype(reinterpret_cast<PyTypeObject*>(object.ptr()),
+                            reinterpret_cast<PyTypeObject*>(dynamic_cast<const Wrapper&>(other).object.ptr())) != 0;
+  }
 
  private:
   MaybeValue ask(const char* question, std::string_view name) const;

@@ -164,11 +164,23 @@ Value Evaluator::run(Frame& frame, const Values& arguments) {
 }
 
 Value Evaluator::evaluate_in(const JitFunction& scope, const Expression& expression) {
+  return in_scope(scope, [&] { return evaluate(expression); });
+}
+
+Value Evaluator::execute_in(const JitFunction& scope, const Statement& statement, std::string_view name) {
+  return in_scope(scope, [&] {
+    frame_->span = statement.span;
+    execute(statement);
+    return read(name);
+  });
+}
+
+Value Evaluator::in_scope(const JitFunction& scope, const std::function<Value()>& action) {
   Frame frame(scope, emit_.builder().location());
   Frame* const caller = std::exchange(frame_, &frame);
   Value value;
   try {
-    value = evaluate(expression);
+    value = action();
   } catch (CompileError& failure) {
     explain(failure, frame, nullptr, {});
     frame_ = caller;

@@ -26,6 +26,8 @@ class Evaluator final : public Compiler {
   void run_kernel(const JitFunction& kernel, Values arguments);
   /// Evaluates an expression of plain Python, whose names `scope` resolves.
   Value evaluate_in(const JitFunction& scope, const syntax::Expression& expression);
+  /// Runs a statement of plain Python likewise, and gives the value that it leaves in `name`.
+  Value execute_in(const JitFunction& scope, const syntax::Statement& statement, std::string_view name);
 
   Value call(const Value& callee, CallArguments arguments) override;
   std::optional<Value> attribute(const Value& object, std::string_view name) override;
@@ -127,6 +129,7 @@ class Evaluator final : public Compiler {
   Value call_function(const JitFunction& function, CallArguments arguments);
   Values bind(Frame& frame, CallArguments arguments);
   Value run(Frame& frame, const Values& arguments);
+  Value in_scope(const JitFunction& scope, const std::function<Value()>& action);
   void explain(CompileError& failure, const Frame& frame, const Frame* caller, const Values& arguments) const;
   Value construct(const Value& type, CallArguments arguments);
 

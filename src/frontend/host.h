@@ -63,6 +63,8 @@ class Class : public HostObject {
   bool is_aggregate() const { return !is_constexpr.empty(); }
   /// A method, a constructor (`__init__`) or a class variable, which may be a field's default.
   virtual std::optional<Value> member(std::string_view name) const = 0;
+  /// Whether it is `other` or derives from it.
+  virtual bool extends(const Class& other) const = 0;
   /// Whether an instance passes itself to this member.
   virtual bool is_method(std::string_view name) const = 0;
   /// The default of a field that the constructor is not given.

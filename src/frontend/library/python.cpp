@@ -183,8 +183,7 @@ bool is_instance_of(Host& host, const Value& object, const Value& type) {
   if (const auto* builtin = type.as<Builtin>()) return is_instance_of_builtin(object, builtin->spec.path);
   if (type.is(Kind::Class)) {
     if (!object.is(Kind::Tuple) || !object.as<Tuple>()->owner.is(Kind::Class)) return false;
-    const Value& owner = object.as<Tuple>()->owner;
-    return identical(owner, type) || truth(host, host.apply("issubclass", {owner, type}));
+    return object.as<Tuple>()->owner.as<Class>()->extends(*type.as<Class>());
   }
   return object.is_constant() && truth(host, host.apply("isinstance", {object, type}));
 }
