@@ -8,9 +8,10 @@ using ir::OpKind;
 
 constexpr Aliasing::Roots kAnywhere = ~Aliasing::Roots{0};
 
-Aliasing::Aliasing(const ir::Function& function) : roots_(function.value_count()), is_used_(function.value_count()) {
+Aliasing::Aliasing(const ir::Function& function) : roots_(function.value_count()), is_watched_(function.value_count()) {
   ir::walk(function.body(), [&](const ir::Op& op) {
-    for (const ir::Value operand : op.operands) is_used_[operand.id] = true;
+    for (const ir::Value operand : op.operands) is_watched_[operand.id] = true;
+    if (op.results.size() == 1 && !function.type(op.result()).is_tile()) is_watched_[op.result().id] = true;
   });
   int count = 0;
   for (const ir::Value parameter : function.body().arguments) {
@@ -49,15 +50,22 @@ Aliasing::Roots Aliasing::roots(const ir::Op& access) const {
   return access.kind == OpKind::InlineAsm ? kAnywhere : roots_[access.operands[0].id];
 }
 
+bool Aliasing::acquires(const ir::Op& atomic) const {
+  const ir::Semantics semantics = atomic.attributes.semantics;
+  return (semantics == ir::Semantics::Acquire || semantics == ir::Semantics::AcqRel) && is_watched_[atomic.result().id];
+}
+
+bool Aliasing::releases(const ir::Op& atomic) {
+  return atomic.attributes.semantics == ir::Semantics::Release || atomic.attributes.semantics == ir::Semantics::AcqRel;
+}
+
 bool Aliasing::is_ordered_within(const ir::Op& access, const ir::Block& block) const {
   const bool writes = access.is(ir::WritesGlobal);
   bool ordered = false;
   ir::walk(block, [&](const ir::Op& other) {
     if (&other == &access || !other.regions.empty()) return;
     const bool atomic = other.kind == OpKind::Atomic || other.kind == OpKind::AtomicCas;
-    // A program cannot act on what an atomic acquired unless it looks at the result.
-    const bool synchronises =
-        atomic && other.attributes.semantics != ir::Semantics::Relaxed && (writes || is_used_[other.result().id]);
+    const bool synchronises = atomic && (acquires(other) || (writes && releases(other)));
     const unsigned conflicts = writes ? ir::ReadsGlobal | ir::WritesGlobal : ir::WritesGlobal;
     ordered |= other.kind == OpKind::Barrier || other.attributes.is_volatile || synchronises ||
                ((ir::effects_of(other) & conflicts) != 0 && (roots(other) & roots(access)) != 0);

@@ -19,13 +19,18 @@ class Aliasing {
   /// For a memory operation. Inline assembly with effects may touch anything.
   Roots roots(const ir::Op& access) const;
 
+  /// Whether later accesses must wait for an atomic. A tile of atomics whose results are ignored only accumulates: the
+  /// program cannot tell whose release it saw. A scalar one may be meant as a fence.
+  bool acquires(const ir::Op& atomic) const;
+  static bool releases(const ir::Op& atomic);
+
   /// Whether anything under `block` other than `access` might have to stay in order with it: a conflicting access to
   /// the same memory, a barrier, or an atomic that synchronises with other programs.
   bool is_ordered_within(const ir::Op& access, const ir::Block& block) const;
 
  private:
   std::vector<Roots> roots_;
-  std::vector<bool> is_used_;
+  std::vector<bool> is_watched_;
 };
 
 }  // namespace tilec::analysis

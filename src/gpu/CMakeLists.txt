@@ -1,1 +1,1 @@
-tilec_library(gpu INCLUDES ir)
+tilec_library(gpu INCLUDES ir analysis passes)

@@ -1,14 +1,172 @@
 #include "gpu/compile.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "gpu/lower/ops.h"
+#include "gpu/module.h"
+#include "gpu/plan.h"
+#include "ir/text.h"
+#include "ir/verifier.h"
+#include "ir/view_access.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
 namespace tilec::gpu {
+namespace {
+
+using ir::Op;
+using ir::OpKind;
+
+/// Far more than fits in registers, and past what the assembler finishes in minutes.
+constexpr int64_t kMostElementsPerThread = 8192;
+
+void check_supported(const ir::Function& function, const Options& options) {
+  if (options.capability < 80)
+    throw LaunchError(fmt::format("tilec needs sm_80 or later, not sm_{}", options.capability));
+  if (!is_power_of_two(options.num_warps))
+    throw LaunchError(fmt::format("num_warps must be a power of two, got {}", options.num_warps));
+  if (options.num_warps > 32) throw OutOfResources("threads", int64_t{32} * options.num_warps, 1024);
+  ir::walk(function.body(), [&](const Op& op) {
+    for (const ir::Value result : op.results) {
+      const ir::Type& type = function.type(result);
+      if (!analysis::has_index_bits(type.shape)) {
+        throw function.error_at(
+            op, fmt::format("on a GPU every extent of a tile must be a power of two, got {}", type.to_string()));
+      }
+      if (type.size() > kMostElementsPerThread * 32 * options.num_warps) {
+        OutOfResources error("elements of one tile in each thread", type.size() / 32 / options.num_warps,
+                             kMostElementsPerThread);
+        error.set_location(function.location(op.location).source);
+        throw std::move(error).with_help("use a smaller tile or more warps");
+      }
+    }
+  });
+}
+
+/// Expands the view accesses that the copy engine cannot take, or would not speed up.
+void expand_views(ir::Function& function, const Options& options, std::vector<Remark>& remarks) {
+  const analysis::Uses uses(function);
+  const analysis::FactTable facts(function);
+  const analysis::Aliasing aliasing(function);
+  std::vector<bool> keep(function.op_count());
+  ir::walk(function.body(), [&](const Op& op) {
+    if (!ir::is_view_access(op.kind) || !has_copy_engine(options)) return;
+    const bool pays = op.attributes.is_descriptor ||
+                      (op.kind == OpKind::ViewLoad && uses.parent(op) != nullptr && feeds_dot(uses, op.result()));
+    std::variant<TensorCopy, std::string> outcome = "it is no faster outside a loop of dots";
+    if (pays)
+      outcome =
+          aliasing.is_ordered_within(op, function.body()) ? kMustStayInOrder : plan_tensor_copy(function, facts, op);
+    keep[op.id] = std::holds_alternative<TensorCopy>(outcome);
+    if (!keep[op.id])
+      remarks.push_back(
+          {function.location(op.location).source, "tma", "through pointers: " + std::get<std::string>(outcome)});
+  });
+  passes::expand_views(function, [&](const Op& op) { return keep[op.id]; });
+}
+
+void clean_up(ir::Function& function) {
+  passes::simplify(function);
+  passes::remove_dead_code(function);
+}
+
+void optimise(ir::Function& function, const Options& options, std::vector<Remark>& remarks) {
+  bool has_views = false;
+  passes::rewrite_ops(function, [&](ir::Builder&, const Op& op) {
+    has_views |= ir::is_view_access(op.kind);
+    return op.kind != OpKind::Assume && op.kind != OpKind::CheckDescriptor;  // They are for the sanitizer.
+  });
+  clean_up(function);
+  passes::carry_offsets(function);
+  passes::expand_dots(function, options.capability >= 89);
+  if (has_views) expand_views(function, options, remarks);
+  passes::hoist_invariants(function);
+  clean_up(function);
+  passes::guard_presumptions(function);
+  ir::verify(function);
+}
+
+std::string print_layouts(const Plan& plan) {
+  return ir::print(plan.function, true, [&](ir::Value value) -> std::string {
+    const ir::Type& type = plan.function.type(value);
+    if (!type.is_tile()) return {};
+    if (plan.residence[value.id] == Residence::Recomputed) return "recomputed";
+    const Op* definition = plan.function.definition(value);
+    if (const AsyncCopy* copy = definition != nullptr ? plan.copy_of(*definition) : nullptr)
+      return copy->tensor ? "shared, by TMA" : "shared, by cp.async";
+    return plan.layouts[value.id].to_string(type.shape);
+  });
+}
+
+/// One attempt at a kernel, which may turn out to need too much shared memory.
+struct Attempt {
+  Attempt(const ir::Function& function, const Options& options, int extra_slots)
+      : plan(function, options, extra_slots), context(plan) {
+    lower_kernel(context);
+    thread::remove_dead_instructions(context.b.program());
+    shared_bytes = thread::allocate_shared_memory(context.b.program());
+  }
+
+  Plan plan;
+  Context context;
+  int shared_bytes = 0;
+};
+
+/// `num_stages` is a request. A ring loses slots if it would fit but what lives beside it does not, and gains one if
+/// the memory would otherwise lie idle because no second program fits on the multiprocessor.
+std::unique_ptr<Attempt> fit_shared_memory(const ir::Function& function, const Options& options) {
+  const int limit =
+      options.shared_memory_limit != 0 ? options.shared_memory_limit : shared_memory_limit(options.capability);
+  auto attempt = std::make_unique<Attempt>(function, options, 0);
+  const int requested = attempt->shared_bytes;
+  const Plan& plan = attempt->plan;
+  if (2 * requested > limit && plan.slot_bytes > 0 && plan.ring_bytes < 4 * plan.slot_bytes &&
+      requested + plan.slot_bytes <= limit) {
+    if (auto deeper = std::make_unique<Attempt>(function, options, 1); deeper->shared_bytes <= limit) return deeper;
+  }
+  // Without wgmma, Triton keeps one of the stages in registers, and its configs count on that.
+  const bool has_wgmma =
+      std::ranges::any_of(plan.dots, [](const auto& dot) { return dot.second.unit() == DotLayout::Unit::Wgmma; });
+  const bool may_shrink = plan.ring_bytes - (has_wgmma ? 0 : plan.slot_bytes) <= limit;
+  for (int extra_slots = -1; attempt->shared_bytes > limit; --extra_slots) {
+    if (!may_shrink || attempt->plan.pipelines.empty()) {
+      throw OutOfResources("shared memory", requested, limit).with_help("use smaller tiles or fewer stages");
+    }
+    attempt = std::make_unique<Attempt>(function, options, extra_slots);
+  }
+  return attempt;
+}
+
+}  // namespace
 
 int shared_memory_limit(int capability) {
   if (capability == 80 || capability == 87) return 163 * 1024;
   return capability >= 90 && capability < 120 ? 227 * 1024 : 99 * 1024;
 }
 
-Kernel compile(const ir::Function& source, const Options& /*options*/) {
-  throw CompileError({}, "no GPU back end is built in, so " + source.name() + " runs only on the CPU");
+Kernel compile(const ir::Function& source, const Options& options) {
+  check_supported(source, options);
+  Kernel kernel;
+  ir::Function function = source.clone();
+  optimise(function, options, kernel.remarks);
+
+  const std::unique_ptr<Attempt> attempt = fit_shared_memory(function, options);
+  thread::Program& program = attempt->context.b.program();
+  thread::insert_barriers(program);
+
+  kernel.entry = entry_name(function.name());
+  kernel.target = target_name(options.capability);
+  kernel.threads = 32 * options.num_warps;
+  kernel.shared_bytes = attempt->shared_bytes;
+  kernel.tensor_maps = attempt->plan.tensor_maps;
+  kernel.remarks.insert(kernel.remarks.end(), attempt->plan.remarks.begin(), attempt->plan.remarks.end());
+  kernel.layout_text = print_layouts(attempt->plan);
+  kernel.thread_text = thread::print_nested(program);
+  kernel.ptx = print_module(kernel, function, options, program, attempt->context.module);
+  return kernel;
 }
 
 }  // namespace tilec::gpu

@@ -38,11 +38,13 @@ struct LaunchValue {
   struct Instruction {
     Step step = Step::Constant;
     int64_t operand = 0;  ///< The constant, or the parameter's index.
+    bool operator==(const Instruction&) const = default;
   };
   std::vector<Instruction> program;
 
   /// `arguments` has each parameter's value: integers sign-extended, pointers as addresses.
   int64_t evaluate(const int64_t* arguments) const;
+  bool operator==(const LaunchValue&) const = default;
 };
 
 /// How to encode a tiled tensor map (cuTensorMapEncodeTiled) at launch. Lists run from the innermost axis out.
@@ -56,6 +58,8 @@ struct TensorMapRecipe {
   std::vector<int> box;
   int swizzle_bytes = 0;  ///< 0, 32, 64 or 128
   bool fill_nan = false;
+
+  bool operator==(const TensorMapRecipe&) const = default;
 };
 
 /// A decision that affects speed, for the profile.

@@ -35,8 +35,8 @@ std::string attribute_text(const T& value) {
 
 class Printer {
  public:
-  Printer(const Function& function, bool with_lines)
-      : function_(function), with_lines_(with_lines), numbers_(function.value_count(), -1) {}
+  Printer(const Function& function, bool with_lines, const std::function<std::string(Value)>& annotate)
+      : function_(function), with_lines_(with_lines), annotate_(annotate), numbers_(function.value_count(), -1) {}
 
   std::string print() {
     out_ = "kernel " + function_.name() + "(";
@@ -102,6 +102,9 @@ class Printer {
       const std::string_view path = source.file->path;
       out_ += fmt::format("  // {}:{}", path.substr(path.rfind('/') + 1), source.span.line);
     }
+    for (const Value result : op.results) {
+      if (const std::string note = annotate_ ? annotate_(result) : ""; !note.empty()) out_ += "  // " + note;
+    }
     out_ += '\n';
   }
 
@@ -114,6 +117,7 @@ class Printer {
 
   const Function& function_;
   bool with_lines_;
+  const std::function<std::string(Value)>& annotate_;
   std::vector<int> numbers_;
   int next_number_ = 0;
   std::string out_;
@@ -121,6 +125,8 @@ class Printer {
 
 }  // namespace
 
-std::string print(const Function& function, bool with_lines) { return Printer(function, with_lines).print(); }
+std::string print(const Function& function, bool with_lines, const std::function<std::string(Value)>& annotate) {
+  return Printer(function, with_lines, annotate).print();
+}
 
 }  // namespace tilec::ir

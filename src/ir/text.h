@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,8 +18,9 @@ namespace tilec::ir {
 ///       }
 ///     }
 ///
-/// Source lines are comments, written if `with_lines`.
-std::string print(const Function& function, bool with_lines = false);
+/// Source lines are comments, written if `with_lines`. So is what `annotate` says of each result.
+std::string print(const Function& function, bool with_lines = false,
+                  const std::function<std::string(Value)>& annotate = {});
 
 /// Reads the text form back and verifies it. Value names may be any word. Each operation's location is its line in
 /// `text`, under the file name "<ir>". Throws CompileError on a syntax error.

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "gpu/layout/layout.h"
+
+namespace tilec::gpu {
+
+/// Which multiplier runs one Dot, and how its accumulator and operands are laid out for it.
+///
+/// Fragments are written in terms of the bits of m, n and k. A bit past the end of an axis is 0, so a tile smaller
+/// than an instruction is simply replicated to fill it.
+class DotLayout {
+ public:
+  enum class Unit : uint8_t { Wgmma, Mma, Fma };
+  enum Side : uint8_t { A, B };
+
+  /// With `rows_first`, warps split M before N, so that one dot's result can feed the next without leaving its warp.
+  DotLayout(const ir::Function& function, const ir::Op& dot, int capability, int thread_bits, bool rows_first);
+
+  Unit unit() const { return unit_; }
+  /// Why a faster unit is not used; empty if there is none.
+  const char* limitation() const { return limitation_; }
+  const Layout& accumulator() const { return accumulator_; }
+
+  int m() const { return m_; }
+  int n() const { return n_; }
+  int k() const { return k_; }
+  /// How much of K one instruction takes; for Fma, one vector read.
+  int k_step() const { return k_step_; }
+
+  /// The registers that an operand needs for the first `k_step()` of K. The leading register bits are one
+  /// instruction's, in its order.
+  Layout fragment(Side side) const;
+  /// The fragment for all of K.
+  Layout operand(Side side) const;
+
+  /// From an accumulator index to the index of its row of A, or its column of B, at k = 0.
+  LinearMap operand_map(Side side) const;
+  /// The index of element `k` of an operand's first row or column.
+  uint32_t k_index(Side side, int k) const { return side == A ? k : k * n_; }
+
+ private:
+  uint32_t m_bit(int bit) const { return 1 << bit < m_ ? static_cast<uint32_t>(n_) << bit : 0; }
+  uint32_t n_bit(int bit) const { return 1 << bit < n_ ? 1U << bit : 0; }
+  void choose_unit(const ir::Op& dot, ir::Scalar element, int capability, int thread_bits);
+  void lay_out_tensor_cores(int thread_bits, bool rows_first);
+  void lay_out_fma(int thread_bits);
+
+  Unit unit_ = Unit::Fma;
+  const char* limitation_ = "";
+  int m_, n_, k_, batch_;
+  int element_bytes_;
+  int k_step_ = 1;
+  Layout accumulator_;
+};
+
+}  // namespace tilec::gpu

@@ -1,0 +1,105 @@
+#include "gpu/layout/global_access.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/bits.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::OpKind;
+
+int widest_bytes(const ir::Op& op, ir::Scalar element, int capability) {
+  if (op.kind == OpKind::Load || op.kind == OpKind::Store) return 16;
+  if (op.kind != OpKind::Atomic || op.attributes.atomic != ir::AtomicKind::FAdd || element == ir::Scalar::F64)
+    return ir::byte_width(element);
+  if (capability >= 90) return 16;
+  return element == ir::Scalar::BF16 ? 2 : 4;
+}
+
+}  // namespace
+
+GlobalAccess::GlobalAccess(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op,
+                           int capability)
+    : op_(op),
+      type_(function.type(op.operands[0])),
+      element_bytes_(ir::byte_width(type_.scalar)),
+      widest_bytes_(widest_bytes(op, type_.scalar, capability)),
+      pointers_(facts[op.operands[0]]),
+      run_(pointers_.contiguous_run(element_bytes_)) {
+  if (const ir::Value mask = mask_of(op)) mask_constant_ = facts[mask].constant_bits();
+}
+
+ir::Value GlobalAccess::mask_of(const ir::Op& op) {
+  return op.kind == OpKind::AtomicCas ? ir::Value{} : op.operand_or_none(op.kind == OpKind::Load ? 1 : 2);
+}
+
+IndexBits GlobalAccess::vector_bits(uint32_t available) const {
+  IndexBits bits;
+  uint32_t taken = 0;
+  for (const uint32_t bit : run_) {
+    const int bytes = element_bytes_ << (bits.size() + 1);
+    taken |= bit;
+    if (bytes > widest_bytes_ || (bit & available & mask_constant_) == 0) break;
+    if (pointers_.keeping(taken).alignment < log2_of(bytes)) break;
+    bits.push_back(bit);
+  }
+  return bits;
+}
+
+int GlobalAccess::inner_axis() const {
+  int axis = type_.rank() - 1;
+  while (is_contiguous() && (analysis::axis_mask(type_.shape, axis) & run_[0]) == 0) --axis;
+  return axis;
+}
+
+Layout GlobalAccess::coalesced(int thread_bits) const {
+  const auto all = static_cast<uint32_t>(type_.size() - 1);
+  if (all == 0) return Layout::uniform(thread_bits);
+  // With no run, an axis on which the address does not change is the worst one to spread over lanes.
+  const uint32_t repeated = pointers_.constant_bits();
+  IndexBits order = run_;
+  for (const uint32_t mask : {analysis::axis_mask(type_.shape, inner_axis()) & ~repeated, all & ~repeated, all}) {
+    for (const uint32_t bit : analysis::bits_of(mask & ~gpu::mask_of(order))) order.push_back(bit);
+  }
+  const int per_thread = std::max(static_cast<int>(order.size()) - thread_bits, 0);
+  return Layout::blocked(order, std::min(static_cast<int>(vector_bits().size()), per_thread), thread_bits);
+}
+
+/// Instructions and 32-byte sectors for each warp. The cache absorbs much of what loads waste; atomics pay in full.
+int GlobalAccess::cost(const Layout& layout) const {
+  const IndexBits vector = vector_bits(layout.register_mask());
+  uint32_t in_sector = pointers_.constant_bits();
+  for (size_t i = 0; i < run_.size() && element_bytes_ << i < 32; ++i) in_sector |= run_[i];
+  const int sectors = 1 << std::popcount(layout.lane_mask() & ~in_sector);
+  int weight = op_.kind == OpKind::Load ? 1 : 2;
+  if (op_.kind == OpKind::Atomic) weight = 8;
+  return (layout.register_count() >> vector.size()) * (4 + sectors * weight);
+}
+
+Layout GlobalAccess::choose(const Layout& held) const {
+  if (!is_contiguous()) return held;
+  Layout best = coalesced(held.thread_bits());
+  const bool full_width = element_bytes_ << vector_bits(held.register_mask()).size() == 16;
+  if (full_width && held.register_count() <= best.register_count() && op_.kind != OpKind::Atomic) return held;
+  const int conversion = 96 + held.register_count() * element_bytes_;
+  return cost(held) <= cost(best) + conversion ? held : best;
+}
+
+std::string GlobalAccess::explain(const Layout& layout) const {
+  const IndexBits used = vector_bits(layout.register_mask());
+  const int bytes = element_bytes_ << used.size();
+  const std::string width = fmt::format("{}-bit accesses", 8 * bytes);
+  if (bytes >= widest_bytes_) return width;
+  if (run_.size() == used.size())
+    return fmt::format("{}: no more than {} elements are known to be contiguous", width, 1 << used.size());
+  if ((run_[used.size()] & mask_constant_) == 0)
+    return fmt::format("{}: the mask may change within {} elements", width, 2 << used.size());
+  if (vector_bits().size() == used.size())
+    return fmt::format("{}: the address is not known to be a multiple of {}", width, 2 * bytes);
+  return width + ": each thread holds no more neighbouring elements";
+}
+
+}  // namespace tilec::gpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analysis/facts.h"
+#include "gpu/layout/layout.h"
+
+namespace tilec::gpu {
+
+/// What is known about the addresses of one Load, Store, Atomic or AtomicCas, and which layouts suit them.
+class GlobalAccess {
+ public:
+  GlobalAccess(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op, int capability);
+
+  /// The operation's mask, or none.
+  static ir::Value mask_of(const ir::Op& op);
+
+  /// The index bits of the widest vector that is contiguous, aligned and masked as one, among `available` bits.
+  IndexBits vector_bits(uint32_t available = ~0U) const;
+  bool is_contiguous() const { return !run_.empty(); }
+  /// The axis along which addresses are contiguous, or else the last one.
+  int inner_axis() const;
+
+  /// Neighbouring lanes touch neighbouring vectors.
+  Layout coalesced(int thread_bits) const;
+  /// `held`, where the data is or is wanted, unless converting to or from the coalesced layout pays.
+  Layout choose(const Layout& held) const;
+
+  /// For a remark: the width used in `layout` and what prevents a wider one.
+  std::string explain(const Layout& layout) const;
+
+ private:
+  int cost(const Layout& layout) const;
+
+  const ir::Op& op_;
+  const ir::Type& type_;  ///< Of the pointers.
+  int element_bytes_;
+  int widest_bytes_;
+  const analysis::Facts& pointers_;
+  uint32_t mask_constant_ = ~0U;
+  IndexBits run_;
+};
+
+}  // namespace tilec::gpu

@@ -1,0 +1,148 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "gpu/module.h"
+#include "gpu/plan.h"
+#include "gpu/thread/builder.h"
+
+namespace tilec::gpu {
+
+using thread::Access;
+using thread::i32;
+using thread::i64;
+using thread::kFalse;
+using thread::kTrue;
+using thread::Operand;
+using thread::OperandList;
+using thread::Operands;
+using thread::Width;
+
+/// A tile in registers, one element in each.
+struct Tile {
+  Layout layout;
+  Operands registers;
+  int bits = 32;  ///< Of one element.
+
+  /// The register whose element has these index bits.
+  Operand at(uint32_t index) const { return registers[layout.register_of(index)]; }
+  /// The same registers picked for a layout with the same threads, from the elements whose other bits are `fixed`.
+  Tile arranged(const Layout& other, uint32_t fixed = 0) const;
+  int element_bytes() const { return (bits + 7) / 8; }
+};
+
+using Tiles = std::vector<Tile>;
+
+/// A tile in shared memory.
+struct SharedTile {
+  Operand address;
+  SharedLayout layout;
+  std::optional<thread::BufferId> buffer;  ///< None in a ring, whose accesses the pipeline orders.
+};
+
+/// The state of lowering one kernel to the thread IR: where each tile IR value is, and how to get it in any layout.
+class Context {
+ public:
+  explicit Context(Plan& decisions);
+
+  // ---- Values
+
+  const ir::Type& type(ir::Value value) const { return function.type(value); }
+  const Layout& layout_of(ir::Value value) const { return plan.layouts[value.id]; }
+  Layout uniform() const { return Layout::uniform(plan.thread_bits); }
+
+  /// The elements that `layout` names, which need not be all of them. A conversion happens once, and is placed where
+  /// the value is defined, so outside any loop that only reads it.
+  Tile get(ir::Value value, const Layout& layout);
+  /// A scalar, or the first element of a tile.
+  Operand scalar(ir::Value value) { return get(value, uniform()).registers[0]; }
+  /// The layout in which `value` costs nothing to get.
+  Layout held_layout(ir::Value value) const;
+
+  /// `await` completes the work that produces the value. It runs once, before the first use.
+  void define(ir::Value value, Tile tile, std::function<void()> await = {});
+  void define(ir::Value value, SharedTile tile, std::function<void()> await = {});
+  void define_scalar(ir::Value value, Operand operand) {
+    define(value, Tile{uniform(), {operand}, type(value).bits()});
+  }
+  /// Notes that a value which is not stored comes into scope here.
+  void declare(ir::Value value);
+  /// The result of a Constant, an Arange, a change of shape or an elementwise operation, in a compact layout.
+  Tile evaluate(const ir::Op& op, const Layout& layout);
+  /// The registers of a stored value, even if they are still being written.
+  const Tile& unawaited(ir::Value value) const { return bindings_[value.id].tiles[0].tile; }
+  /// Completes every copy and dot that is still under way.
+  void await_all();
+
+  /// Where `value` is, if it or the tile that it is a view of was loaded into shared memory.
+  std::optional<SharedTile> in_shared(ir::Value value);
+  /// `value` in shared memory in this form, written there once, where it is defined.
+  SharedTile staged(ir::Value value, const PanelForm& form);
+
+  /// Runs `body` with the values defined in `loop` unbound, so that it can lower another iteration.
+  void in_other_iteration(const ir::Op& loop, const std::function<void()>& body);
+
+  // ---- Threads
+
+  Operand thread_id();
+  /// The warp's number, in a form that the assembler knows to be the same in all lanes.
+  Operand warp_id();
+  /// `map` applied to the thread's number, or to `number`.
+  Operand thread_offset(const LinearMap& map) { return apply(map, thread_id()); }
+  Operand apply(const LinearMap& map, Operand number);
+  Operand thread_bit(int bit);
+  /// True in the one thread among the copies that has all of `replica_bits` clear.
+  Operand is_first_of(uint32_t replica_bits);
+  Operand is_leader() { return is_first_of((1U << plan.thread_bits) - 1); }
+  int thread_count() const { return 1 << plan.thread_bits; }
+
+  /// Identifies "the same addresses from the same threads", for thread::Access.
+  uint32_t owner_id(ir::Value pointers, const Layout& layout);
+
+  Plan& plan;
+  const ir::Function& function;
+  const int capability;
+  thread::Builder b;
+  ModuleSymbols module;
+
+  /// A committed group of wgmma instructions that has not been waited for.
+  struct RunningDot {
+    const ir::Op* dot;
+    std::vector<thread::BufferId> reads;
+  };
+  std::deque<RunningDot> running_dots;  ///< Oldest first.
+  /// For a dot that keeps running into the next iteration: the loop's own registers, in which it accumulates.
+  std::map<const ir::Op*, Tile> carried_accumulators;
+
+ private:
+  struct Binding {
+    struct InRegisters {
+      Tile tile;
+      thread::BlockId scope;
+    };
+    struct Staged {
+      SharedTile tile;
+      thread::BlockId scope;
+    };
+
+    thread::BlockId scope = 0;
+    std::vector<InRegisters> tiles;  ///< As defined, then as converted.
+    std::optional<SharedTile> shared;
+    std::vector<Staged> staged;
+    std::function<void()> await;
+  };
+
+  Binding& rebind(ir::Value value, std::function<void()> await);
+  void await(Binding& binding);
+
+  std::vector<Binding> bindings_;
+  ir::Values unawaited_;
+  std::vector<std::pair<ir::Value, Layout>> owners_;
+  Operand warp_id_;
+};
+
+}  // namespace tilec::gpu

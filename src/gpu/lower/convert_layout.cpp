@@ -1,0 +1,159 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "gpu/lower/ops.h"
+
+namespace tilec::gpu {
+namespace {
+
+/// Larger tiles go through shared memory in rounds, so that the scratch does not limit how many programs are resident.
+constexpr int kScratchBytes = 16384;
+
+/// The thread bits of `to` that choose between registers of `from`.
+std::vector<int> choosing_bits(const Layout& from, const Layout& to) {
+  std::vector<int> bits;
+  for (int bit = 0; bit < to.thread_bits(); ++bit) {
+    if ((to.threads.images[bit] & from.register_mask()) != 0) bits.push_back(bit);
+  }
+  return bits;
+}
+
+/// From the number of a thread of `to`, to that of the lane of `from` which holds its elements. Along lanes that hold
+/// copies, a thread reads its own.
+LinearMap source_lanes(const Layout& from, const Layout& to) {
+  LinearMap lanes{IndexBits(to.thread_bits())};
+  for (int bit = 0; bit < to.thread_bits(); ++bit) {
+    if ((to.threads.images[bit] & from.lane_mask()) != 0)
+      lanes.images[bit] = 1U << from.thread_bit_of(to.threads.images[bit]);
+    if (bit < kLaneBits && from.threads.images[bit] == 0) lanes.images[bit] ^= 1U << bit;
+  }
+  return lanes;
+}
+
+bool stays_in_lane(const Layout& from, const Layout& to) {
+  for (int bit = 0; bit < kLaneBits; ++bit) {
+    if (from.threads.images[bit] != 0 && from.threads.images[bit] != to.threads.images[bit]) return false;
+  }
+  return true;
+}
+
+/// Each thread fetches all the registers of each lane that it needs something from, and picks among them.
+/// Whatever it does not pick is dead code.
+Tile convert_within_warps(Context& context, const Tile& tile, const Layout& to) {
+  thread::Builder& b = context.b;
+  const Layout& from = tile.layout;
+  const std::vector<int> choosing = choosing_bits(from, to);
+  std::map<uint32_t, Tile> fetched;  // by the index bits that move the source lane
+  const auto source_of = [&](uint32_t index) -> const Tile& {
+    if (stays_in_lane(from, to)) return tile;
+    const auto [entry, is_new] = fetched.try_emplace(index & from.lane_mask(), tile);
+    if (!is_new) return entry->second;
+    uint32_t lane = 0;
+    for (const uint32_t bit : analysis::bits_of(entry->first)) lane |= 1U << from.thread_bit_of(bit);
+    Operands words = b.pack(tile.registers, tile.bits);
+    const Operand source = b.bit_xor(context.thread_offset(source_lanes(from, to)), i32(lane));
+    for (Operand& word : words) word = shuffle(context, word, thread::bit_count(word.width), "idx", source);
+    entry->second.registers = b.unpack(words, tile.bits, tile.registers.size());
+    return entry->second;
+  };
+
+  Tile result{to, {}, tile.bits};
+  for (int r = 0; r < to.register_count(); ++r) {
+    const Tile& source = source_of(to.registers(r));
+    Operands candidates;
+    for (uint32_t choice = 0; choice < 1U << choosing.size(); ++choice) {
+      uint32_t index = to.registers(r);
+      for (size_t i = 0; i < choosing.size(); ++i) index ^= (choice >> i & 1) * to.threads.images[choosing[i]];
+      candidates.push_back(source.at(index));
+    }
+    for (const int bit : choosing) {
+      for (size_t i = 0; i < candidates.size() / 2; ++i)
+        candidates[i] = b.select(context.thread_bit(bit), candidates[2 * i + 1], candidates[2 * i]);
+      candidates.resize(candidates.size() / 2);
+    }
+    result.registers.push_back(candidates[0]);
+  }
+  return result;
+}
+
+Layout without_registers(Layout layout, uint32_t mask) {
+  std::erase_if(layout.registers.images, [&](uint32_t bit) { return (bit & mask) != 0; });
+  return layout;
+}
+
+}  // namespace
+
+Operand shuffle(Context& context, Operand value, int bits, std::string_view mode, Operand lane) {
+  thread::Builder& b = context.b;
+  if (value.is_constant()) return value;
+  if (bits == 64) {
+    const Operand low = b.pure("mov.b64 {$0, $1}, $2", Width::B32, 2, {value});
+    const Operand high{low.reg + 1, Width::B32};
+    return b.pure("mov.b64 $0, {$1, $2}", Width::B64,
+                  {shuffle(context, low, 32, mode, lane), shuffle(context, high, 32, mode, lane)});
+  }
+  const Operand word = b.extend(value, bits, false);
+  const std::string opcode =
+      fmt::format("shfl.sync.{}.b32 $0, $1, {}, 31, -1", mode, lane.is_constant() ? std::to_string(lane.offset) : "$2");
+  return b.narrow(b.read(opcode, Width::B32, lane.is_constant() ? Operands{word} : Operands{word, lane}), bits);
+}
+
+bool converts_within_warps(const Layout& from, const Layout& to) {
+  for (int bit = kLaneBits; bit < from.thread_bits(); ++bit) {
+    if (from.threads.images[bit] != 0 && from.threads.images[bit] != to.threads.images[bit]) return false;
+  }
+  // Each choice doubles the shuffles, which soon cost more than shared memory.
+  const size_t choices = choosing_bits(from, to).size();
+  return stays_in_lane(from, to) ? choices <= 3 : choices <= 1 || to.register_count() << choices <= 8;
+}
+
+Tiles convert(Context& context, const Tiles& tiles, const Layout& to) {
+  if (!converts_within_warps(tiles[0].layout, to)) return exchange(context, tiles, to);
+  Tiles results;
+  for (const Tile& tile : tiles) results.push_back(convert_within_warps(context, tile, to));
+  return results;
+}
+
+Tiles exchange(Context& context, const Tiles& tiles, const Layout& to) {
+  const Layout& from = tiles[0].layout;
+  const uint32_t all = from.register_mask() | from.lane_mask() | from.warp_mask();
+  int element_bytes = 0;
+  for (const Tile& tile : tiles) element_bytes += tile.element_bytes();
+  uint32_t rounds = 0;
+  const auto elements = [&] { return 1 << std::popcount(all & ~rounds); };
+  for (uint32_t common = from.register_mask() & to.register_mask(); common != 0; common &= ~rounds) {
+    if (elements() * element_bytes <= std::max(kScratchBytes, context.plan.ring_bytes / 2)) break;
+    rounds |= std::bit_floor(common);
+  }
+  if (elements() > 256) {
+    context.plan.remarks.push_back(
+        {context.function.location(context.b.location()).source, "layout-conversion",
+         fmt::format("{} bytes pass through shared memory", element_bytes << std::popcount(all))});
+  }
+
+  const Layout from_part = without_registers(from, rounds);
+  const Layout to_part = without_registers(to, rounds);
+  std::vector<SharedTile> scratch;
+  Tiles results;
+  for (const Tile& tile : tiles) {
+    const SharedLayout layout =
+        choose_exchange_layout(from_part, to_part, all & ~rounds, tile.element_bytes(), context.capability >= 90);
+    scratch.push_back(allocate_shared(context, layout, elements() * tile.element_bytes()));
+    results.push_back({to_part.covering(rounds), {}, tile.bits});
+  }
+  const LinearMap round_index{analysis::bits_of(rounds)};
+  for (uint32_t round = 0; round < 1U << round_index.images.size(); ++round) {
+    for (const SharedTile& shared : scratch) mark_shared(context, shared, true);
+    for (size_t i = 0; i < tiles.size(); ++i)
+      write_shared(context, tiles[i].arranged(from_part, round_index(round)), scratch[i]);
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      for (const Operand& element : read_shared(context, scratch[i], to_part, tiles[i].bits).registers)
+        results[i].registers.push_back(element);
+    }
+  }
+  for (Tile& result : results) result = result.arranged(to);
+  return results;
+}
+
+}  // namespace tilec::gpu

@@ -1,0 +1,125 @@
+#include <fmt/core.h>
+
+#include "gpu/lower/async_copy.h"
+#include "gpu/lower/ops.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::Op;
+using ir::OpKind;
+
+void lower_grid_query(Context& context, const Op& op) {
+  const char* name = op.kind == OpKind::ProgramId ? "ctaid" : "nctaid";
+  const Operand value =
+      context.b.pure(fmt::format("mov.u32 $0, %{}.{}", name, "xyz"[op.attributes.axis]), Width::B32, {});
+  context.define_scalar(op.result(),
+                        context.b.with_possible_bits(value, op.attributes.axis == 0 ? 0x7FFFFFFF : 0xFFFF));
+}
+
+void lower_dot(Context& context, const Op& op) {
+  switch (context.plan.dots.at(&op).unit()) {
+    case DotLayout::Unit::Wgmma: return lower_wgmma(context, op);
+    case DotLayout::Unit::Mma: return lower_mma(context, op);
+    case DotLayout::Unit::Fma: return lower_fma_dot(context, op);
+  }
+}
+
+template <class Lower>
+Operands each_element(const Arguments& arguments, const Lower& lower) {
+  Operands results(arguments[0].size());
+  Operands operands(arguments.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    for (size_t j = 0; j < operands.size(); ++j) operands[j] = arguments[j][i];
+    results[i] = lower(operands);
+  }
+  return results;
+}
+
+}  // namespace
+
+Operands lower_elementwise(Context& context, const Op& op, const Arguments& arguments) {
+  thread::Builder& b = context.b;
+  // ops.def lists each family together.
+  const auto within = [&](OpKind first, OpKind last) { return op.kind >= first && op.kind <= last; };
+  if (within(OpKind::Add, OpKind::CmpI)) {
+    return each_element(arguments, [&](const Operands& x) { return lower_integer(context, op, x.front(), x.back()); });
+  }
+  if (within(OpKind::FAdd, OpKind::CmpF)) return lower_float(context, op, arguments);
+  if (within(OpKind::FDiv, OpKind::Ceil))
+    return each_element(arguments, [&](const Operands& x) { return lower_math(context, op, x); });
+  if (within(OpKind::Trunc, OpKind::Bitcast)) return lower_cast(context, op, arguments[0]);
+  if (op.kind == OpKind::Libdevice) {
+    return each_element(arguments,
+                        [&](const Operands& x) { return call_libdevice(context, op, op.attributes.text, x); });
+  }
+  if (op.kind == OpKind::Select)
+    return each_element(arguments, [&](const Operands& x) { return b.select(x[0], x[1], x[2]); });
+  if (op.kind == OpKind::AddPtr) {
+    const int size = ir::byte_width(context.type(op.result()).scalar);
+    return each_element(arguments, [&](const Operands& x) { return b.offset_pointer(x[0], x[1], size); });
+  }
+  TILEC_ASSERT(op.kind == OpKind::Hint);
+  return arguments[0];
+}
+
+void lower_op(Context& context, const Op& op) {
+  context.b.set_location(op.location);
+  if (op.results.size() == 1 && context.plan.residence[op.result().id] != Residence::Stored)
+    return context.declare(op.result());
+  if (context.plan.copy_of(op) != nullptr)
+    return op.is(ir::WritesGlobal) ? lower_tensor_store(context, op) : lower_async_load(context, op);
+  switch (op.kind) {
+    case OpKind::ProgramId:
+    case OpKind::NumPrograms: return lower_grid_query(context, op);
+    case OpKind::InlineAsm: return lower_inline_asm(context, op);
+    case OpKind::Join: return lower_join(context, op);
+    case OpKind::Split: return lower_split(context, op);
+    case OpKind::Gather: return lower_gather(context, op);
+    case OpKind::Histogram: return lower_histogram(context, op);
+    case OpKind::Reduce: return lower_reduce(context, op);
+    case OpKind::Scan: return lower_scan(context, op);
+    case OpKind::Dot: return lower_dot(context, op);
+    case OpKind::Load: return lower_load(context, op);
+    case OpKind::Store: return lower_store(context, op);
+    case OpKind::Atomic:
+    case OpKind::AtomicCas: return lower_atomic(context, op);
+    case OpKind::Barrier: return context.b.barrier();
+    case OpKind::Exit: return context.b.effect("ret");
+    case OpKind::Assert: return lower_assert(context, op);
+    case OpKind::Print: return lower_print(context, op);
+    case OpKind::If: return lower_if(context, op);
+    case OpKind::For: return lower_for(context, op);
+    case OpKind::While: return lower_while(context, op);
+    default:
+      TILEC_ASSERT(op.is(ir::Pure));
+      return context.define(op.result(), context.evaluate(op, context.layout_of(op.result())));
+  }
+}
+
+void lower_block(Context& context, const ir::Block& block) {
+  for (const Op* op : block.ops) {
+    if (op->kind != OpKind::Yield) lower_op(context, *op);
+  }
+}
+
+void lower_kernel(Context& context) {
+  const ir::Function& function = context.function;
+  thread::Builder& b = context.b;
+  if (!function.body().ops.empty()) b.set_location(function.body().ops[0]->location);
+  for (size_t i = 0; i < function.parameters().size(); ++i) {
+    const ir::Value value = function.body().arguments[i];
+    const ir::Type& type = function.type(value);
+    const std::string load = fmt::format("ld.param.b{} $0, [{}]", 8 * type.bytes(), parameter_name(i));
+    const Operand loaded = b.pure(load, thread::width_for(8 * type.bytes()), {});
+    if (type.is_integer() && type.bits() >= 32) {
+      const ir::Parameter& parameter = function.parameters()[i];
+      b.with_possible_bits(loaded, low_bits(type.bits() - (parameter.non_negative ? 1 : 0)) & -parameter.divisibility);
+    }
+    context.define_scalar(value, b.unpack({loaded}, type.bits(), 1)[0]);
+  }
+  prefetch_tensor_maps(context);
+  lower_block(context, function.body());
+}
+
+}  // namespace tilec::gpu

@@ -1,0 +1,73 @@
+#include "gpu/lower/ops.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::OpKind;
+using ir::Predicate;
+
+bool reads_signed(const ir::Op& op) {
+  const OpKind kind = op.kind;
+  if (kind == OpKind::CmpI) return op.attributes.predicate < Predicate::LtU;
+  return kind == OpKind::DivS || kind == OpKind::RemS || kind == OpKind::ShrS || kind == OpKind::MinS ||
+         kind == OpKind::MaxS || kind == OpKind::AbsS;
+}
+
+/// PTX takes a 32-bit count, and clamps it to the width.
+Operand shift_count(thread::Builder& b, Operand count) {
+  if (count.width == Width::B32) return count;
+  if (count.is_constant()) return i32(count.offset < 0 || count.offset > 64 ? 64 : count.offset);
+  return b.low_word(b.pure("min.u64", Width::B64, {count, i64(64)}));
+}
+
+/// On operands of 32 or 64 bits.
+Operand lower_wide(thread::Builder& b, const ir::Op& op, Operand x, Operand y) {
+  const int width = thread::bit_count(x.width);
+  const auto plain = [&](const char* mnemonic, OperandList operands) {
+    return b.pure(mnemonic + std::to_string(width), x.width, operands);
+  };
+  const bool small_count = y.is_constant() && y.offset >= 0 && y.offset < width - 1;
+  switch (op.kind) {
+    case OpKind::Add: return b.add(x, y);
+    case OpKind::Sub: return b.sub(x, y);
+    case OpKind::Mul: return b.mul(x, y);
+    case OpKind::MulHiU: return plain("mul.hi.u", {x, y});
+    case OpKind::DivS:
+    case OpKind::DivU: return b.divide(x, y, op.kind == OpKind::DivS);
+    case OpKind::RemS:
+    case OpKind::RemU: return b.remainder(x, y, op.kind == OpKind::RemS);
+    case OpKind::Shl: return small_count ? b.mul(x, int64_t{1} << y.offset) : plain("shl.b", {x, shift_count(b, y)});
+    case OpKind::ShrS:
+    case OpKind::ShrU:
+      if (small_count && (op.kind == OpKind::ShrU || b.is_non_negative(x)))
+        return b.shift_right(x, static_cast<int>(y.offset));
+      return plain(op.kind == OpKind::ShrS ? "shr.s" : "shr.u", {x, shift_count(b, y)});
+    case OpKind::MinS: return plain("min.s", {x, y});
+    case OpKind::MinU: return plain("min.u", {x, y});
+    case OpKind::MaxS: return plain("max.s", {x, y});
+    case OpKind::MaxU: return plain("max.u", {x, y});
+    case OpKind::AbsS: return plain("abs.s", {x});
+    case OpKind::CmpI: return b.compare(op.attributes.predicate, x, y);
+    default: TILEC_UNREACHABLE();
+  }
+}
+
+}  // namespace
+
+Operand lower_integer(Context& context, const ir::Op& op, Operand x, Operand y) {
+  thread::Builder& b = context.b;
+  const int bits = context.type(op.operands[0]).bits();
+  if (op.kind == OpKind::And) return b.bit_and(x, y);
+  if (op.kind == OpKind::Or) return b.bit_or(x, y);
+  if (op.kind == OpKind::Xor) return b.bit_xor(x, y);
+  if (bits >= 32) return lower_wide(b, op, x, y);
+
+  // The hardware computes narrow integers in 32 bits anyway.
+  const bool is_signed = reads_signed(op);
+  x = b.extend(x, bits, is_signed);
+  y = b.extend(y, bits, is_signed && op.kind != OpKind::ShrS);
+  const Operand result = op.kind == OpKind::MulHiU ? b.shift_right(b.mul(x, y), bits) : lower_wide(b, op, x, y);
+  return op.kind == OpKind::CmpI ? result : b.narrow(result, bits);
+}
+
+}  // namespace tilec::gpu

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gpu/lower/context.h"
+
+/// The lowering of each family of operations, and the helpers that the families share.
+namespace tilec::gpu {
+
+void lower_kernel(Context& context);
+/// Lowers all but the closing Yield.
+void lower_block(Context& context, const ir::Block& block);
+void lower_op(Context& context, const ir::Op& op);
+
+// ---- Elementwise: from the registers of each operand to those of the result
+
+using Arguments = std::vector<Operands>;
+
+Operands lower_elementwise(Context& context, const ir::Op& op, const Arguments& arguments);
+Operand lower_integer(Context& context, const ir::Op& op, Operand x, Operand y);
+Operands lower_float(Context& context, const ir::Op& op, const Arguments& arguments);
+/// The operations on f32 and f64 alone.
+Operand lower_math(Context& context, const ir::Op& op, OperandList operands);
+Operands lower_cast(Context& context, const ir::Op& op, const Operands& source);
+Operands convert_floats(Context& context, const Operands& source, ir::Scalar from, ir::Scalar to,
+                        Rounding rounding = Rounding::NearestEven);
+
+Operand f32(float value);
+/// PTX's name for a float type of 16 bits or more.
+inline std::string ptx_type(ir::Scalar scalar) { return std::string(ir::name_of(scalar)); }
+
+// ---- Calls
+
+Operand call_function(Context& context, std::string_view name, Width result, OperandList arguments);
+Operand call_libdevice(Context& context, const ir::Op& op, std::string symbol, OperandList arguments);
+void lower_inline_asm(Context& context, const ir::Op& op);
+void lower_print(Context& context, const ir::Op& op);
+void lower_assert(Context& context, const ir::Op& op);
+
+// ---- Moving tiles between threads
+
+/// `mode` is "bfly" or "idx".
+Operand shuffle(Context& context, Operand value, int bits, std::string_view mode, Operand lane);
+/// Whether `convert` stays within each warp.
+bool converts_within_warps(const Layout& from, const Layout& to);
+/// By renaming, by shuffles or through shared memory, whichever serves. The tiles have one layout.
+Tiles convert(Context& context, const Tiles& tiles, const Layout& to);
+/// Always through shared memory, where only the first copy of each element is written.
+Tiles exchange(Context& context, const Tiles& tiles, const Layout& to);
+
+SharedTile allocate_shared(Context& context, const SharedLayout& layout, int bytes, int alignment = 16);
+void mark_shared(Context& context, const SharedTile& tile, bool writes, Access::Space space = Access::Space::Shared);
+void write_shared(Context& context, const Tile& tile, const SharedTile& to);
+/// The elements of `layout`, with `index` added to their index. The layout, `index`'s register and its constant have no
+/// bit in common.
+Tile read_shared(Context& context, const SharedTile& from, const Layout& layout, int bits, Operand index = i32(0));
+/// ".v4.b32" and the like, for registers from Builder::pack that hold `bytes`.
+std::string memory_suffix(int bytes, Width width);
+/// Fresh registers for loading `bytes` of elements that have `bits`.
+Operands load_registers(Context& context, int bytes, int bits);
+
+// ---- Whole operations
+
+void lower_join(Context& context, const ir::Op& op);
+void lower_split(Context& context, const ir::Op& op);
+void lower_gather(Context& context, const ir::Op& op);
+void lower_histogram(Context& context, const ir::Op& op);
+void lower_reduce(Context& context, const ir::Op& op);
+void lower_scan(Context& context, const ir::Op& op);
+
+void lower_load(Context& context, const ir::Op& op);
+void lower_store(Context& context, const ir::Op& op);
+void lower_atomic(Context& context, const ir::Op& op);
+/// One relaxed atomic of `op`'s kind on one element, with no result.
+void emit_reduction(Context& context, const ir::Op& op, Operand pointer, Operand value);
+
+/// PTX's name for an operand type of the tensor cores.
+std::string multiplier_type(ir::Scalar scalar);
+/// The inner axis for an operand that has to be written to shared memory first.
+int staging_axis(Context& context, const ir::Op& dot, DotLayout::Side side);
+void lower_mma(Context& context, const ir::Op& dot);
+void lower_fma_dot(Context& context, const ir::Op& dot);
+void lower_wgmma(Context& context, const ir::Op& dot);
+void await_oldest_dots(Context& context, size_t count);
+/// Waits for `dot`, and so for all before it, if it is still running.
+void await_dot(Context& context, const ir::Op* dot);
+/// Whether nothing but wgmma reads a tile that is loaded into shared memory.
+bool is_read_only_by_wgmma(const Context& context, ir::Value value);
+/// The wgmma dot that yields carried value `index` of `loop`, if it can keep running into the next iteration.
+const ir::Op* dot_running_across(const Context& context, const ir::Op& loop, size_t index);
+
+/// Whether a For goes on after the iteration with this index, even where adding the step would wrap.
+Operand has_next_iteration(Context& context, const ir::Op& loop, Operand index);
+void lower_if(Context& context, const ir::Op& op);
+void lower_for(Context& context, const ir::Op& op);
+void lower_while(Context& context, const ir::Op& op);
+
+/// The variables that hold some of the values which an If or a loop carries.
+class CarriedValues {
+ public:
+  /// In the layouts of `results`. The variables are fresh unless given.
+  CarriedValues(Context& context, const ir::Values& results, Operands variables = {});
+
+  const Operands& variables() const { return variables_; }
+  Tile tile(size_t index) const;
+  /// The registers of `values`, one for each variable.
+  Operands gather(const ir::Values& values) const;
+  void assign(const ir::Values& values) const { context_.b.assign_all(variables_, gather(values)); }
+  void bind(const ir::Values& values) const;
+
+ private:
+  Context& context_;
+  ir::Values results_;
+  Operands variables_;
+  std::vector<size_t> starts_;
+};
+
+/// The pointers and masks of a global access, one for each vector.
+struct VectorAccess {
+  VectorAccess(Context& context, const ir::Op& op);
+
+  size_t count() const { return pointers.size(); }
+  /// The elements of vector `index`, from a tile in `layout`.
+  OperandList elements(const Tile& tile, size_t index) const {
+    return std::span(tile.registers).subspan(index * length, length);
+  }
+  /// Declares the access to the barrier analysis.
+  void mark(Context& context, const ir::Op& op, Access::Order order = Access::Order::None) const;
+
+  Layout layout;  ///< With each vector's elements in consecutive registers.
+  size_t length = 1;
+  int bytes = 0;  ///< Of one vector.
+  Operands pointers;
+  Operands masks;  ///< For a write, true in only one of the threads that hold an element.
+};
+
+}  // namespace tilec::gpu

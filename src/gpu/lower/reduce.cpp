@@ -1,0 +1,68 @@
+#include <fmt/core.h>
+
+#include "gpu/lower/combiner.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::OpKind;
+
+/// The `redux.sync` that reduces a whole warp's 32-bit integers, or null.
+const char* warp_instruction(std::optional<OpKind> kind) {
+  switch (kind.value_or(OpKind::Yield)) {
+    case OpKind::Add: return "add.s32";
+    case OpKind::MinS: return "min.s32";
+    case OpKind::MinU: return "min.u32";
+    case OpKind::MaxS: return "max.s32";
+    case OpKind::MaxU: return "max.u32";
+    case OpKind::And: return "and.b32";
+    case OpKind::Or: return "or.b32";
+    case OpKind::Xor: return "xor.b32";
+    default: return nullptr;
+  }
+}
+
+/// Combines along the bits of `mask` that are in registers, then along those in lanes. The lanes then hold copies.
+Tiles reduce_within_warps(Context& context, const Combiner& combiner, Tiles tiles, uint32_t mask) {
+  for (const uint32_t bit : analysis::bits_of(mask & tiles[0].layout.register_mask())) {
+    Layout half = tiles[0].layout;
+    std::erase(half.registers.images, bit);
+    tiles = Combiner::build(tiles, half, [&](uint32_t index) {
+      return combiner.combine(Combiner::element(tiles, index), Combiner::element(tiles, index | bit));
+    });
+  }
+  const uint32_t lanes = mask & tiles[0].layout.lane_mask();
+  Layout reduced = tiles[0].layout;
+  for (uint32_t& bit : reduced.threads.images) bit &= ~lanes;
+  const char* instruction =
+      std::popcount(lanes) == kLaneBits && tiles[0].bits == 32 ? warp_instruction(combiner.simple()) : nullptr;
+  return Combiner::build(tiles, reduced, [&](uint32_t index) {
+    Operands value = Combiner::element(tiles, index);
+    if (instruction != nullptr)
+      return Operands{context.b.read(fmt::format("redux.sync.{} $0, $1, -1", instruction), Width::B32, value)};
+    for (const uint32_t bit : analysis::bits_of(lanes)) {
+      const int lane_bit = tiles[0].layout.thread_bit_of(bit);
+      value = combiner.combine_pair(value, combiner.neighbour(tiles, value, lane_bit), context.thread_bit(lane_bit));
+    }
+    return value;
+  });
+}
+
+}  // namespace
+
+void lower_reduce(Context& context, const ir::Op& op) {
+  const Combiner combiner(context, op);
+  const ir::Shape& shape = context.type(op.operands[0]).shape;
+  const uint32_t mask = analysis::axis_mask(shape, op.attributes.axis);
+  Tiles tiles = reduce_within_warps(context, combiner, combiner.operands(), mask);
+  if ((tiles[0].layout.warp_mask() & mask) != 0) {
+    tiles = reduce_within_warps(context, combiner,
+                                convert(context, tiles, Combiner::gathered_from_warps(tiles[0].layout, mask)), mask);
+  }
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    tiles[i].layout = tiles[i].layout.mapped(LinearMap::without(mask, analysis::index_bit_count(shape)));
+    context.define(op.results[i], std::move(tiles[i]));
+  }
+}
+
+}  // namespace tilec::gpu

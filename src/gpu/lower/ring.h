@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+
+#include "gpu/lower/async_copy.h"
+
+namespace tilec::gpu {
+
+/// Lowers the loads of one pipelined loop. A producer, with its own index and carried values, runs ahead and fills
+/// a ring of slots; the body reads them.
+///
+/// If only the copy engine fills the ring, a "full" and an "empty" mbarrier guard each slot and the loop has no
+/// block-wide barrier, so warp groups drift apart and one's arithmetic overlaps another's dots. With cp.async, the
+/// threads wait for their own copies and meet at a barrier.
+class Ring {
+ public:
+  /// Emits the first fill. `lags` says that a dot may still read a slot during the next iteration.
+  Ring(Context& context, const ir::Op& loop, bool lags);
+
+  /// What the loop must carry for the ring.
+  Operands variables() const;
+  bool loads(const ir::Op& op) const;
+
+  /// Waits for this iteration's slot, and defines the loads' results there.
+  void begin_iteration();
+  /// Call once no dot reads any slot but, if it lags, the current one. Returns the next values of `variables()`.
+  Operands end_iteration();
+  /// After the loop, once all dots are done.
+  void finish();
+
+ private:
+  /// A place in the ring. The parity flips each time that it wraps.
+  struct Cursor {
+    Operand slot;
+    Operand parity;
+  };
+
+  /// How many iterations the producer is ahead.
+  int lead() const;
+  Cursor next(const Cursor& cursor) const;
+  Operand slot_address(size_t load, Operand slot) const;
+  /// Runs the producer for one iteration, if there is one left, and returns its next state.
+  Operands produce(const Operands& state, Operand slot, std::optional<Operand> empty_parity);
+  void start_copies(Operand slot, std::optional<Operand> empty_parity);
+  void mark_slots(bool writes) const;
+
+  Context& context_;
+  thread::Builder& b_;
+  const ir::Op& loop_;
+  const Pipeline& pipeline_;
+  bool lags_;
+  int tensor_bytes_ = 0;  ///< What the copy engine brings to one slot.
+  bool has_thread_copies_ = false;
+  bool has_ordinary_reads_ = false;
+  std::vector<SharedTile> rings_;      ///< One for each load.
+  std::optional<Mbarriers> barriers_;  ///< "Full" for each slot, then "empty".
+  Operands producer_;                  ///< Whether it has an iteration left, its index, and its carried values.
+  Cursor read_;
+  Cursor write_;
+  Operands produced_;
+};
+
+}  // namespace tilec::gpu

@@ -1,0 +1,305 @@
+// Dots on Hopper's asynchronous tensor cores. A dot only starts its instructions; whoever first needs the result waits.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "gpu/lower/ops.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::Op;
+using ir::OpKind;
+using ir::Value;
+using Side = DotLayout::Side;
+using thread::placeholders;
+
+constexpr int kWidestInstruction = 256;
+
+/// The form in which wgmma can read an operand that is laid out as `shared`, if there is one.
+std::optional<PanelForm> readable_form(const ir::Type& type, Side side, const SharedLayout& shared) {
+  const int k_axis = type.rank() - (side == DotLayout::A ? 1 : 2);
+  for (const int axis : {type.rank() - 1, type.rank() - 2}) {
+    const PanelForm form = PanelForm::of(type, axis);
+    if ((axis == k_axis || type.bits() == 16) && form.swizzled && form.layout(type) == shared) return form;
+  }
+  return std::nullopt;
+}
+
+/// Whether wgmma can read the operand just where an asynchronous load puts it.
+bool is_read_in_place(const Context& context, const Op& dot, Side side) {
+  const Value value = dot.operands[side];
+  std::vector<const Op*> views;
+  for (Value at = value; context.plan.residence[at.id] == Residence::View; at = views.back()->operands[0])
+    views.push_back(context.function.definition(at));
+  const Op* load = context.function.definition(context.plan.viewed(value));
+  const AsyncCopy* copy = load != nullptr ? context.plan.copy_of(*load) : nullptr;
+  if (copy == nullptr) return false;
+  SharedLayout layout = copy->form.layout(context.type(load->result()));
+  for (auto view = views.rbegin(); view != views.rend(); ++view)
+    layout = layout.through(analysis::source_index_map(context.function, **view));
+  return readable_form(context.type(value), side, layout).has_value();
+}
+
+bool is_invariant(const Context& context, const Op& dot, Side side) {
+  return context.plan.uses.parent(context.plan.viewed(dot.operands[side])) != context.plan.uses.parent(dot);
+}
+
+/// How many elements of K are summed inside the tensor cores before they are added at full precision.
+int chunk_length(const Context& context, const Op& dot) {
+  const int limit = dot.attributes.imprecise_k;
+  const bool promotes =
+      ir::is_fp8(context.type(dot.operands[0]).scalar) && limit != 0 && limit <= context.plan.dots.at(&dot).k();
+  return promotes ? static_cast<int>(std::bit_floor(static_cast<unsigned>(limit))) : 0;
+}
+
+/// An operand in shared memory, as matrix descriptors.
+class SharedOperand {
+ public:
+  SharedOperand(Context& context, const Op& dot, Side side)
+      : context_(context), layout_(context.plan.dots.at(&dot)), side_(side) {
+    const Value value = dot.operands[side];
+    const ir::Type& type = context.type(value);
+    tile_ = is_read_in_place(context, dot, side)
+                ? *context.in_shared(value)
+                : context.staged(value, PanelForm::of(type, staging_axis(context, dot, side)));
+    const PanelForm form = *readable_form(type, side, tile_.layout);
+    transposed_ = form.inner_axis != type.rank() - (side == DotLayout::A ? 1 : 2);
+    offsets_ = tile_.layout.through(layout_.operand_map(side)).offsets;
+
+    // The four warps of a group give one descriptor.
+    LinearMap group = layout_.accumulator().mapped(offsets_).threads;
+    group.images.erase(group.images.begin(), group.images.begin() + kLaneBits);
+    group.images[0] = group.images[1] = 0;
+    const Operand start =
+        context.b.add(tile_.address, mask_of(group.images) == 0 ? i32(0) : context.apply(group, context.warp_id()));
+    const int panel_bytes = transposed_ ? layout_.k() * form.row_bytes : 16;
+    low_word_ = context.b.shift_right(start, 4).plus(int64_t{panel_bytes / 16} << 16);
+    high_word_ = i32(int64_t{8 - log2_of(form.row_bytes)} << 30 | 8 * form.row_bytes / 16);
+  }
+
+  const SharedTile& tile() const { return tile_; }
+  bool is_transposed() const { return transposed_; }
+
+  /// For the instruction whose first accumulator element has `index`.
+  Operand descriptor(uint32_t index, int k) const {
+    const uint32_t offset = offsets_(index) + tile_.layout.offsets(layout_.k_index(side_, k));
+    return context_.b.pure("mov.b64 $0, {$1, $2}", Width::B64, {low_word_.plus(offset / 16), high_word_});
+  }
+
+ private:
+  Context& context_;
+  const DotLayout& layout_;
+  Side side_;
+  SharedTile tile_;
+  bool transposed_ = false;
+  LinearMap offsets_;  ///< From an accumulator index.
+  Operand low_word_;
+  Operand high_word_;
+};
+
+class WgmmaDot {
+ public:
+  WgmmaDot(Context& context, const Op& dot)
+      : context_(context),
+        b_(context.b),
+        dot_(dot),
+        layout_(context.plan.dots.at(&dot)),
+        right_(context, dot, DotLayout::B) {
+    const Value a = dot.operands[DotLayout::A];
+    const bool is_loaded = context.in_shared(a).has_value();
+    const bool is_near = context.plan.residence[a.id] == Residence::Recomputed || is_loaded ||
+                         converts_within_warps(context.held_layout(a), layout_.operand(DotLayout::A));
+    if (!is_read_in_place(context, dot, DotLayout::A) && !is_invariant(context, dot, DotLayout::A) && is_near) {
+      left_registers_ = context.get(a, layout_.operand(DotLayout::A));
+    } else {
+      left_.emplace(context, dot, DotLayout::A);
+    }
+    const uint32_t columns = layout_.accumulator().register_mask() & (kWidestInstruction - 1) & (layout_.n() - 1);
+    instruction_bits_ = analysis::bits_of(columns);
+    instruction_bits_.insert(instruction_bits_.begin() + 1, 8 * layout_.n());
+  }
+
+  void lower() {
+    if (const int chunk = chunk_length(context_, dot_)) return lower_in_chunks(chunk);
+    const Value initial = dot_.operands[2];
+    const auto carried = context_.carried_accumulators.find(&dot_);
+    const bool from_zero = context_.function.constant_bits(initial) == 0U;
+    Tile sum = carried != context_.carried_accumulators.end() ? carried->second : fresh_accumulator();
+    if (continues_in_place() &&
+        (carried == context_.carried_accumulators.end() || context_.unawaited(initial).registers == sum.registers)) {
+      sum = context_.unawaited(initial);
+    } else if (!from_zero) {
+      b_.assign_all(sum.registers, context_.get(initial, sum.layout).registers);
+    }
+    issue(sum, 0, layout_.k(), from_zero);
+    context_.define(dot_.result(), std::move(sum), [&context = context_, dot = &dot_] { await_dot(context, dot); });
+  }
+
+ private:
+  Tile fresh_accumulator() const {
+    return {layout_.accumulator(), b_.variables(Width::B32, layout_.accumulator().register_count())};
+  }
+
+  /// Whether the accumulator comes from an instruction of the same shape and has no other use, so needs no wait.
+  bool continues_in_place() const {
+    const Value initial = dot_.operands[2];
+    if (context_.plan.uses.only(initial) == nullptr ||
+        context_.plan.uses.parent(initial) != context_.plan.uses.parent(dot_))
+      return false;
+    const Op* source = context_.function.defined_by(initial, OpKind::Dot);
+    if (source == nullptr)
+      return context_.carried_accumulators.contains(&dot_) && context_.function.definition(initial) == nullptr;
+    return context_.plan.dots.at(source).unit() == DotLayout::Unit::Wgmma && chunk_length(context_, *source) == 0;
+  }
+
+  void lower_in_chunks(int chunk) {
+    Tile total = context_.get(dot_.operands[2], layout_.accumulator());
+    for (int k = 0; k < layout_.k(); k += chunk) {
+      const Tile partial = fresh_accumulator();
+      issue(partial, k, k + chunk, true);
+      await_dot(context_, &dot_);
+      for (size_t r = 0; r < total.registers.size(); ++r)
+        total.registers[r] = b_.pure("add.rn.f32", Width::B32, {total.registers[r], partial.registers[r]});
+    }
+    context_.define(dot_.result(), std::move(total));
+  }
+
+  std::string opcode() const {
+    const ir::Type& a = context_.type(dot_.operands[0]);
+    const size_t count = size_t{1} << instruction_bits_.size();
+    const size_t a_count = left_ ? 1 : 4;
+    std::string text = fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {}, {}, ${}, ${}", 2 * count,
+                                   layout_.k_step(), a.is_float() ? "f32" : "s32", multiplier_type(a.scalar),
+                                   multiplier_type(context_.type(dot_.operands[1]).scalar), placeholders(0, count),
+                                   placeholders(count, a_count), count + a_count, count + a_count + 1);
+    if (a.is_float()) text += ", 1, 1";
+    if (a.bits() == 16 && left_) text += left_->is_transposed() ? ", 1" : ", 0";
+    if (a.bits() == 16) text += right_.is_transposed() ? ", 1" : ", 0";
+    return text;
+  }
+
+  Operands left_operands(uint32_t index, int k) const {
+    if (left_) return {left_->descriptor(index, k)};
+    Layout fragment = layout_.fragment(DotLayout::A);
+    fragment.registers.images.resize(log2_of(128 / left_registers_.bits));
+    Operands words = b_.pack(left_registers_.arranged(fragment, layout_.operand_map(DotLayout::A)(index) | k).registers,
+                             left_registers_.bits);
+    for (Operand& word : words) word = b_.in_register(word);
+    return words;
+  }
+
+  void issue(const Tile& sum, int first_k, int last_k, bool from_zero) {
+    // Everything that the instructions read is computed before the fence.
+    std::vector<std::pair<Operands, Operands>> instructions;
+    for (int k = first_k; k < last_k; k += layout_.k_step()) {
+      for (int r = 0; r < sum.layout.register_count(); ++r) {
+        const uint32_t index = sum.layout.registers(r);
+        if ((index & mask_of(instruction_bits_)) != 0) continue;
+        Operands operands = left_operands(index, k);
+        operands.push_back(right_.descriptor(index, k));
+        operands.push_back(b_.in_register(from_zero && k == first_k ? kFalse : kTrue));
+        instructions.emplace_back(sum.arranged({{instruction_bits_}, sum.layout.threads}, index).registers,
+                                  std::move(operands));
+      }
+    }
+    Context::RunningDot running{&dot_};
+    for (const SharedOperand* operand : {left_ ? &*left_ : nullptr, &right_}) {
+      if (operand == nullptr || !operand->tile().buffer) continue;
+      mark_shared(context_, operand->tile(), false, Access::Space::SharedAsync);
+      running.reads.push_back(*operand->tile().buffer);
+    }
+    b_.effect("wgmma.fence.sync.aligned");
+    const std::string text = opcode();
+    for (const auto& [results, operands] : instructions) b_.effect(text, results, operands);
+    b_.effect("wgmma.commit_group.sync.aligned");
+    context_.running_dots.push_back(std::move(running));
+  }
+
+  Context& context_;
+  thread::Builder& b_;
+  const Op& dot_;
+  const DotLayout& layout_;
+  SharedOperand right_;
+  std::optional<SharedOperand> left_;
+  Tile left_registers_;
+  IndexBits instruction_bits_;  ///< The accumulator's register bits within one instruction, in its order.
+};
+
+/// Whether `value` is computed, element by element, from the result of a wgmma dot in the same block.
+bool follows_a_wait(const Context& context, Value value, const Op& loop, int depth) {
+  const Op* op = context.function.definition(value);
+  if (op == nullptr || depth == 0 || context.plan.uses.parent(*op) != &loop) return false;
+  if (op->kind == OpKind::Dot) return context.plan.dots.at(op).unit() == DotLayout::Unit::Wgmma;
+  if (!op->is(ir::Elementwise) || context.plan.residence[value.id] != Residence::Stored) return false;
+  return std::ranges::any_of(op->operands,
+                             [&](Value operand) { return follows_a_wait(context, operand, loop, depth - 1); });
+}
+
+}  // namespace
+
+void lower_wgmma(Context& context, const Op& dot) { WgmmaDot(context, dot).lower(); }
+
+void await_oldest_dots(Context& context, size_t count) {
+  std::deque<Context::RunningDot>& running = context.running_dots;
+  context.b.effect(fmt::format("wgmma.wait_group.sync.aligned {}", running.size() - count));
+  for (; count > 0; --count, running.pop_front()) {
+    for (const thread::BufferId buffer : running.front().reads) {
+      context.b.mark({.space = Access::Space::SharedAsync, .is_completion = true, .buffer = buffer});
+    }
+  }
+}
+
+void await_dot(Context& context, const Op* dot) {
+  const std::deque<Context::RunningDot>& running = context.running_dots;
+  const auto found = std::ranges::find(running.rbegin(), running.rend(), dot, &Context::RunningDot::dot);
+  if (found != running.rend()) await_oldest_dots(context, running.rend() - found);
+}
+
+bool is_read_only_by_wgmma(const Context& context, Value value) {
+  return std::ranges::all_of(context.plan.uses.of(value), [&](const analysis::Uses::Use& use) {
+    const Op& user = *use.op;
+    if (user.kind != OpKind::Dot) {
+      return user.results.size() == 1 && context.plan.residence[user.result().id] == Residence::View &&
+             is_read_only_by_wgmma(context, user.result());
+    }
+    return use.index < 2 && context.plan.dots.at(&user).unit() == DotLayout::Unit::Wgmma &&
+           is_read_in_place(context, user, static_cast<Side>(use.index));
+  });
+}
+
+const Op* dot_running_across(const Context& context, const Op& loop, size_t index) {
+  const analysis::Uses& uses = context.plan.uses;
+  const analysis::Carried values = analysis::carried(loop, index);
+  const Op* dot = context.function.defined_by(values.sources[1], OpKind::Dot);
+  if (dot == nullptr || uses.parent(*dot) != &loop || uses.only(dot->result()) == nullptr) return nullptr;
+  const DotLayout& layout = context.plan.dots.at(dot);
+  if (layout.unit() != DotLayout::Unit::Wgmma || chunk_length(context, *dot) != 0 ||
+      layout.accumulator() != context.layout_of(values.result))
+    return nullptr;
+
+  // The dot overwrites the carried registers, so their old value may lead nowhere but into it.
+  for (Value value = values.arguments[0]; value != dot->operands[2];) {
+    const analysis::Uses::Use* use = uses.only(value);
+    if (use == nullptr || uses.parent(*use->op) != &loop || use->op->results.size() != 1) return nullptr;
+    if (!use->op->is(ir::Elementwise) && (use->op->kind != OpKind::Dot || use->index != 2)) return nullptr;
+    value = use->op->result();
+  }
+  if (uses.only(dot->operands[2]) == nullptr) return nullptr;
+
+  // The next iteration must not touch its operands while it runs: they stay put, or come after another dot's wait.
+  const auto pipeline = context.plan.pipelines.find(&loop);
+  const auto stays_put = [&](Side side) {
+    const Op* load = context.function.definition(context.plan.viewed(dot->operands[side]));
+    const bool in_ring =
+        pipeline != context.plan.pipelines.end() && std::ranges::count(pipeline->second.loads, load) != 0;
+    return is_invariant(context, *dot, side) || (in_ring && is_read_in_place(context, *dot, side));
+  };
+  const Value a = dot->operands[DotLayout::A];
+  const bool a_follows_wait =
+      follows_a_wait(context, a, loop, 12) && converts_within_warps(context.layout_of(a), layout.operand(DotLayout::A));
+  return stays_put(DotLayout::B) && (stays_put(DotLayout::A) || a_follows_wait) ? dot : nullptr;
+}
+
+}  // namespace tilec::gpu

@@ -1,0 +1,194 @@
+#include "gpu/pipeline/tensor_copy.h"
+
+#include <algorithm>
+
+#include "gpu/layout/global_access.h"
+#include "gpu/pipeline/affine.h"
+#include "ir/view_access.h"
+#include "support/bits.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::Op;
+using ir::OpKind;
+using ir::Predicate;
+using ir::Value;
+
+constexpr int kLongestBoxSide = 256;
+constexpr size_t kMostDimensions = 5;
+
+/// Each step returns why it failed, or null.
+class TensorCopyPlanner {
+ public:
+  TensorCopyPlanner(const ir::Function& function, const analysis::FactTable& facts, const Op& op)
+      : function_(function),
+        facts_(facts),
+        affine_(function, facts),
+        op_(op),
+        tile_(function.type(op.is(ir::WritesGlobal) ? op.operands[op.kind == OpKind::Store ? 1 : op.operands.size() - 1]
+                                                    : op.result())) {}
+
+  std::variant<TensorCopy, std::string> plan() {
+    const char* failure = "the tile is too small, or of booleans";
+    if (!tile_.is_bool() && tile_.size() * tile_.bytes() >= 16)
+      failure = ir::is_view_access(op_.kind) ? describe_view() : describe_pointers();
+    if (failure == nullptr) failure = finish();
+    if (failure != nullptr) return failure;
+    return std::move(copy_);
+  }
+
+ private:
+  void add_dimension(int axis, const std::optional<LaunchValue>& extent, const LaunchValue& byte_stride) {
+    if (!copy_.dimensions.empty()) copy_.recipe.byte_strides.push_back(byte_stride);
+    copy_.dimensions.push_back({axis, !extent});
+    copy_.recipe.extents.push_back(extent.value_or(launch_constant(tile_.shape[axis])));
+    copy_.floating |= !extent;
+  }
+
+  bool is_16_byte_multiple(Value count) const {
+    return facts_[count].element_alignment() + log2_of(tile_.bytes()) >= 4;
+  }
+
+  const char* describe_view() {
+    const ir::ViewAccess view(op_);
+    if (function_.type(view.offsets[0]).is_tile()) return "rows are gathered one by one";
+    if (op_.kind == OpKind::ViewAtomic && tile_.scalar == ir::Scalar::F64) return "the copy engine does not add fp64";
+    int inner = view.rank() - 1;
+    while (inner >= 0 && function_.constant_int(view.strides[inner]) != 1) --inner;
+    if (inner < 0) return "no stride is known to be 1";
+    const bool promised = op_.attributes.is_descriptor;
+    if (!promised && facts_[view.base].alignment < 4) return "the base is not known to be a multiple of 16 bytes";
+    if (!is_16_byte_multiple(view.offsets[inner]))
+      return "the innermost offset is not known to be a multiple of 16 bytes";
+
+    std::vector<int> order = {inner};
+    for (int axis = view.rank() - 1; axis >= 0; --axis) {
+      if (axis != inner) order.push_back(axis);
+    }
+    for (const int axis : order) {
+      const bool checked = std::ranges::count(op_.attributes.dims, axis) != 0;
+      const std::optional<LaunchValue> extent = checked ? affine_.at_launch(view.extents[axis]) : std::nullopt;
+      const std::optional<LaunchValue> stride = affine_.at_launch(view.strides[axis]);
+      if (!stride || (checked && !extent)) return "an extent or stride is not known at launch";
+      if (checked && function_.type(view.offsets[axis]).bits() > 32) return "an offset has 64 bits";
+      if (axis != inner && !promised && !is_16_byte_multiple(view.strides[axis]))
+        return "a stride is not known to be a multiple of 16 bytes";
+      add_dimension(axis, extent, combine(LaunchValue::Step::Mul, *stride, launch_constant(tile_.bytes())));
+    }
+    const std::optional<LaunchValue> base = affine_.at_launch(view.base);
+    copy_.floating |= !base;
+    if (!copy_.floating) copy_.recipe.address = *base;
+    copy_.recipe.fill_nan =
+        op_.kind == OpKind::ViewLoad && op_.attributes.padding == ir::Padding::Nan && tile_.is_float();
+    return copy_.recipe.fill_nan && ir::is_fp8(tile_.scalar) ? "the copy engine has no NaN for fp8" : nullptr;
+  }
+
+  const char* describe_pointers() {
+    const Value pointers = op_.operands[0];
+    const GlobalAccess access(function_, facts_, op_, 90);
+    if (op_.kind == OpKind::Load && op_.operands.size() > 2) return "`other` is not zero";
+    if (tile_.bytes() << access.vector_bits().size() < 16)
+      return "rows are not known to be contiguous, aligned and masked in 16-byte pieces";
+    const int inner = access.inner_axis();
+    const std::optional<LaunchValue> unit = affine_.stride(pointers, inner);
+    if (!unit || constant_of(*unit) != tile_.bytes()) return "rows are not known to be contiguous throughout";
+    add_dimension(inner, std::nullopt, *unit);
+    for (int axis = tile_.rank() - 1; axis >= 0; --axis) {
+      if (axis == inner || tile_.shape[axis] == 1) continue;
+      const std::optional<LaunchValue> stride = affine_.stride(pointers, axis);
+      if (!stride || constant_of(*stride).value_or(1) <= 0)
+        return "the rows are not a fixed distance apart that is known at launch";
+      add_dimension(axis, std::nullopt, *stride);
+    }
+    const Value mask = GlobalAccess::mask_of(op_);
+    const LinearMap identity{analysis::bits_of(static_cast<uint32_t>(tile_.size() - 1))};
+    return !mask || add_mask(mask, identity, 0) ? nullptr : "the mask is not a set of upper bounds";
+  }
+
+  /// `source` maps the tile's index to that of `mask`, which may be a smaller tile that was broadcast.
+  bool add_mask(Value mask, LinearMap source, int depth) {
+    if ((mask_of(source.images) & ~facts_[mask].constant_bits()) == 0) {
+      copy_.conditions.push_back(mask);
+      return true;
+    }
+    const Op* op = function_.definition(mask);
+    if (op == nullptr || depth > 12) return false;
+    if (op->kind == OpKind::And)
+      return add_mask(op->operands[0], source, depth + 1) && add_mask(op->operands[1], source, depth + 1);
+    if (op->kind == OpKind::CmpI) return add_bound(*op, source);
+    if (!analysis::only_moves_elements(op->kind)) return false;
+    const LinearMap moved = analysis::source_index_map(function_, *op);
+    for (uint32_t& bit : source.images) bit = moved(bit);
+    return add_mask(op->operands[0], source, depth + 1);
+  }
+
+  bool add_bound(const Op& compare, const LinearMap& source) {
+    const Predicate predicate = compare.attributes.predicate;
+    if (predicate < Predicate::Lt || predicate > Predicate::Ge) return false;
+    const bool swapped = predicate == Predicate::Gt || predicate == Predicate::Ge;
+    const TensorCopy::Bound bound{compare.operands[swapped ? 1 : 0], compare.operands[swapped ? 0 : 1],
+                                  predicate == Predicate::Le || predicate == Predicate::Ge};
+    if (!function_.type(bound.index).is_integer() ||
+        (mask_of(source.images) & ~facts_[bound.limit].constant_bits()) != 0)
+      return false;
+    const analysis::Facts& index = facts_[bound.index];
+    for (TensorCopy::Dimension& dimension : copy_.dimensions) {
+      const uint32_t along = analysis::axis_mask(tile_.shape, dimension.axis);
+      const auto rises_by_one = [&](uint32_t bit) {
+        const uint32_t from = source(bit);
+        const int64_t expected = (bit & along) != 0 ? bit >> std::countr_zero(along) : 0;
+        return from == 0 ? expected == 0
+                         : (index.known & from) != 0 && index.stride[std::countr_zero(from)] == expected;
+      };
+      if (!std::ranges::all_of(analysis::bits_of(static_cast<uint32_t>(tile_.size() - 1)), rises_by_one)) continue;
+      dimension.bounds.push_back(bound);
+      return true;
+    }
+    return false;
+  }
+
+  const char* finish() {
+    TensorMapRecipe& recipe = copy_.recipe;
+    copy_.form = PanelForm::of(tile_, copy_.dimensions[0].axis);
+    if (copy_.form.row_bytes < 16) return "rows are shorter than 16 bytes";
+    bool was_cut = false;
+    for (const TensorCopy::Dimension& dimension : copy_.dimensions) {
+      const int length = recipe.box.empty() ? copy_.form.row_bytes / tile_.bytes() : tile_.shape[dimension.axis];
+      // Once an axis is cut, its pieces must lie one after another, so further axes go an element at a time.
+      recipe.box.push_back(was_cut ? 1 : std::min(length, kLongestBoxSide));
+      was_cut |= length > kLongestBoxSide;
+    }
+    if (copy_.floating) {
+      recipe.address = launch_constant(0);
+      for (const auto& [extent, stride] : {std::pair(int64_t{1} << 28, int64_t{TensorCopy::kLowStride}),
+                                           std::pair(int64_t{1} << 25, int64_t{1} << 32)}) {
+        recipe.extents.push_back(launch_constant(extent));
+        recipe.byte_strides.push_back(launch_constant(stride));
+        recipe.box.push_back(1);
+      }
+    }
+    recipe.element = tile_.scalar;
+    recipe.swizzle_bytes = copy_.form.swizzled ? copy_.form.row_bytes : 0;
+    const ir::AtomicKind atomic = op_.attributes.atomic;
+    recipe.is_unsigned =
+        op_.kind == OpKind::ViewAtomic && atomic != ir::AtomicKind::MinS && atomic != ir::AtomicKind::MaxS;
+    return recipe.box.size() > kMostDimensions ? "a base that varies takes two of the five dimensions" : nullptr;
+  }
+
+  const ir::Function& function_;
+  const analysis::FactTable& facts_;
+  AffineAnalysis affine_;
+  const Op& op_;
+  const ir::Type& tile_;
+  TensorCopy copy_;
+};
+
+}  // namespace
+
+std::variant<TensorCopy, std::string> plan_tensor_copy(const ir::Function& function, const analysis::FactTable& facts,
+                                                       const Op& op) {
+  return TensorCopyPlanner(function, facts, op).plan();
+}
+
+}  // namespace tilec::gpu

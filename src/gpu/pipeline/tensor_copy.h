@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "analysis/facts.h"
+#include "gpu/compile.h"
+#include "gpu/layout/shared_layout.h"
+
+namespace tilec::gpu {
+
+/// How the copy engine (TMA) moves one tile. The launcher encodes every tensor map, so a kernel never builds one.
+///
+/// That takes a map that holds for the whole launch, although bases and bounds often differ between programs:
+///
+/// - A *floating* map starts at address 0 and has two more dimensions, with strides of 16 and 2^32 bytes. Their
+///   coordinates spell out any aligned address, so only the row strides need be known at launch.
+/// - A *folded* axis is only as long as the tile, and its offset is part of that address. To mask off its last `c`
+///   elements, the copy starts at coordinate `c`, and the address is moved back to make up for it.
+struct TensorCopy {
+  /// The part of a mask `index < limit` or `index <= limit`, where the index rises by 1 along one axis.
+  struct Bound {
+    ir::Value index;
+    ir::Value limit;
+    bool inclusive = false;
+  };
+  struct Dimension {
+    int axis = 0;
+    bool folded = false;
+    std::vector<Bound> bounds;
+  };
+
+  static constexpr int kLowStride = 16;
+
+  TensorMapRecipe recipe;
+  PanelForm form;
+  std::vector<Dimension> dimensions;  ///< Innermost first, without those of a floating map.
+  bool floating = false;
+  ir::Values conditions;  ///< The parts of a mask that are the same for the whole tile.
+};
+
+inline bool has_copy_engine(const Options& options) { return options.capability >= 90 && options.use_tensor_maps; }
+
+inline constexpr const char* kMustStayInOrder = "it must stay in order with another access, a barrier or an atomic";
+
+/// For a view access, or a Load or Store whose pointers are affine and whose mask is a rectangle: the copy, or else
+/// why there is none. It does not ask whether the access must stay in order with others.
+std::variant<TensorCopy, std::string> plan_tensor_copy(const ir::Function& function, const analysis::FactTable& facts,
+                                                       const ir::Op& op);
+
+}  // namespace tilec::gpu

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/aliasing.h"
+#include "analysis/facts.h"
+#include "analysis/uses.h"
+#include "gpu/compile.h"
+#include "gpu/layout/dot_layout.h"
+#include "gpu/layout/global_access.h"
+#include "gpu/pipeline/tensor_copy.h"
+
+namespace tilec::gpu {
+
+/// How a value comes to be in registers.
+enum class Residence : uint8_t {
+  Stored,  ///< Computed where it is defined, in its assigned layout.
+  View,    ///< A reshape or transpose of a stored tile, which moves no data until it is used.
+  /// Cheap arithmetic on ranges, scalars and broadcasts. It has no layout, and each user computes it in its own.
+  Recomputed,
+};
+
+/// A load that lands in shared memory without passing through registers, or a store that leaves from there.
+struct AsyncCopy {
+  PanelForm form;
+  std::optional<TensorCopy> tensor;  ///< By the copy engine; otherwise by cp.async.
+  int map = 0;                       ///< For `tensor`, its place among the kernel's tensor maps.
+};
+
+/// A For loop whose loads run ahead of it, into a ring of slots in shared memory.
+struct Pipeline {
+  int slots = 0;
+  std::vector<const ir::Op*> loads;
+  /// The body's operations that the loads depend on, in order, and the carried values that those need. They run twice:
+  /// ahead for the loads, and again in their place if anything else uses them.
+  std::vector<const ir::Op*> producer;
+  std::vector<size_t> producer_state;
+};
+
+/// Everything that is decided about an optimised function before any instruction is emitted.
+/// Lowering is correct for any layouts; the plan only makes it fast.
+struct Plan {
+  /// Every ring gets `extra_slots` more than its loop asks for.
+  Plan(const ir::Function& source, const Options& target, int extra_slots);
+
+  GlobalAccess access(const ir::Op& op) const { return {function, facts, op, options.capability}; }
+  const AsyncCopy* copy_of(const ir::Op& op) const;
+  /// The load or other value that `value` is a view of, or itself.
+  ir::Value viewed(ir::Value value) const;
+  void remark(const ir::Op& op, std::string topic, std::string message);
+
+  const ir::Function& function;
+  const Options& options;
+  int thread_bits;
+  analysis::Uses uses;
+  analysis::FactTable facts;
+  analysis::Aliasing aliasing;
+
+  std::vector<Residence> residence;  ///< By value.
+  std::vector<Layout> layouts;       ///< By value; unused for recomputed ones.
+  std::unordered_map<const ir::Op*, Layout> access_layouts;
+  std::unordered_map<const ir::Op*, DotLayout> dots;
+  std::unordered_map<const ir::Op*, AsyncCopy> copies;
+  std::unordered_map<const ir::Op*, Pipeline> pipelines;
+  std::vector<TensorMapRecipe> tensor_maps;
+  std::vector<Remark> remarks;
+  int slot_bytes = 0;  ///< Of the widest ring.
+  int ring_bytes = 0;  ///< Of the largest ring.
+};
+
+/// Whether `value` reaches the A or B operand of a dot, with no other dot, load or reduction on the way.
+bool feeds_dot(const analysis::Uses& uses, ir::Value value);
+
+/// Chooses the loads that go straight to shared memory, and the loops in which they run ahead.
+void plan_async_loads(Plan& plan, int extra_slots);
+
+/// Gives every stored tile and every access a layout.
+///
+/// Tiles joined by elementwise operations and control flow form groups. Dots, then accesses from the largest down,
+/// claim their group, and the layout spreads from there through changes of shape to whatever is still unclaimed.
+/// Where two claims meet, lowering converts.
+void assign_layouts(Plan& plan);
+
+/// Hands to the copy engine the descriptor stores, and the stores that would pass through shared memory anyway.
+void plan_async_stores(Plan& plan);
+
+}  // namespace tilec::gpu
