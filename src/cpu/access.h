@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace tilec::cpu {
@@ -20,12 +21,13 @@ class Access {
   void reset(int element_bytes, int lane_step = 1);
 
   /// Appends elements, to the last run if they continue it.
-  void add(uint64_t address, int lane, int count) {
+  [[gnu::always_inline]] void add(uint64_t address, int lane, int count) {
     const uint64_t end = address + static_cast<uint64_t>(count) * element_bytes_;
-    if (!runs_.empty() && address == last_end_ && lane == runs_.back().lane + runs_.back().count * lane_step_) {
-      runs_.back().count += count;
+    if (address == last_end_ && run_count_ > 0 && lane == lane_at(runs_[run_count_ - 1], runs_[run_count_ - 1].count)) {
+      runs_[run_count_ - 1].count += count;
     } else {
-      runs_.push_back({address, lane, count});
+      if (run_count_ == runs_.size()) runs_.resize(2 * run_count_ + 16);
+      runs_[run_count_++] = {address, lane, count};
     }
     last_end_ = end;
     lowest_ = std::min(lowest_, address);
@@ -33,11 +35,13 @@ class Access {
     active_lanes_ += count;
   }
 
+  /// Sets the runs from an address for each lane. `mask` may be null.
+  void scatter(const uint64_t* addresses, const uint8_t* mask, int count);
+
   /// Moves the elements for which `rejects(address, lane)` holds from runs() to dropped().
   template <class Rejects>
   void drop_if(const Rejects& rejects) {
-    std::vector<Run> all;
-    all.swap(runs_);
+    const std::vector<Run> all(runs().begin(), runs().end());
     clear_totals();
     for (const Run& run : all) {
       for (int i = 0; i < run.count; ++i) {
@@ -50,7 +54,7 @@ class Access {
     }
   }
 
-  const std::vector<Run>& runs() const { return runs_; }
+  std::span<const Run> runs() const { return {runs_.data(), run_count_}; }
   /// Lanes that were refused. They load zero and store nothing.
   const std::vector<int>& dropped() const { return dropped_; }
   int element_bytes() const { return element_bytes_; }
@@ -68,12 +72,14 @@ class Access {
 
  private:
   void clear_totals() {
+    run_count_ = 0;
     lowest_ = ~uint64_t{0};
     end_ = 0;
     active_lanes_ = 0;
   }
 
-  std::vector<Run> runs_;
+  std::vector<Run> runs_;  ///< It only grows, so that adding a run is a plain store.
+  size_t run_count_ = 0;
   std::vector<int> dropped_;
   int element_bytes_ = 1;
   int lane_step_ = 1;
@@ -82,14 +88,6 @@ class Access {
   uint64_t end_ = 0;
   uint64_t last_end_ = 0;
 };
-
-inline void Access::reset(int element_bytes, int lane_step) {
-  runs_.clear();
-  dropped_.clear();
-  clear_totals();
-  element_bytes_ = element_bytes;
-  lane_step_ = lane_step;
-}
 
 /// The host memory at an address that lies in a live storage.
 template <class T = std::byte>

@@ -27,7 +27,7 @@ const Storage* MemoryMap::find(uint64_t address) const {
 
 bool MemoryMap::holds(uint64_t begin, uint64_t end) const {
   const Storage* storage = find(begin);
-  return storage != nullptr && end - storage->address <= storage->bytes;
+  return storage != nullptr && end >= begin && end - storage->address <= storage->bytes;
 }
 
 Host::Host(const Launch& launch)

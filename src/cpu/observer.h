@@ -14,7 +14,8 @@ class Program;
 enum class Fault : uint8_t { Assert, BadDescriptor, Misaligned, Deadlock };
 
 /// Watches a launch, which then runs on one thread. Programs run in the order of their ids, x fastest, except that one
-/// which waits in a loop is set aside and resumed later. Nothing inside the region of a Reduce or Scan is seen.
+/// which waits in a loop is set aside and resumed later. Nothing inside the region of a Reduce or Scan is seen,
+/// and integer arithmetic that is the same in every program may be seen just once, ahead of its place.
 class Observer {
  public:
   Observer() = default;

@@ -10,11 +10,51 @@ namespace {
 
 using ir::OpKind;
 
+/// The operations that give the same integers in every program: constants, ranges, and arithmetic on those and on the
+/// parameters. They are about a third of a typical kernel.
+class Invariants {
+ public:
+  explicit Invariants(const ir::Function& function) : function_(function), values_(function.value_count()) {
+    for (const ir::Value parameter : function.body().arguments) values_[parameter.id] = true;
+    ir::walk(function.body(), [&](const ir::Op& op) {
+      if (!qualifies(op)) return;
+      values_[op.result().id] = true;
+      ops.push_back(&op);
+    });
+  }
+
+  bool contains(const ir::Op& op) const { return !op.results.empty() && values_[op.result().id]; }
+
+  std::vector<const ir::Op*> ops;
+
+ private:
+  bool qualifies(const ir::Op& op) {
+    // An observer wants to see each hint, and each pointer that is made from an integer.
+    const bool is_plain = op.is(ir::Pure) && !op.is(ir::Costly) && op.results.size() == 1 &&
+                          op.kind != OpKind::ProgramId && op.kind != OpKind::Hint && op.kind != OpKind::Bitcast;
+    if (!is_plain || !std::ranges::all_of(op.operands, [&](ir::Value value) { return values_[value.id]; }))
+      return false;
+    const ir::Type& type = function_.type(op.result());
+    if (op.operands.empty() || (op.kind == OpKind::Broadcast && !function_.type(op.operands[0]).is_tile())) return true;
+    if (type.is_float() && op.is(ir::Elementwise)) return false;
+    // These live as long as the launch, and may turn out dense.
+    budget_ -= type.size() * type.bytes();
+    return budget_ > 0 || !type.is_tile();
+  }
+
+  const ir::Function& function_;
+  std::vector<bool> values_;
+  int64_t budget_ = int64_t{4} << 20;
+};
+
 /// For each operation, the tiles that nothing needs after it. A use in a region counts as a use by the region's owner.
 class LastUses {
  public:
-  explicit LastUses(const ir::Function& function)
-      : by_op(function.op_count()), depth_(function.value_count()), last_user_(function.value_count()) {
+  LastUses(const ir::Function& function, const Invariants& invariants)
+      : by_op(function.op_count()),
+        invariants_(invariants),
+        depth_(function.value_count()),
+        last_user_(function.value_count()) {
     visit(function.body());
     for (uint32_t id = 0; id < function.value_count(); ++id) {
       if (last_user_[id] != nullptr && function.type({id}).size() > 1) by_op[last_user_[id]->id].push_back({id});
@@ -28,6 +68,7 @@ class LastUses {
   void visit(const ir::Block& block) {
     enclosing_.push_back(nullptr);
     for (const ir::Op* op : block.ops) {
+      if (invariants_.contains(*op)) continue;
       enclosing_.back() = op;
       for (const ir::Value operand : op->operands) {
         if (last_user_[operand.id] != nullptr) last_user_[operand.id] = enclosing_[depth_[operand.id]];
@@ -41,6 +82,7 @@ class LastUses {
     enclosing_.pop_back();
   }
 
+  const Invariants& invariants_;
   std::vector<const ir::Op*> enclosing_;
   std::vector<size_t> depth_;
   std::vector<const ir::Op*> last_user_;
@@ -48,9 +90,15 @@ class LastUses {
 
 class Planner {
  public:
-  explicit Planner(Plan& plan) : plan_(plan), function_(plan.function), last_uses_(plan.function) {}
+  explicit Planner(Plan& plan)
+      : plan_(plan), function_(plan.function), invariants_(plan.function), last_uses_(plan.function, invariants_) {}
 
   void run() {
+    for (const ir::Op* op : invariants_.ops) {
+      add_op(*op);
+      plan_.steps.back().is_observed = true;
+    }
+    plan_.first_varying_step = next();
     add_block(function_.body());
     plan_.steps.emplace_back().action = [](Program& program, const Step&) { program.stop(Program::State::Finished); };
   }
@@ -88,7 +136,7 @@ class Planner {
 
   void add_block(const ir::Block& block) {
     for (const ir::Op* op : block.ops) {
-      if (op->kind == OpKind::Yield) continue;
+      if (op->kind == OpKind::Yield || invariants_.contains(*op)) continue;
       add_op(*op);
       plan_.steps.back().last_uses = last_uses_.by_op[op->id];
       plan_.steps.back().is_observed = context_ == Context::Kernel && !op->is(ir::Structured);
@@ -169,6 +217,7 @@ class Planner {
       case Libdevice:
         return plan_libdevice(add(op), function_);
       case InlineAsm:
+        plan_.has_inline_asm = true;
         return plan_inline_asm(add(op), function_);
       case Bitcast: case Hint: case Broadcast: case Reshape: case Trans: case Join: case Split: case Gather:
       case Histogram:
@@ -192,6 +241,7 @@ class Planner {
 
   Plan& plan_;
   const ir::Function& function_;
+  Invariants invariants_;
   LastUses last_uses_;
   Context context_ = Context::Kernel;
 };

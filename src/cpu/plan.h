@@ -70,7 +70,10 @@ class Plan {
   ir::Function function;
   std::vector<TileType> types;  ///< By value.
   std::vector<Step> steps;
+  /// The steps before it give the same in every program, so a Program that is reused skips them.
+  uint32_t first_varying_step = 0;
   int while_loops = 0;
+  bool has_inline_asm = false;
 
  private:
   mutable std::mutex warned_mutex_;

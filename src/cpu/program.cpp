@@ -27,11 +27,11 @@ void Program::start(int64_t number) {
   id_ = {static_cast<int32_t>(number % grid[0]), static_cast<int32_t>(row % grid[1]),
          static_cast<int32_t>(row / grid[1])};
   number_ = number;
-  next_step_ = 0;
+  next_step_ = next_step_ == 0 ? 0 : plan_.first_varying_step;
 }
 
 bool Program::run() {
-  if (observer_ != nullptr) observer_->enter(*this, next_step_ == 0);
+  if (observer_ != nullptr) observer_->enter(*this, state_ == State::Finished);
   run_steps();
   return state_ == State::Finished;
 }

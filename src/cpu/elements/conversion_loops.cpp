@@ -1,6 +1,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "cpu/elements/half_conversions.h"
 #include "cpu/elements/loop_builder.h"
 
 namespace tilec::cpu {
@@ -92,8 +93,8 @@ ElementLoop float_to_float_loop(Rounding rounding) {
             [](From a) { return static_cast<Bits>(ir::float_bits(kTo, widen<kFrom>(a), Rounding::TowardZero)); });
       }
     }
-    constexpr bool kTuned =
-        (kFrom == Scalar::F32 && kTo != Scalar::F64) || (kTo == Scalar::F32 && kFrom != Scalar::F64);
+    constexpr auto kIsTuned = [](Scalar narrow) { return narrow == Scalar::BF16 || ir::is_fp8(narrow); };
+    constexpr bool kTuned = (kFrom == Scalar::F32 && kIsTuned(kTo)) || (kTo == Scalar::F32 && kIsTuned(kFrom));
     return loop_of<kTuned>([](From a) { return narrow<kTo>(widen<kFrom>(a)); });
   }
 }
@@ -132,6 +133,11 @@ ElementLoop integer_source_loop(const ir::Type& from, bool is_signed) {
 }  // namespace
 
 ElementLoop float_conversion(Scalar from, Scalar to, Rounding rounding) {
+  if (from == Scalar::F16 && to == Scalar::F32 && native_half_widening() != nullptr) return native_half_widening();
+  if (from == Scalar::F32 && to == Scalar::F16 && rounding == Rounding::NearestEven &&
+      native_half_narrowing() != nullptr) {
+    return native_half_narrowing();
+  }
   return with_float(from, [&]<Scalar kFrom>(ScalarTag<kFrom>) {
     return with_float(to, [&]<Scalar kTo>(ScalarTag<kTo>) { return float_to_float_loop<kFrom, kTo>(rounding); });
   });

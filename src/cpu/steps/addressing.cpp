@@ -16,17 +16,28 @@ struct Axis {
   uint64_t byte_stride;
 };
 
-void add_axes(Access& access, std::span<const Axis> axes, uint64_t address, int lane) {
-  if (axes.empty()) return access.add(address, lane, 1);
-  const Axis& axis = axes[0];
+[[gnu::always_inline]] inline void add_row(Access& access, const Axis& axis, uint64_t address, int lane) {
   address += axis.begin * axis.byte_stride;
   lane += axis.begin * axis.lane_stride;
-  if (axes.size() == 1 && axis.byte_stride == static_cast<uint64_t>(access.element_bytes())) {
-    if (axis.begin < axis.end) access.add(address, lane, axis.end - axis.begin);
-    return;
+  if (axis.byte_stride == static_cast<uint64_t>(access.element_bytes()) && axis.begin < axis.end) {
+    return access.add(address, lane, axis.end - axis.begin);
   }
   for (int index = axis.begin; index < axis.end; ++index, address += axis.byte_stride, lane += axis.lane_stride) {
-    add_axes(access, axes.subspan(1), address, lane);
+    access.add(address, lane, 1);
+  }
+}
+
+void add_axes(Access& access, std::span<const Axis> axes, uint64_t address, int lane) {
+  if (axes.empty()) return access.add(address, lane, 1);
+  if (axes.size() == 1) return add_row(access, axes[0], address, lane);
+  const Axis outer = axes[0];
+  const Axis inner = axes[1];
+  for (int index = outer.begin; index < outer.end; ++index) {
+    if (axes.size() == 2) {
+      add_row(access, inner, address + index * outer.byte_stride, lane + index * outer.lane_stride);
+    } else {
+      add_axes(access, axes.subspan(1), address + index * outer.byte_stride, lane + index * outer.lane_stride);
+    }
   }
 }
 
@@ -51,21 +62,6 @@ void set_affine(Access& access, int bytes, const Affine& pointers, const Box& bo
   set_rectangle(access, bytes, pointers.base, std::span(axes).first(type.rank));
 }
 
-/// `mask` may be null.
-void set_scattered(Access& access, int bytes, const uint64_t* addresses, const uint8_t* mask, int count) {
-  access.reset(bytes);
-  for (int lane = 0; lane < count;) {
-    if (mask != nullptr && mask[lane] == 0) {
-      ++lane;
-      continue;
-    }
-    const int first = lane++;
-    while (lane < count && addresses[lane] == addresses[lane - 1] + bytes && (mask == nullptr || mask[lane] != 0))
-      ++lane;
-    access.add(addresses[first], first, lane - first);
-  }
-}
-
 void set_pointers(Program& program, const MemoryOperands& operands, Access& access) {
   const TileType& type = program.type(operands.elements);
   const Tile& pointers = program[operands.pointers];
@@ -76,8 +72,9 @@ void set_pointers(Program& program, const MemoryOperands& operands, Access& acce
     return set_affine(access, type.bytes, pointers.affine, mask != nullptr ? mask->box : whole_box(type), type);
   }
   const Buffer active = mask != nullptr ? program.dense(operands.mask) : Buffer();
-  set_scattered(access, type.bytes, program.dense(operands.pointers).data<uint64_t>(),
-                active ? active.data<uint8_t>() : nullptr, type.count);
+  access.reset(type.bytes);
+  access.scatter(program.dense(operands.pointers).data<uint64_t>(), active ? active.data<uint8_t>() : nullptr,
+                 type.count);
 }
 
 void set_view(Program& program, const ir::Op& op, Access& access) {

@@ -1,8 +1,10 @@
 #include <fmt/core.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <cstring>
 #include <limits>
+#include <mutex>
 
 #include "cpu/elements/float_math.h"
 #include "cpu/elements/isa.h"
@@ -109,17 +111,32 @@ U combine(AtomicKind kind, Scalar scalar, U old, U operand) {
   TILEC_UNREACHABLE();
 }
 
-/// Replaces each element of memory by `update(old, lane)`, and returns whether any changed.
+/// Every atomic operation in the process holds this. Taking it once for a tile is several times cheaper than a locked
+/// instruction for each element.
+std::mutex& atomics_mutex() {
+  static std::mutex mutex;
+  static const int registered = pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  static_cast<void>(registered);
+  return mutex;
+}
+
+/// Replaces each element of memory by `update(old, lane)`, and returns whether any changed. With `is_exposed`, it is
+/// also atomic for those who do not take the lock.
 template <class U, class Update>
-bool update_atomically(const Access& access, U* old_values, const Update& update) {
+bool update_atomically(const Access& access, bool is_exposed, U* old_values, const Update& update) {
+  const std::lock_guard lock(atomics_mutex());
+  const int lane_step = access.lane_step();
   bool changed = false;
   for (const Run run : access.runs()) {
-    for (int i = 0; i < run.count; ++i) {
-      const int lane = access.lane_at(run, i);
+    for (int i = 0, lane = run.lane; i < run.count; ++i, lane += lane_step) {
       const std::atomic_ref<U> cell(memory_at<U>(run.address)[i]);
       U old = cell.load(std::memory_order_relaxed);
       U replacement = update(old, lane);
-      while (!cell.compare_exchange_weak(old, replacement)) replacement = update(old, lane);
+      if (is_exposed) {
+        while (!cell.compare_exchange_weak(old, replacement)) replacement = update(old, lane);
+      } else {
+        cell.store(replacement, std::memory_order_relaxed);
+      }
       changed |= replacement != old;
       old_values[lane] = old;
     }
@@ -129,8 +146,9 @@ bool update_atomically(const Access& access, U* old_values, const Update& update
 
 void require_alignment(Program& program, const ir::Op& op, Access& access) {
   const auto is_misaligned = [&](uint64_t address, int = 0) { return (address & (access.element_bytes() - 1)) != 0; };
-  const auto run = std::ranges::find_if(access.runs(), is_misaligned, &Run::address);
-  if (run == access.runs().end()) return;
+  const std::span<const Run> runs = access.runs();
+  const auto run = std::ranges::find_if(runs, is_misaligned, &Run::address);
+  if (run == runs.end()) return;
   program.fail(op, Fault::Misaligned, run->lane,
                fmt::format("an atomic on {0} bytes needs an address that is a multiple of {0}, got {1:#x}",
                            access.element_bytes(), run->address));
@@ -149,13 +167,22 @@ void run_atomic(Program& program, const Step& step) {
   if (access.active_lanes() < type.count) fill_elements(result.data(), 0, type.bytes, type.count);
   const AtomicKind kind = op.attributes.atomic;
   const Scalar scalar = type.full->scalar;
+  // Another process may share the memory, and inline PTX has atomics of its own.
+  const bool is_exposed = op.attributes.scope == ir::Scope::Sys || program.plan().has_inline_asm;
   const bool changed = with_unsigned(type.bytes, [&]<class U>(U) {
     const U* operand = values.data<U>();
+    if constexpr (sizeof(U) == sizeof(float)) {
+      if (!expected && kind == AtomicKind::FAdd) {
+        return update_atomically(access, is_exposed, result.data<U>(), [operand](U old, int lane) {
+          return std::bit_cast<U>(std::bit_cast<float>(old) + std::bit_cast<float>(operand[lane]));
+        });
+      }
+    }
     if (expected) {
-      return update_atomically(access, result.data<U>(),
+      return update_atomically(access, is_exposed, result.data<U>(),
                                [&](U old, int lane) { return old == expected.data<U>()[lane] ? operand[lane] : old; });
     }
-    return update_atomically(access, result.data<U>(),
+    return update_atomically(access, is_exposed, result.data<U>(),
                              [=](U old, int lane) { return combine(kind, scalar, old, operand[lane]); });
   });
   if (changed) program.note_progress();
