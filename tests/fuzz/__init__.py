@@ -1,0 +1,1 @@
+"""Random valid kernels, run on each device and compared with NumPy. `python tests/fuzz --help` is the command."""

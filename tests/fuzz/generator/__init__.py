@@ -1,0 +1,95 @@
+"""Writes a random valid case from a seed."""
+
+import math
+
+from fuzz.generator import compute, control, dots, memory
+from fuzz.generator.writer import Counter, Value, Writer
+
+DEEPEST = 2
+
+
+def some_value(writer, needs_axes):
+    found = writer.find(lambda each: each.shape or not needs_axes)
+    if found and writer.chance(0.9):
+        return found
+    return writer.keep(compute.fresh(writer, writer.shape(), writer.dtype()))
+
+
+def store_unused(writer, values):
+    for value in values:
+        if not value.is_used:
+            memory.store(writer, value)
+
+
+def carried_values(writer):
+    """New names for a loop or a branch to assign to."""
+    carried = []
+    for _ in range(writer.randint(1, 2)):
+        value = writer.keep(compute.numeric(writer, some_value(writer, needs_axes=False)))
+        value.bound = max(value.bound, 12) if value.dtype.is_float else math.inf
+        carried.append(value)
+    return carried
+
+
+def write_body(writer, carried):
+    known = len(writer.values)
+    write_statements(writer, writer.randint(1, 4))
+    updates = []
+    for target in carried:
+        update = compute.partner(writer, target.shape, target.dtype)
+        if not target.dtype.is_float and writer.chance(0.6):
+            update = Value(f"{target} {writer.choice(['+', '^', '* 3 +'])} {update}", target.shape, target.dtype)
+        updates.append(str(writer.tame(update, target.bound)))
+    store_unused(writer, writer.values[known:])
+    writer.emit(f"{', '.join(target.text for target in carried)} = {', '.join(updates)}")
+
+
+def write_loop(writer):
+    carried = carried_values(writer)
+    with control.loop(writer):
+        write_body(writer, carried)
+    for value in carried:
+        value.is_used = False
+
+
+def write_branch(writer):
+    carried = carried_values(writer)
+    with writer.body(f"if {control.scalar_condition(writer)}:"):
+        write_body(writer, carried)
+    if writer.chance(0.5):
+        with writer.body("else:"):
+            write_body(writer, carried)
+    for value in carried:
+        value.is_used = False
+
+
+def write_early_return(writer):
+    with writer.body(f"if tl.program_id(0) == {writer.number(writer.randint(1, 2))}:"):
+        writer.emit("return")
+
+
+def write_statements(writer, count):
+    for_any_rank = {**compute.FOR_ANY_RANK, memory.store: 1, memory.tally: 1.5, memory.exchange: 1.5}
+    for_tiles = {**compute.FOR_TILES, memory.round_trip: 1, dots.dot: 3}
+    standalone = {write_loop: 3, write_branch: 2, dots.matmul_loop: 0.3} if writer.depth < DEEPEST else {}
+    if writer.depth == 0:
+        standalone[write_early_return] = 0.3
+    for _ in range(count):
+        write = writer.pick({**for_any_rank, **for_tiles, **standalone})
+        if write in standalone:
+            write(writer)
+        else:
+            write(writer, some_value(writer, needs_axes=write in for_tiles))
+
+
+def generate(seed):
+    """The text of a case."""
+    writer = Writer(seed)
+    grid = writer.choice([(1,), (2,), (2,), (3,), (2, 2), (1, 2, 2)])
+    writer.counters = [Counter(f"tl.program_id({axis})", extent) for axis, extent in enumerate(grid)]
+    opening = writer.pick({None: 14, dots.matmul_loop: 4, dots.attention_loop: 2})
+    if opening:
+        opening(writer)
+    write_statements(writer, writer.randint(0, 3) if opening else writer.randint(1, 9))
+    store_unused(writer, list(writer.values))
+    return writer.text(grid, writer.randint(1, 4))
