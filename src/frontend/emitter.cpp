@@ -53,16 +53,16 @@ void check_shape(const ir::Shape& shape) {
 }
 
 ir::Shape broadcast_shape(const ir::Shape& left, const ir::Shape& right) {
-  if (left.size() < right.size()) return broadcast_shape(right, left);
   if (right.empty() || left == right) return left;
-  ir::Shape shape = left;
-  for (size_t axis = 0; axis < right.size(); ++axis) {
-    int& extent = shape[axis + left.size() - right.size()];
-    if (extent != right[axis] && extent != 1 && right[axis] != 1) {
-      throw error("the shapes {} and {} do not broadcast: {} meets {}", to_string(left), to_string(right), extent,
-                  right[axis]);
+  const ir::Shape& shorter = left.size() < right.size() ? left : right;
+  ir::Shape shape = left.size() < right.size() ? right : left;
+  for (size_t axis = 0; axis < shorter.size(); ++axis) {
+    int& extent = shape[axis + shape.size() - shorter.size()];
+    if (extent != shorter[axis] && extent != 1 && shorter[axis] != 1) {
+      throw error("the shapes {} and {} do not broadcast", to_string(left), to_string(right))
+          .with_help("aligned at the last axis, extents must be equal or 1; x[:, None] adds an axis");
     }
-    extent = std::max(extent, right[axis]);
+    extent = std::max(extent, shorter[axis]);
   }
   check_shape(shape);
   return shape;

@@ -72,6 +72,8 @@ class NativeHost final : public Host {
   NativeModule& load_file(const std::string& path);
   /// `name` stands for the file in diagnostics.
   NativeModule& load_string(std::string text, std::string name = "<string>");
+  /// The absolute path of every file read so far, imports included, in order.
+  std::vector<std::string> loaded_files();
 
   /// Gives a module's global a value, in place of whatever the file says. For names that only Python could compute.
   void define(NativeModule& module, const std::string& name, Value value);

@@ -219,7 +219,8 @@ Value range(Call& call) {
 
 Value slice(Call& call) { return make_slice(call["start"], call["stop"], call["step"]); }
 
-Value first_argument(Call& call) { return call["value"]; }
+Value constant(Call& call) { return call["value"]; }
+Value condition(Call& call) { return call["arg1"]; }
 
 Value ceiling_division(Call& call) {
   Evaluator& evaluator = call.evaluator;
@@ -289,8 +290,8 @@ constexpr BuiltinSpec kBuiltins[] = {
     {"_log2", "n", floor_log2},
     {"aggregate_replace", "instance **", replace_fields},
     {"cdiv", "x div", ceiling_division},
-    {"condition", "value disable_licm?", first_argument},
-    {"constexpr", "value", first_argument},
+    {"condition", "arg1 disable_licm?", condition},
+    {"constexpr", "value", constant},
     {"next_power_of_2", "n", next_power_of_two},
     {"range", kRangeSignature, range},
     {"slice", "start stop step", slice},

@@ -135,6 +135,11 @@ NativeModule& NativeHost::load_string(std::string text, std::string name) {
   return loader_->add(syntax::decode_source(std::move(name), std::move(text)), {});
 }
 
+std::vector<std::string> NativeHost::loaded_files() {
+  const std::lock_guard lock(loader_->mutex());
+  return loader_->files();
+}
+
 void NativeHost::define(NativeModule& module, const std::string& name, Value value) {
   const std::lock_guard lock(loader_->mutex());
   module.define(name, std::move(value));

@@ -48,7 +48,9 @@ NativeModule& NativeHost::Loader::load_file(const std::string& path) {
   std::error_code ignored;
   const fs::path absolute = fs::absolute(path, ignored).lexically_normal();
   NativeModule*& module = by_path_[absolute.string()];
-  if (module == nullptr) module = &add(syntax::decode_source(path, read_file(path)), absolute.parent_path().string());
+  if (module != nullptr) return *module;
+  module = &add(syntax::decode_source(path, read_file(path)), absolute.parent_path().string());
+  files_.push_back(absolute.string());
   return *module;
 }
 

@@ -32,6 +32,7 @@ class NativeHost::Loader {
   /// Runs `action` on an evaluator that is not compiling anything, and refuses a result that is not a constant.
   Value compute(const std::function<Value(Evaluator&)>& action);
 
+  const std::vector<std::string>& files() const { return files_; }
   NativeHost& host() const { return host_; }
   std::recursive_mutex& mutex() { return mutex_; }
 
@@ -41,6 +42,7 @@ class NativeHost::Loader {
   std::recursive_mutex mutex_;
   std::vector<std::unique_ptr<NativeModule>> modules_;
   std::unordered_map<std::string, NativeModule*> by_path_;
+  std::vector<std::string> files_;
   int depth_ = 0;
 };
 

@@ -105,6 +105,7 @@ def kernel(out):
 )");
   write("package/ops/__init__.py", "");
   EXPECT_EQ(stored(host.load_file(path)), 34);
+  EXPECT_THAT(host.loaded_files(), testing::IsSupersetOf({path, folder + "/package/helpers.py"}));
 }
 
 TEST_F(NativeHostTest, ReadsParametersAndDecorators) {

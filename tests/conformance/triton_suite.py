@@ -1,0 +1,118 @@
+"""Runs Triton's own language tests on tilec, and counts the outcomes.
+
+    python tests/conformance/triton_suite.py TRITON_CHECKOUT [--device cpu] [--failures FILE] [PYTEST ARGUMENTS...]
+
+The tests need PyTorch and SciPy. One that fails on the text of Triton's own IR or PTX is counted apart, since it says
+nothing about behaviour. Exits with 1 if fewer than 95% of the others pass.
+"""
+
+import argparse
+import collections
+import importlib.util
+import os
+import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import tilec
+
+SUITES = ["core", "standard", "random", "block_pointer", "tensor_descriptor", "conversions", "tuple"]
+OUTCOMES = ["passed", "failed", "compiler text", "skipped"]
+REQUIRED_RATE = 0.95
+
+COMPILER_TEXT = re.compile(r"\b(ptx|ttir|ttgir|llir|amdgcn|asm|temp_file)\b|_(ptx|ttir|ttgir|llir)\b")
+"""Matches a statement that reads or writes the text of a compiler's stage."""
+
+
+class Tally:
+    """A pytest plugin that sorts each test into one of OUTCOMES."""
+
+    def __init__(self):
+        self.counts = collections.defaultdict(collections.Counter)
+        self.failures = []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, item, call):
+        if call.excinfo is None:
+            outcome = "passed" if call.when == "call" else None
+        elif call.excinfo.errisinstance((pytest.skip.Exception, pytest.xfail.Exception)):
+            outcome = "skipped"
+        else:
+            frames = [entry for entry in call.excinfo.traceback if entry.path == item.path]
+            statement = " ".join(str(frames[-1].statement).split()) if frames else ""
+            outcome = "compiler text" if COMPILER_TEXT.search(statement) else "failed"
+            reason = " ".join(call.excinfo.exconly().split())
+            self.failures.append("\t".join([outcome, item.name, statement[:200], reason[:400]]))
+            # Pytest takes longer to format a traceback than most of these tests take to run.
+            item.repr_failure = lambda _: reason
+        if outcome:
+            self.counts[item.path.name][outcome] += 1
+
+    def report(self):
+        """Prints the table, and returns the pass rate."""
+        total = sum(self.counts.values(), collections.Counter())
+        print(f"\n{'':28}" + "".join(f"{outcome:>15}" for outcome in OUTCOMES))
+        for name, counts in [*self.counts.items(), ("all", total)]:
+            print(f"{name:28}" + "".join(f"{counts[outcome]:15}" for outcome in OUTCOMES))
+        rate = total["passed"] / max(total["passed"] + total["failed"], 1)
+        print(f"{rate:.2%} of the tests of behaviour pass")
+        return rate
+
+
+def load_test_helpers(checkout):
+    """The tests import their helpers from Triton's package, which tilec stands in for."""
+    if not hasattr(tilec.knobs, "nvidia"):
+        tilec.knobs.nvidia = SimpleNamespace(ptxas=SimpleNamespace(version="13.0"))
+    name = "triton._internal_testing"
+    spec = importlib.util.spec_from_file_location(name, checkout / "python/triton/_internal_testing.py")
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])
+
+
+def torch_device():
+    """Where the tests put their tensors."""
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda"
+    # The tests ask for these whenever the target is NVIDIA's, wherever the tensors are.
+    capability = divmod(tilec.runtime.driver.active.get_current_target().arch, 10)
+    torch.cuda.get_device_capability = lambda device=None: capability
+    torch.cuda.get_device_name = lambda device=None: "tilec"
+    return "cpu"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("checkout", type=Path, help="the root of Triton's repository")
+    parser.add_argument("--device", choices=["cpu", "sim", "cuda"], default="cpu")
+    parser.add_argument("--suites", default=",".join(SUITES), help="default: %(default)s")
+    parser.add_argument("--failures", type=Path, help="write one line for each test that does not pass")
+    args, pytest_arguments = parser.parse_known_args()
+
+    folder = args.checkout / "python/test/unit/language"
+    if not folder.is_dir():
+        parser.error(f"{folder} does not exist")
+    os.environ["TILEC_DEVICE"] = args.device
+    sys.dont_write_bytecode = True
+    tilec.install()
+    device = torch_device()
+    load_test_helpers(args.checkout)
+
+    tally = Tally()
+    files = [str(folder / f"test_{suite}.py") for suite in args.suites.split(",")]
+    quiet = ["-q", "--tb=no", "-rN", "--assert=plain", "--disable-warnings", "-p", "no:cacheprovider"]
+    status = pytest.main(
+        [*files, "--rootdir", str(args.checkout), "--device", device, *quiet, *pytest_arguments], [tally]
+    )
+    if args.failures:
+        args.failures.write_text("".join(line + "\n" for line in tally.failures))
+    has_run = status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+    return 0 if tally.report() >= REQUIRED_RATE and has_run else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,148 @@
+"""Branches, loops and leaving them early. Most cases run the same source as Python, for the answer."""
+
+import random as python_random
+import textwrap
+
+import numpy as np
+import pytest
+from language.kernels import assert_matches, check, define, kernel, random
+
+CASES = {
+    "elif": "if n < 3:\n    r = 1\nelif n % 2:\n    r = n\nelse:\n    r = -n\nreturn r",
+    "conditional": "return (n if n > 4 else -1) + (7 if n else 9)",
+    "early returns": "if n < 2:\n    return 0\nm = n * n\nif m > 50:\n    return m\nreturn -m",
+    "set beside a return": "if n > 5:\n    return 1\nelse:\n    m = n + 2\nreturn m",
+    "steps": "t = 0\nfor i in range(n, 20, 3):\n    t = t * 3 + i\nreturn t",
+    "downward": "t = 0\nfor i in range(n, -3, -2):\n    t = t * 3 + i\nreturn t",
+    "triangular": "t = 0\nfor i in range(n):\n    for j in range(i, n):\n        t += i * j\nreturn t",
+    "swap": "a, b = 0, 1\nfor _ in range(n):\n    a, b = b, a + b\nreturn a",
+    "tuple state": "s = (0, (1, n))\nfor i in range(n):\n    s = (s[0] + s[1][0], (i, s[1][1]))\nreturn s[0] + s[1][1]",
+    "changed variable": "t = 0\nfor i in range(n):\n    i += 2\n    t += i\nreturn t",
+    "variable afterwards": "i = -1\nfor i in range(n):\n    if i * i > 20:\n        break\nreturn i",
+    "while": "t = 0\nwhile n > 0:\n    t += n\n    n -= 2\nreturn t",
+    "while true": "while True:\n    n += 3\n    if n % 7 == 0:\n        break\nreturn n",
+    "continue": "t = 0\nfor i in range(n):\n    if i % 3 == 1:\n        continue\n    t += i\nreturn t",
+    "downward break": "t = 0\nfor i in range(15, 0, -4):\n    if i < n:\n        break\n    t += i\nreturn t",
+    "break near the limit": "t = 0\nfor i in range(2147483600, 2147483647, 20):\n    if t == n:\n        break\n    t += 1\nreturn t",
+    "search": "for i in range(9):\n    for j in range(i):\n        if i * j == n:\n            return 10 * i + j\nreturn -1",
+    "loop else": "for i in range(2, n):\n    if n % i == 0:\n        r = i\n        break\nelse:\n    return 0\nreturn 1",
+    "unrolled break": "t = 0\nfor i in (1, 2, 3, 4):\n    if i == n:\n        continue\n    if i + 5 > n > 4:\n        break\n    t += i\nreturn t",
+    "walrus": "if (m := n * 2) > 10:\n    m += 1\nreturn m",
+}  # fmt: skip
+
+
+def assert_runs_as_python(device, body):
+    function = define("@triton.jit\ndef function(n):\n" + textwrap.indent(body, "    "))["function"]
+    out = device.empty(16, "int32")
+    kernel("out", "tl.store(out + tl.program_id(0), function(tl.program_id(0)))", function=function)[(16,)](
+        out, num_warps=1
+    )
+    assert out.tolist() == [function.fn(n) for n in range(16)], body
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_scalar_programs(device, name):
+    assert_runs_as_python(device, CASES[name])
+
+
+def random_block(generator, depth, in_loop):
+    """Statements on a, b and c, which stay small and non-negative so that Python's arithmetic is the kernel's."""
+    lines = []
+    for _ in range(generator.randint(1, 3)):
+        x, y = generator.choices("abc", k=2)
+        test = f"({x} + {y}) % {generator.randint(2, 5)} == 0"
+        kind = generator.choice(["set", "set", "leave"] + ["if", "if", "for", "while", "unrolled"] * (depth < 3))
+        if kind == "set":
+            lines.append(f"{x} = ({x} * 3 + {y} + {generator.randint(0, 9)}) % 101")
+            continue
+        if kind == "leave":
+            leave = generator.choice([f"return {x}", "return 7"] + ["break", "continue"] * 2 * in_loop)
+            lines += [leave] if depth and generator.random() < 0.3 else [f"if {test}:", f"    {leave}"]
+            continue
+        lines += {
+            "if": [f"if {test}:"],
+            "for": [f"for i{depth} in range({x} % 4):", f"    {y} += i{depth}"],
+            "while": [f"k{depth} = {x} % 4", f"while k{depth} > 0:", f"    k{depth} -= 1"],
+            "unrolled": [f"for u{depth} in (1, 2):", f"    {y} += u{depth}"],
+        }[kind]
+        lines += ["    " + line for line in random_block(generator, depth + 1, in_loop or kind != "if")]
+        if generator.random() < (0.5 if kind == "if" else 0.2):
+            lines += ["else:"] + ["    " + line for line in random_block(generator, depth + 1, in_loop)]
+    return lines
+
+
+@pytest.mark.parametrize("first_seed", range(0, 60, 10))
+def test_random_programs(device, first_seed):
+    for seed in range(first_seed, first_seed + 10):
+        block = random_block(python_random.Random(seed), 0, False)
+        assert_runs_as_python(device, "\n".join(["a, b, c = n, 1, 2", *block, "return a + 1000 * b + 100000 * c"]))
+
+
+@pytest.mark.parametrize("num_warps", [1, 4])
+def test_tiles_flow_through_branches_and_loops(device, num_warps):
+    setup = """
+        total = tl.zeros_like(x)
+        for i in range(10):
+            if i % 2 == 0:
+                x = x.T + 1
+            elif tl.max(total) > limit:
+                break
+            total += x
+        while tl.sum(x) > 0:
+            x -= tl.arange(0, 32)[None, :]
+    """
+    start = x = random((32, 32), "int32", 0, 99)
+    total = np.zeros_like(x)
+    for i in range(10):
+        if i % 2 == 0:
+            x = x.T + 1
+        elif total.max() > 400:
+            break
+        total += x
+    while x.sum() > 0:
+        x = x - np.arange(32, dtype="int32")
+    check(device, {"total": total, "x": x}, {"x": start, "limit": np.int32(400)}, setup=setup, num_warps=num_warps)
+
+
+def test_return_ends_the_program(device):
+    body = """
+        program = tl.program_id(0)
+        if program == 0:
+            return
+        for i in range(4):
+            if i == program:
+                return
+            tl.store(out + (program * 4 + i) * 64 + tl.arange(0, 64), tl.sum(tl.arange(0, 256)))
+    """
+    out = device.zeros((6, 4, 64), "int32")
+    kernel("out", body)[(6,)](out)
+    assert_matches(out, np.broadcast_to(np.tri(6, 4, -1, "int32")[..., None] * 32640, out.shape))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint32", "int64"])
+def test_the_loop_variable_has_the_type_of_its_bounds(device, dtype):
+    bounds = np.array(np.iinfo(dtype).max - 20, dtype), np.array(np.iinfo(dtype).max - 9, dtype), np.array(4, dtype)
+    setup = "last = start\nfor i in tl.range(start, stop, step, num_stages=2, loop_unroll_factor=2):\n    last = i"
+    check(device, {"last": bounds[0] + 8}, dict(zip(["start", "stop", "step"], bounds, strict=True)), setup=setup)
+
+
+@pytest.mark.parametrize("n", [1, 5])
+def test_an_argument_specialised_to_one_may_still_change(device, n):
+    body = "total = n.to(tl.int64) * 0\nwhile n < 20:\n    total += n\n    n *= 2\ntl.store(out, total)"
+    out = device.empty(1, "int64")
+    kernel("out, n", body)[(1,)](out, n)
+    assert out[0] == {1: 31, 5: 15}[n]
+
+
+def test_untaken_branches_are_never_typed(device):
+    setup = """
+        if x.dtype == tl.float32 and x.shape[0] == 4:
+            y = x + 1
+        else:
+            y = tl.no_such_function(x)
+            raise NotImplementedError
+        for i in tl.static_range(1, 3):
+            width: tl.constexpr = 2**i
+            y += tl.sum(tl.arange(0, width))
+    """
+    check(device, {"y": np.full(4, 8, "float32")}, {"x": np.zeros(4, "float32")}, setup=setup)
