@@ -1,0 +1,53 @@
+"""Keeps PyTorch programs working under tilec, and gives them a "cuda" device on a machine that has no GPU.
+
+Nothing here imports PyTorch: the changes are made when the program does.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+
+from tilec.torch_support.import_hook import after_import
+
+_STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
+
+_emulating = False
+
+
+def install() -> None:
+    """Adapts PyTorch, now or when it is imported, in this process and in those that it starts."""
+    inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    if _STARTUP_FOLDER not in inherited:
+        os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP_FOLDER, *inherited])
+    after_import("torch", adapt_torch)
+
+
+def is_emulating_cuda() -> bool:
+    """Whether PyTorch's "cuda" tensors really lie in CPU memory."""
+    return _emulating
+
+
+def _needs_emulation() -> bool:
+    from tilec.runtime.devices import get_device
+
+    if os.environ.get("TILEC_EMULATE_CUDA") == "0":
+        return False
+    # Unlike is_available(), device_count() leaves the driver unopened, so the program may still fork.
+    return sys.modules["torch"].cuda.device_count() == 0 and get_device() != "cuda"
+
+
+@functools.cache
+def adapt_torch() -> None:
+    """Makes the changes, once. PyTorch has been imported."""
+    global _emulating
+    from tilec.torch_support import eager_compile
+
+    _emulating = _needs_emulation()
+    if _emulating:
+        from tilec.torch_support import callbacks, calls, cuda_module, generators, library
+
+        for part in (cuda_module, generators, callbacks, library, calls):
+            part.install()
+    eager_compile.install(_emulating)

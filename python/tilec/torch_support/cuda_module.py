@@ -1,0 +1,187 @@
+"""Answers `torch.cuda` and `torch.accelerator` for the emulated GPUs.
+
+Only the functions that reach the driver are replaced. PyTorch builds the others on these.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+import sys
+import uuid
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from tilec.runtime import driver
+from tilec.torch_support import streams
+from tilec.torch_support.placement import HOST, gpu_named, place_named, place_of_storage, put_storage, state
+
+_MEMORY_BYTES = 80 << 30
+_CUDA_VERSION = "12.8"
+"""What a build of PyTorch for the CPU reports, since libraries parse it once they have found a GPU."""
+
+
+@dataclasses.dataclass(frozen=True)
+class DeviceProperties:
+    """Those of the architecture that kernels are compiled for, and otherwise an H100's."""
+
+    name: str
+    major: int
+    minor: int
+    multi_processor_count: int
+    shared_memory_per_block_optin: int
+    shared_memory_per_multiprocessor: int
+    regs_per_multiprocessor: int
+    clock_rate: int
+    memory_clock_rate: int
+    memory_bus_width: int
+    uuid: uuid.UUID
+    total_memory: int = _MEMORY_BYTES
+    L2_cache_size: int = 50 << 20
+    shared_memory_per_block: int = 48 << 10
+    max_threads_per_block: int = 1024
+    max_threads_per_multi_processor: int = 2048
+    warp_size: int = 32
+    is_integrated: int = 0
+    is_multi_gpu_board: int = 0
+
+    @property
+    def gcnArchName(self) -> str:
+        return self.name
+
+
+def get_device_properties(device: Any = None) -> DeviceProperties:
+    major, minor = driver.default.get_device_capability()
+    known = driver.default.utils.get_device_properties()
+    return DeviceProperties(
+        name=f"NVIDIA sm_{major}{minor} (emulated by tilec)",
+        major=major,
+        minor=minor,
+        multi_processor_count=known["multiprocessor_count"],
+        shared_memory_per_block_optin=known["max_shared_mem"],
+        shared_memory_per_multiprocessor=known["max_shared_mem"] + 1024,
+        regs_per_multiprocessor=known["max_num_regs"],
+        clock_rate=known["sm_clock_rate"],
+        memory_clock_rate=known["mem_clock_rate"],
+        memory_bus_width=known["mem_bus_width"],
+        uuid=uuid.UUID(int=gpu_named(device)),
+    )
+
+
+def device_count() -> int:
+    """One, or under `torchrun` one for each rank on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def _exchange_device(index: int) -> int:
+    """Makes a GPU current, and gives the one that was. A negative index changes nothing."""
+    if index < 0:
+        return -1
+    if index >= device_count():
+        raise RuntimeError(f"CUDA error: invalid device ordinal {index}")
+    previous, state.current_gpu = state.current_gpu, index
+    return previous
+
+
+def set_device(device: Any) -> None:
+    _exchange_device(device if isinstance(device, int) else gpu_named(device))
+
+
+def _refuse_graphs(*args: object, **kwargs: object) -> NoReturn:
+    raise NotImplementedError("CUDA graphs need a GPU, and tilec is emulating one on the CPU")
+
+
+def _constant(value: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: value
+
+
+def _replace(package: str, replacements: dict[str, Any]) -> None:
+    """Replaces names in a package, and in those of its modules that have imported them."""
+    modules = [vars(module) for name, module in list(sys.modules.items()) if f"{name}.".startswith(f"{package}.")]
+    for name, replacement in replacements.items():
+        if (original := getattr(sys.modules.get(package), name, None)) is None:
+            continue  # This release of PyTorch does not have it.
+        for namespace in modules:
+            if namespace.get(name) is original:
+                namespace[name] = replacement
+
+
+def _replace_device_functions() -> None:
+    without_effect = ("synchronize", "empty_cache", "reset_peak_memory_stats", "reset_accumulated_memory_stats")
+    shared = {
+        "device_count": device_count,
+        "current_stream": streams.current_stream,
+        "set_stream": streams.set_stream,
+        **{name: _constant(None) for name in without_effect},
+    }
+    cuda = {
+        "is_available": _constant(True),
+        "current_device": lambda: state.current_gpu,
+        "set_device": set_device,
+        "_exchange_device": _exchange_device,
+        "_maybe_exchange_device": _exchange_device,
+        "get_device_properties": get_device_properties,
+        "is_bf16_supported": _constant(True),
+        "default_stream": streams.default_stream,
+        "Stream": streams.Stream,
+        "Event": streams.Event,
+        "is_current_stream_capturing": _constant(False),
+        "mem_get_info": _constant((_MEMORY_BYTES, _MEMORY_BYTES)),
+        "memory_stats_as_nested_dict": lambda device=None: {},
+        **{name: _constant(None) for name in ("ipc_collect", "set_per_process_memory_fraction", "_sleep")},
+    }
+    accelerator = {
+        "current_accelerator": _constant(torch.device("cuda")),
+        "current_device_index": lambda: state.current_gpu,
+        "set_device_index": set_device,
+        "device_index": lambda index: torch.cuda.device(-1 if index is None else index),
+        "memory_stats": lambda device_index=None: {},
+    }
+    _replace("torch.cuda", shared | cuda)
+    _replace("torch.accelerator", shared | accelerator)
+    _replace("torch.cuda.nvtx", {name: _constant(0) for name in ("range_push", "range_pop", "mark")})
+    torch.Tensor.record_stream = _constant(None)
+    torch.cuda.CUDAGraph.__new__ = _refuse_graphs
+    torch.cuda._initialized = True
+    torch.version.cuda = torch.version.cuda or _CUDA_VERSION
+
+
+def _replace_inductor_helpers() -> None:
+    """Kernels that Inductor once generated are kept as source, with wrappers that use these."""
+    torch._C._cuda_getCurrentRawStream = lambda index: streams.current_stream(index).cuda_stream
+    torch._C._dynamo.guards._empty_strided_cuda = lambda size, stride, dtype: torch.empty_strided(
+        size, stride, dtype=dtype, device="cuda"
+    )
+
+
+def _saved_location(storage: Any) -> str | None:
+    place = place_of_storage(storage)
+    return None if place == HOST else f"cuda:{place}"
+
+
+def _restore_location(storage: Any, location: str) -> Any:
+    if not location.startswith("cuda"):
+        return None
+    put_storage(getattr(storage, "_untyped_storage", storage), place_named(location))
+    return storage
+
+
+def _use_gloo_for_nccl() -> None:
+    init_process_group = torch.distributed.init_process_group
+
+    @functools.wraps(init_process_group)
+    def init_on_cpu(backend: Any = None, *args: Any, device_id: Any = None, **kwargs: Any) -> Any:
+        return init_process_group("gloo" if backend is None or "nccl" in backend.lower() else backend, *args, **kwargs)
+
+    torch.distributed.init_process_group = init_on_cpu
+
+
+def install() -> None:
+    _replace_device_functions()
+    _replace_inductor_helpers()
+    torch.serialization.register_package(0, _saved_location, _restore_location)
+    if torch.distributed.is_available():
+        _use_gloo_for_nccl()
