@@ -15,7 +15,7 @@ Interval range_of_type(const ir::Type& type) {
 }
 
 Wide number_of(const ir::Type& type, uint64_t bits) {
-  return type.is_bool() ? bits & 1 : sign_extend(bits, type.bits());
+  return type.is_bool() ? static_cast<int64_t>(bits & 1) : sign_extend(bits, type.bits());
 }
 
 std::vector<bool> find_memory_dependence(const ir::Function& function) {

@@ -16,7 +16,7 @@ using ir::OpKind;
 using Outcome = Solution::Outcome;
 
 /// In boxes. Bisecting the variables seldom settles a question about data, so little is spent on that.
-constexpr int kBudget = 2000;
+constexpr int kBudget = 4000;
 constexpr int kDataBudget = 200;
 
 class Prover {
@@ -47,7 +47,7 @@ class Prover {
   };
 
   Term visit(const ir::Op& op, Term path) {
-    if (op.is(ir::ReadsGlobal | ir::WritesGlobal)) verdicts.push_back(judge(site_of(op, path)));
+    if (op.is(ir::ReadsGlobal | ir::WritesGlobal)) add_verdict(site_of(op, path));
     if (op.kind == OpKind::Exit) return Terms::kFalse;
     if (op.kind == OpKind::If) {
       const Term condition = model_.element(op.operands[0]).value;
@@ -57,6 +57,19 @@ class Prover {
       return terms_.all(terms_.any(opposite, after_then), terms_.any(condition, after_else));
     }
     return op.is(ir::Structured) ? visit_loop(op, path) : Terms::kTrue;
+  }
+
+  /// A float minimum or maximum is two integer atomics, one for each sign, which are judged as the one that was
+  /// written.
+  void add_verdict(Site site) {
+    if (previous_ && site.op.kind == OpKind::Atomic && previous_->op.kind == OpKind::Atomic &&
+        previous_->op.location == site.op.location && previous_->address.value == site.address.value &&
+        previous_->address.root == site.address.root) {
+      site.active = terms_.any(previous_->active, site.active);
+      verdicts.pop_back();
+    }
+    verdicts.push_back(judge(site));
+    previous_.emplace(std::move(site));
   }
 
   Term visit_loop(const ir::Op& loop, Term path) {
@@ -217,6 +230,7 @@ class Prover {
   LaunchModel model_;
   Terms& terms_ = model_.terms();
   std::map<Term, Solution> solutions_;
+  std::optional<Site> previous_;
 };
 
 }  // namespace

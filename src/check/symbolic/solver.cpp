@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <random>
 #include <unordered_map>
 
 namespace tilec::check {
@@ -285,9 +286,8 @@ class Search {
       const Box box = std::move(pending_.back());
       pending_.pop_back();
       bool may_hold = false;
-      for (Wide Interval::*corner : {&Interval::low, &Interval::high}) {
-        Assignment point;
-        for (const auto& [variable, range] : box) point[variable] = range.*corner;
+      for (int probe = 0; probe < kProbes; ++probe) {
+        Assignment point = pick_point(box, probe);
         const Interval truth = evaluate_slice(terms_, slice_, point);
         if (truth.low == 1) return {Solution::Outcome::Found, std::move(point)};
         may_hold = truth.high == 1;
@@ -298,34 +298,57 @@ class Search {
   }
 
  private:
+  static constexpr int kProbes = 12;
+
+  /// The lowest corner, then the highest, and then points that have each variable at an end or anywhere between.
+  Assignment pick_point(const Box& box, int probe) {
+    Assignment point;
+    for (const auto& [variable, range] : box) {
+      const uint64_t choice = probe < 2 ? probe : random_() % 4;
+      const Wide between = range.low + static_cast<Wide>(random_()) % (range.high - range.low + 1);
+      point[variable] = choice == 0 ? range.low : (choice == 1 ? range.high : between);
+    }
+    return point;
+  }
+
   bool is_refuted(const Box& box) {
     --budget_;
     return !Refuter(terms_, box).assume(condition_);
   }
 
-  /// Halves the variable for which that refutes the most, or else the widest. Returns false if the box is a point.
+  /// Those of `parts` for which the box, with `variable` limited to the part, is not refuted.
+  std::vector<Box> survivors(const Box& box, Term variable, std::initializer_list<Interval> parts) {
+    std::vector<Box> boxes;
+    for (const Interval part : parts) {
+      Box smaller = box;
+      smaller[variable] = part;
+      if (!is_refuted(smaller)) boxes.push_back(std::move(smaller));
+    }
+    return boxes;
+  }
+
+  /// Halves a variable for which that refutes something. Failing that, it takes one whose single values are refuted,
+  /// since the others may be halved forever to no effect. Returns false if the box is a point.
   bool split(const Box& box) {
-    std::optional<std::vector<Box>> best;
-    Wide best_width = 0;
+    std::vector<std::pair<Term, std::vector<Box>>> options;
     for (const auto& [variable, range] : box) {
       if (range.is_point()) continue;
       const Wide middle = floor_div(range.low + range.high, 2);
-      std::vector<Box> halves;
       // Faults tend to be at the far end, which is put last so as to be searched first.
-      for (const Interval half : {Interval{range.low, middle}, Interval{middle + 1, range.high}}) {
-        Box part = box;
-        part[variable] = half;
-        if (!is_refuted(part)) halves.push_back(std::move(part));
-      }
-      const Wide width = range.high - range.low;
-      if (!best || halves.size() < best->size() || (halves.size() == best->size() && width > best_width)) {
-        best = std::move(halves);
-        best_width = width;
-      }
-      if (best->size() < 2) break;
+      options.emplace_back(variable, survivors(box, variable, {{range.low, middle}, {middle + 1, range.high}}));
+      if (options.back().second.size() < 2) break;
     }
-    if (best) std::ranges::move(*best, std::back_inserter(pending_));
-    return best.has_value();
+    if (options.empty()) return false;
+    std::vector<Box>* best = &options.back().second;
+    std::pair<bool, Wide> best_merit{false, 0};
+    for (auto& [variable, halves] : options) {
+      if (options.size() == 1 || options.back().second.size() < 2) break;
+      const auto [low, high] = box.at(variable);
+      const std::pair merit{survivors(box, variable, {{low, low}, {high, high}}).empty(), high - low};
+      if (merit > best_merit) std::tie(best, best_merit) = std::pair(&halves, merit);
+    }
+    std::ranges::move(*best, std::back_inserter(pending_));
+    return true;
   }
 
   const Terms& terms_;
@@ -333,6 +356,7 @@ class Search {
   std::vector<Term> slice_;
   int budget_;
   std::vector<Box> pending_;
+  std::minstd_rand random_;  ///< Always seeded alike, so that a verdict can be repeated.
 };
 
 }  // namespace

@@ -205,6 +205,16 @@ Term Terms::intern(TermNode node) {
 }
 
 Term Terms::make(TermKind kind, Term a, Term b, Term c) {
+  if (kind == Any) {
+    if (const auto found = negations_.find(a); found != negations_.end() && found->second == b) return kTrue;
+    // Taking out what both sides share lets a condition meet its opposite.
+    const TermNode left = nodes_[a];
+    const TermNode right = nodes_[b];
+    for (int i = 0; i < 2 && left.kind == All && right.kind == All; ++i) {
+      if (left.operands[i] == right.operands[i])
+        return all(left.operands[i], any(left.operands[1 - i], right.operands[1 - i]));
+    }
+  }
   if (kind == BitAnd) {
     if (range(a).is_point()) std::swap(a, b);
     const Wide mask = range(b).low;
