@@ -155,7 +155,7 @@ def test_proofs_agree_with_running_random_kernels(tmp_path, monkeypatch):
         source += RANDOM_KERNEL.format(seed=seed, address=address, mask=random_condition(rng), lowest=lowest)
     path = tmp_path / "kernels.py"
     path.write_text(source)
-    kernels = {"__name__": "kernels"}
+    kernels = {"__name__": "kernels", "__spec__": None}
     exec(compile(source, path, "exec"), kernels)
 
     seen = set()
