@@ -77,6 +77,9 @@ Value Evaluator::call(const Value& callee, CallArguments arguments) {
       return call(callee.as<Method>()->function, std::move(arguments));
     case Kind::Function: return call_function(*callee.as<JitFunction>(), std::move(arguments));
     case Kind::Class: return construct(callee, std::move(arguments));
+    case Kind::Type:
+      arguments.keywords.emplace_back("dtype", callee);
+      return call(*library_member("cast"), std::move(arguments));
     case Kind::Foreign: return host_.call(*this, callee, arguments);
     default:
       if (const auto method = special_method(callee, "", "call")) return call(*method, std::move(arguments));

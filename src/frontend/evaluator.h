@@ -112,8 +112,11 @@ class Evaluator final : public Compiler {
   Value evaluate_comparisons(const Expression& expression);
   Value evaluate_conditional(const Expression& expression);
   Value evaluate_fstring(const Expression& expression);
-  Value evaluate_lambda(const Expression& expression);
   void comprehend(const Expression& expression, size_t clause, Values& results);
+
+  // closures.cpp
+  Value make_lambda(const Expression& expression);
+  Value make_closure(const Statement& definition);
 
   // operators.cpp
   Value contains(const Value& container, const Value& item);

@@ -10,45 +10,6 @@ using Node = syntax::ExpressionKind;
 /// Far below what the stack of a thread can hold, and above what the limits on nesting and on calls let through alone.
 constexpr int kMaxRecursion = 2500;
 
-/// A lambda, as a function whose one statement returns its body. It sees the variables as they were when it was made.
-class Lambda final : public JitFunction {
- public:
-  Lambda(const syntax::Expression& expression, const JitFunction& outer,
-         std::unordered_map<std::string_view, Value> captured)
-      : file_(outer.definition().file),
-        is_plain_(outer.is_plain()),
-        captured_(std::move(captured)),
-        body_{.kind = syntax::StatementKind::Return, .span = expression.span, .value = expression.children[0]},
-        statement_{.kind = syntax::StatementKind::Def,
-                   .span = expression.span,
-                   .name = "<lambda>",
-                   .items = expression.children.subspan(1),
-                   .body = {&first_, 1}} {}
-
-  std::string repr() const override { return "<lambda>"; }
-  Definition definition() const override { return {file_, &statement_}; }
-  bool is_plain() const override { return is_plain_; }
-  std::optional<Value> lookup(std::string_view name) const override {
-    const auto found = captured_.find(name);
-    return found == captured_.end() ? std::nullopt : std::optional(found->second);
-  }
-
- private:
-  SourceFilePtr file_;
-  bool is_plain_;
-  std::unordered_map<std::string_view, Value> captured_;
-  syntax::Statement body_;
-  const syntax::Statement* first_ = &body_;
-  syntax::Statement statement_;
-};
-
-void add_mentioned_names(const syntax::Expression& expression, Names& names) {
-  if (expression.is(Node::Name)) names.push_back(expression.text);
-  for (const syntax::Expression* child : expression.children) {
-    if (child != nullptr) add_mentioned_names(*child, names);
-  }
-}
-
 }  // namespace
 
 Evaluator::Nested::Nested(Evaluator& evaluator) : depth_(evaluator.depth_) {
@@ -100,7 +61,7 @@ Value Evaluator::evaluate_compound(const Expression& expression) {
     case Node::Compare: return evaluate_comparisons(expression);
     case Node::Conditional: return evaluate_conditional(expression);
     case Node::FString: return evaluate_fstring(expression);
-    case Node::Lambda: return evaluate_lambda(expression);
+    case Node::Lambda: return make_lambda(expression);
     case Node::Slice: {
       Values parts;
       for (const Expression* part : expression.children) parts.push_back(part != nullptr ? evaluate(*part) : Value());
@@ -261,21 +222,6 @@ Value Evaluator::evaluate_fstring(const Expression& expression) {
     text += value.str();
   }
   return Value::string(std::move(text));
-}
-
-Value Evaluator::evaluate_lambda(const Expression& expression) {
-  Names names;
-  add_mentioned_names(expression, names);
-  for (const Expression* parameter : expression.children.subspan(1)) {
-    if (parameter->children[1] == nullptr) std::erase(names, parameter->text);
-  }
-  std::unordered_map<std::string_view, Value> captured;
-  for (const std::string_view name : names) {
-    const auto local = frame_->variables.find(name);
-    const std::optional<Value> value = local != frame_->variables.end() ? local->second.value : find_outside(name);
-    if (value) captured.emplace(name, *value);
-  }
-  return std::make_shared<Lambda>(expression, frame_->function, std::move(captured));
 }
 
 void Evaluator::comprehend(const Expression& expression, size_t clause, Values& results) {

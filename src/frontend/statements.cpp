@@ -96,6 +96,10 @@ void Evaluator::execute(const Statement& statement) {
     case StatementKind::For: return execute_for(statement);
     case StatementKind::While: return execute_while(statement);
     case StatementKind::Def:
+      if (frame_->function.is_plain() && statement.decorators.empty()) {
+        frame_->variable(statement.name).value = make_closure(statement);
+        return;
+      }
       throw error("a nested function cannot be defined in a kernel").with_help("define it outside, with @triton.jit");
     default: throw error("'{}' is not supported in a kernel", keyword_of(statement.kind));
   }

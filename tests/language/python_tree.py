@@ -1,4 +1,4 @@
-"""Compares tilec's parser with Python's own. As a script, it does so for every file under the folders that it is given."""
+"""Compares tilec's parser with Python's own. As a script, it does so for every file under the given folders."""
 
 import ast
 import json

@@ -8,27 +8,128 @@ import pytest
 from language.kernels import assert_matches, check, define, kernel, random
 
 CASES = {
-    "elif": "if n < 3:\n    r = 1\nelif n % 2:\n    r = n\nelse:\n    r = -n\nreturn r",
-    "conditional": "return (n if n > 4 else -1) + (7 if n else 9)",
-    "early returns": "if n < 2:\n    return 0\nm = n * n\nif m > 50:\n    return m\nreturn -m",
-    "set beside a return": "if n > 5:\n    return 1\nelse:\n    m = n + 2\nreturn m",
-    "steps": "t = 0\nfor i in range(n, 20, 3):\n    t = t * 3 + i\nreturn t",
-    "downward": "t = 0\nfor i in range(n, -3, -2):\n    t = t * 3 + i\nreturn t",
-    "triangular": "t = 0\nfor i in range(n):\n    for j in range(i, n):\n        t += i * j\nreturn t",
-    "swap": "a, b = 0, 1\nfor _ in range(n):\n    a, b = b, a + b\nreturn a",
-    "tuple state": "s = (0, (1, n))\nfor i in range(n):\n    s = (s[0] + s[1][0], (i, s[1][1]))\nreturn s[0] + s[1][1]",
-    "changed variable": "t = 0\nfor i in range(n):\n    i += 2\n    t += i\nreturn t",
-    "variable afterwards": "i = -1\nfor i in range(n):\n    if i * i > 20:\n        break\nreturn i",
-    "while": "t = 0\nwhile n > 0:\n    t += n\n    n -= 2\nreturn t",
-    "while true": "while True:\n    n += 3\n    if n % 7 == 0:\n        break\nreturn n",
-    "continue": "t = 0\nfor i in range(n):\n    if i % 3 == 1:\n        continue\n    t += i\nreturn t",
-    "downward break": "t = 0\nfor i in range(15, 0, -4):\n    if i < n:\n        break\n    t += i\nreturn t",
-    "break near the limit": "t = 0\nfor i in range(2147483600, 2147483647, 20):\n    if t == n:\n        break\n    t += 1\nreturn t",
-    "search": "for i in range(9):\n    for j in range(i):\n        if i * j == n:\n            return 10 * i + j\nreturn -1",
-    "loop else": "for i in range(2, n):\n    if n % i == 0:\n        r = i\n        break\nelse:\n    return 0\nreturn 1",
-    "unrolled break": "t = 0\nfor i in (1, 2, 3, 4):\n    if i == n:\n        continue\n    if i + 5 > n > 4:\n        break\n    t += i\nreturn t",
-    "walrus": "if (m := n * 2) > 10:\n    m += 1\nreturn m",
-}  # fmt: skip
+    "elif": """
+        if n < 3:
+            r = 1
+        elif n % 2:
+            r = n
+        else:
+            r = -n
+        return r""",
+    "conditional": """
+        return (n if n > 4 else -1) + (7 if n else 9)""",
+    "early returns": """
+        if n < 2:
+            return 0
+        m = n * n
+        if m > 50:
+            return m
+        return -m""",
+    "set beside a return": """
+        if n > 5:
+            return 1
+        else:
+            m = n + 2
+        return m""",
+    "steps": """
+        t = 0
+        for i in range(n, 20, 3):
+            t = t * 3 + i
+        return t""",
+    "downward": """
+        t = 0
+        for i in range(n, -3, -2):
+            t = t * 3 + i
+        return t""",
+    "triangular": """
+        t = 0
+        for i in range(n):
+            for j in range(i, n):
+                t += i * j
+        return t""",
+    "swap": """
+        a, b = 0, 1
+        for _ in range(n):
+            a, b = b, a + b
+        return a""",
+    "tuple state": """
+        s = (0, (1, n))
+        for i in range(n):
+            s = (s[0] + s[1][0], (i, s[1][1]))
+        return s[0] + s[1][1]""",
+    "changed variable": """
+        t = 0
+        for i in range(n):
+            i += 2
+            t += i
+        return t""",
+    "variable afterwards": """
+        i = -1
+        for i in range(n):
+            if i * i > 20:
+                break
+        return i""",
+    "while": """
+        t = 0
+        while n > 0:
+            t += n
+            n -= 2
+        return t""",
+    "while true": """
+        while True:
+            n += 3
+            if n % 7 == 0:
+                break
+        return n""",
+    "continue": """
+        t = 0
+        for i in range(n):
+            if i % 3 == 1:
+                continue
+            t += i
+        return t""",
+    "downward break": """
+        t = 0
+        for i in range(15, 0, -4):
+            if i < n:
+                break
+            t += i
+        return t""",
+    "break near the limit": """
+        t = 0
+        for i in range(2147483600, 2147483647, 20):
+            if t == n:
+                break
+            t += 1
+        return t""",
+    "search": """
+        for i in range(9):
+            for j in range(i):
+                if i * j == n:
+                    return 10 * i + j
+        return -1""",
+    "loop else": """
+        for i in range(2, n):
+            if n % i == 0:
+                break
+        else:
+            return 0
+        return 1""",
+    "unrolled break": """
+        t = 0
+        for i in (1, 2, 3, 4):
+            if i == n:
+                continue
+            if i + 5 > n > 4:
+                break
+            t += i
+        return t""",
+    "walrus": """
+        if (m := n * 2) > 10:
+            m += 1
+        return m""",
+}
+CASES = {name: textwrap.dedent(body) for name, body in CASES.items()}
 
 
 def assert_runs_as_python(device, body):

@@ -110,6 +110,7 @@ def test_calls(device):
         "tree_sum(x)": np.int32(28),
         "tl.arange(0, twice(4))": X,
         "x.to(wider(x.dtype))": X.astype("int64"),
+        "tl.float64(x)": X.astype("float64"),
         "wrapped_successor(SCALE)": np.int32(4),
         "python_polynomial(x, 3)": 4 * X.astype("int64"),
         "triton.cdiv(x, 3) + triton.next_power_of_2(9)": (X + 2) // 3 + 16,

@@ -33,7 +33,8 @@ def test_strided_tiles(device, strides):
     body = """
         rows, columns = tl.arange(0, 32)[:, None], tl.arange(0, 64)
         inside = (rows < 20) & (columns < 48)
-        tl.store(out + rows * 64 + columns, tl.load(x + first + rows * row_stride + columns * column_stride, inside, -1))
+        tile = tl.load(x + first + rows * row_stride + columns * column_stride, inside, -1)
+        tl.store(out + rows * 64 + columns, tile)
     """
     x, out = device.array(np.arange(4096, dtype="float32")), device.empty((32, 64))
     kernel("x, out, first, row_stride, column_stride", body)[(1,)](x, out, 1024, *strides)

@@ -24,7 +24,8 @@ def test_block_pointer_checks_both_ends(device, dtype, padding, start):
         source = tl.make_block_ptr(x, (24, 48), (stride, 1), (row, column), (16, 32), (1, 0))
         tile = tl.load(source, boundary_check=(0, 1), padding_option="{padding}")
         tl.store(out + {offsets((16, 32))}, tile)
-        tl.store(tl.make_block_ptr(marks, (24, 48), (stride, 1), (row, column), (16, 32), (1, 0)), 1, boundary_check=(1, 0))
+        target = tl.make_block_ptr(marks, (24, 48), (stride, 1), (row, column), (16, 32), (1, 0))
+        tl.store(target, 1, boundary_check=(1, 0))
     """
     x, out, marks = device.array(random((24, 64), dtype)), device.empty((16, 32), dtype), device.zeros((25, 64), dtype)
     kernel("x, out, marks, stride, row, column", body)[(1,)](x, out, marks, 64, *start)

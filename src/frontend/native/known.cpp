@@ -12,6 +12,8 @@
 namespace tilec::frontend {
 namespace {
 
+constexpr std::string_view kCurrentTarget = "triton.runtime.driver.active.get_current_target";
+
 constexpr std::string_view kPaths[] = {"itertools",
                                        "itertools.product",
                                        "math",
@@ -24,6 +26,10 @@ constexpr std::string_view kPaths[] = {"itertools",
                                        "triton.heuristics",
                                        "triton.jit",
                                        "triton.must_use_result",
+                                       "triton.runtime",
+                                       "triton.runtime.driver",
+                                       "triton.runtime.driver.active",
+                                       kCurrentTarget,
                                        "typing",
                                        "typing.NamedTuple"};
 
@@ -109,6 +115,7 @@ std::string_view known_path(const Value& value) {
 
 std::optional<Value> known_member(std::string_view path) {
   if (path == "tilec" || path.starts_with("tilec.")) return known_member("triton" + std::string(path.substr(5)));
+  if (path == "triton.runtime.jit") return known_member("triton.jit");
   if (path == "triton.language") return library_member("");
   if (path == "triton.language.core._aggregate") return known_member("triton.aggregate");
   if (path.starts_with("triton.language.")) {
@@ -134,6 +141,8 @@ std::optional<Value> known_member(std::string_view path) {
 }
 
 Value call_known(Host& host, std::string_view path, const CallArguments& arguments) {
+  if (path == kCurrentTarget)
+    return Value::tuple({Value::string("cuda"), Value::integer(32)}, {"backend", "warp_size"});
   if (path == "triton.Config") return config(arguments);
   if (arguments.keywords.empty()) {
     if (path == "itertools.product") return product(host, arguments.positional);

@@ -304,10 +304,8 @@ std::string NativeModule::decorator_name(const Expression& decorator, uint32_t p
     if (is_builtin(value, "constexpr")) return "constexpr_function";
     return known_path(value).starts_with("triton.") ? std::string(known_path(value).substr(7)) : "";
   } catch (const CompileError&) {
-    // Such as `triton.runtime.jit`, or a `triton` that is imported inside a function.
-    return callee.text == "jit" && (callee.is(Node::Name) || callee[0].text == "triton" || callee[0].text == "runtime")
-               ? "jit"
-               : "";
+    // `triton` may be imported inside a function.
+    return callee.text == "jit" && (callee.children.empty() || callee[0].text == "triton") ? "jit" : "";
   }
 }
 

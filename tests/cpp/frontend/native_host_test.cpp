@@ -59,6 +59,8 @@ TEST_F(NativeHostTest, EvaluatesTopLevelConstants) {
       {"def fib(n):\n    a, b = 0, 1\n    while n:\n        a, b, n = b, a + b, n - 1\n    return a\nVALUE = fib(10)",
        55},
       {"xs = []\nfor i in range(4):\n    xs.append(i * i)\nVALUE = sum(xs)", 14},
+      {"def outer(n):\n    def inner(k):\n        return n * k\n    return inner\nVALUE = outer(3)(4)", 12},
+      {"VALUE = 1 if triton.runtime.driver.active.get_current_target().backend == 'cuda' else 0", 1},
       {"VALUE = {'a': 1, 'b': 2}['b']", 2},
       {"VALUE = 1\nif triton.cdiv(5, 2) == 3:\n    VALUE = 2\nelse:\n    VALUE = 3", 2},
       {"VALUE = 1\nif __name__ == '__main__':\n    VALUE = torch.ones(1)", 1},
