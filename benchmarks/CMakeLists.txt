@@ -1,2 +1,2 @@
 add_executable(launch_benchmark launch_benchmark.cpp)
-target_link_libraries(launch_benchmark PRIVATE tilec_runtime)
+target_link_libraries(launch_benchmark PRIVATE tilec_api)

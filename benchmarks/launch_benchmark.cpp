@@ -8,6 +8,7 @@
 #include "cuda/assembler.h"
 #include "cuda/device.h"
 #include "cuda/function.h"
+#include "tilec/tilec.h"
 
 namespace {
 
@@ -42,7 +43,7 @@ constexpr int kElements = 64;
 /// The best of many batches, each short enough not to fill the GPU's queue. The Python figures are taken the same way.
 template <class Launch>
 double microseconds_for(const Launch& launch) {
-  constexpr int kBatches = 40;
+  constexpr int kBatches = 20;
   constexpr int kLaunches = 500;
   double best = std::numeric_limits<double>::max();
   for (int batch = 0; batch < kBatches; ++batch) {
@@ -65,13 +66,26 @@ double time_bare_launch(uint64_t address) {
       [&] { cuda::check(launch_kernel(function, 1, 1, 1, 128, 1, 1, 0, nullptr, parameters, nullptr), "launching"); });
 }
 
+double time_tilec_launch(const char* path, uint64_t address) {
+  const Kernel add = Module::from_file(path).kernel("add_kernel").with("BLOCK", kElements);
+  auto* data = reinterpret_cast<float*>(address);
+  return microseconds_for([&] { add.launch(on_stream(), {1}, data, data, data, kElements); });
+}
+
 }  // namespace
 
-int main() {
+int main(int count, char** words) {
+  if (count != 2) return std::fputs("usage: launch_benchmark workloads/streaming.py\n", stderr), 2;
   try {
     const cuda::Buffer buffer(kElements * sizeof(float));
     cuda::fill_zero(buffer.address(), buffer.bytes(), nullptr);
-    std::printf("{\"bare_us\": %.3f}\n", time_bare_launch(buffer.address()));
+    double bare = std::numeric_limits<double>::max();
+    double ours = bare;
+    for (int round = 0; round < 3; ++round) {  // In turn, so that both see the same clocks.
+      bare = std::min(bare, time_bare_launch(buffer.address()));
+      ours = std::min(ours, time_tilec_launch(words[1], buffer.address()));
+    }
+    std::printf("{\"bare_us\": %.3f, \"tilec_us\": %.3f}\n", bare, ours);
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

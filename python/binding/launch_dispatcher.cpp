@@ -58,14 +58,11 @@ struct PendingSpecialization {
                              bool sanitize_overflow, const std::optional<std::string>& dot_precision) {
     options.validate();
     runtime::Settings settings = runtime::Settings::from_environment();
-    frontend::Options lowering;
+    frontend::Options lowering = runtime::lowering_options(target, options, settings);
     lowering.name = std::move(name);
-    lowering.capability = target.capability;
-    lowering.num_warps = options.num_warps;
     lowering.debug = debug;
     lowering.sanitize_overflow = sanitize_overflow;
-    lowering.default_dot_precision =
-        dot_precision ? runtime::parse_precision(*dot_precision) : settings.default_dot_precision;
+    if (dot_precision) lowering.default_dot_precision = runtime::parse_precision(*dot_precision);
     PythonHost host;
     ir::Function lowered = frontend::lower(host, host.to_value(function), arguments(host), lowering);
     used_globals = host.used_globals();

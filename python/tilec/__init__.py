@@ -20,6 +20,7 @@ from tilec.runtime.tensors import MockTensor, TensorWrapper, reinterpret
 
 if TYPE_CHECKING:
     from tilec.compiler import compile
+    from tilec.language.core import aggregate
     from tilec.runtime._async_compile import AsyncCompileMode, FutureKernel
 
 __version__ = "0.1.0"
@@ -37,6 +38,7 @@ __all__ = [
     "OutOfResources",
     "TensorWrapper",
     "TritonError",
+    "aggregate",
     "autotune",
     "cdiv",
     "compile",
@@ -56,6 +58,7 @@ __all__ = [
 ]
 
 _LAZY_NAMES = {
+    "aggregate": "tilec.language.core",
     "compile": "tilec.compiler",
     "AsyncCompileMode": "tilec.runtime._async_compile",
     "FutureKernel": "tilec.runtime._async_compile",

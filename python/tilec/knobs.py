@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from tilec._core import launch as core_launch
@@ -47,14 +48,17 @@ class _CacheFolder(_Variable):
         return core.cache_folder()
 
 
-class _Group:
-    def _variables(self) -> list[_Variable]:
-        return [value for value in vars(type(self)).values() if isinstance(value, _Variable)]
+class base_knobs:
+    """A group of knobs."""
+
+    @property
+    def knob_descriptors(self) -> dict[str, _Variable]:
+        return {name: value for name, value in vars(type(self)).items() if isinstance(value, _Variable)}
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """Undoes, on leaving, every assignment to this group's knobs."""
-        variables = {variable: os.environ.get(variable.name) for variable in self._variables()}
+        variables = {variable: os.environ.get(variable.name) for variable in self.knob_descriptors.values()}
         attributes = dict(vars(self))
         try:
             yield
@@ -91,7 +95,7 @@ class HookChain:
             hook(*args, **kwargs)
 
 
-class _Runtime(_Group):
+class _Runtime(base_knobs):
     interpret = _Variable("TRITON_INTERPRET")
     debug = _Variable("TRITON_DEBUG", changes_code=True)
     jit_cache_hook: Callable[..., object] | None = None
@@ -109,23 +113,28 @@ class _Runtime(_Group):
         _note_launch_hooks()
 
 
-class _Cache(_Group):
+class _Cache(base_knobs):
     dir = _CacheFolder("TILEC_CACHE_DIR", None)
 
 
-class _Compilation(_Group):
+class _Compilation(base_knobs):
     always_compile = _Variable("TRITON_ALWAYS_COMPILE")
     disable_line_info = _Variable("TRITON_DISABLE_LINE_INFO")
 
 
-class _Autotuning(_Group):
+class _Autotuning(base_knobs):
     cache = _Variable("TRITON_CACHE_AUTOTUNING")
     print = _Variable("TRITON_PRINT_AUTOTUNING")
 
 
-class _Language(_Group):
+class _Language(base_knobs):
     fp32_default = _Variable("TRITON_F32_DEFAULT", None, changes_code=True)
     default_fp_fusion = _Variable("TRITON_DEFAULT_FP_FUSION", True, changes_code=True)
+
+
+class _Nvidia(base_knobs):
+    ptxas = SimpleNamespace(path=None, version="12.8")
+    """There is no such program, since tilec assembles in process. Libraries gate features on this version."""
 
 
 def _note_launch_hooks() -> None:
@@ -142,3 +151,6 @@ cache = _Cache()
 compilation = _Compilation()
 autotuning = _Autotuning()
 language = _Language()
+nvidia = _Nvidia()
+propagate_env = True
+"""Always so: a knob is its environment variable."""

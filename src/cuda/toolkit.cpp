@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <glob.h>
 
+#include <climits>
 #include <cstdlib>
 #include <mutex>
 
@@ -24,13 +25,15 @@ std::string parent_of(const std::string& path) {
   return slash == std::string::npos ? std::string() : path.substr(0, slash);
 }
 
-/// The added folders, and those above this binary, since a wheel installs it beside NVIDIA's packages.
+/// The added folders, and the Python environment that this module or program was installed into.
 std::vector<std::string> package_folders() {
   const std::scoped_lock lock(folders_mutex);
   std::vector<std::string> folders = added_folders();
   if (Dl_info info; dladdr(&folders_mutex, &info) != 0 && info.dli_fname != nullptr) {
-    const std::string package = parent_of(parent_of(info.dli_fname));
-    folders.insert(folders.end(), {package, parent_of(package)});
+    folders.push_back(parent_of(parent_of(info.dli_fname)));
+  }
+  if (char program[PATH_MAX]; realpath("/proc/self/exe", program) != nullptr) {
+    folders.push_back(parent_of(parent_of(program)) + "/lib/python3*/site-packages");
   }
   return folders;
 }

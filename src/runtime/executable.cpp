@@ -60,6 +60,15 @@ Grid checked_grid(const std::array<int64_t, 3>& sides, const std::string& kernel
   return grid;
 }
 
+frontend::Options lowering_options(const Target& target, const KernelOptions& options, const Settings& settings) {
+  frontend::Options lowering;
+  lowering.capability = target.capability;
+  lowering.num_warps = options.num_warps;
+  lowering.debug = settings.debug;
+  lowering.default_dot_precision = settings.default_dot_precision;
+  return lowering;
+}
+
 /// One build, and what has been made from it to run it.
 class Executable::Variant {
  public:

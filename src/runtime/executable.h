@@ -9,6 +9,7 @@
 
 #include "cpu/executor.h"
 #include "cuda/function.h"
+#include "frontend/lower.h"
 #include "runtime/build.h"
 #include "runtime/settings.h"
 
@@ -19,6 +20,9 @@ using Grid = std::array<int32_t, 3>;
 /// Throws LaunchError if a side is negative or more than a GPU takes. The limits are the same on every device, so that
 /// a test on the CPU finds the fault.
 Grid checked_grid(const std::array<int64_t, 3>& sides, const std::string& kernel);
+
+/// What the front end must be told for a kernel that will be compiled like this.
+frontend::Options lowering_options(const Target& target, const KernelOptions& options, const Settings& settings);
 
 /// One specialisation of a kernel, from its tile IR to its launch. Each later stage is made when it is first needed.
 /// Any number of threads may use it at once.

@@ -210,13 +210,14 @@ Status cuLinkDestroy(LinkState link) {
   return kSuccess;
 }
 
-/// A real cubin cannot be simulated, so it is refused as one from a newer toolkit would be.
+/// It takes its own images and PTX. A real cubin cannot be simulated, so it is refused as one from a newer toolkit is.
 Status cuModuleLoadData(ModuleHandle* module, const void* image) {
   if (const Status status = may_allocate()) return status;
-  const std::string_view text = static_cast<const char*>(image);
-  if (!text.starts_with(kImageMagic)) return kInvalidImage;
+  std::string_view text = static_cast<const char*>(image);
+  if (text.starts_with("\177ELF")) return kInvalidImage;
+  if (text.starts_with(kImageMagic)) text.remove_prefix(kImageMagic.size());
   ++state.loads;
-  return give(module, keep(new OpaqueModule{current, sim::Module(text.substr(kImageMagic.size()))}));
+  return give(module, keep(new OpaqueModule{current, sim::Module(text)}));
 }
 Status cuModuleGetFunction(FunctionHandle* function, ModuleHandle module, const char* name) {
   if (std::ranges::count(module->code.entries(), name) == 0) return kNotFound;
@@ -270,6 +271,7 @@ Status cuMemAlloc_v2(Address* address, size_t bytes) {
   allocations[*address] = {bytes, current};
   return kSuccess;
 }
+Status cuMemAllocHost_v2(Address* address, size_t bytes) { return cuMemAlloc_v2(address, bytes); }
 Status cuMemFree_v2(Address address) {
   const std::scoped_lock lock(allocations_mutex);
   allocations.erase(address);
