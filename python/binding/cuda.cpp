@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
-#include "binding/launch_support.h"
+#include "binding/launch_torch.h"
 #include "binding/module.h"
 #include "cuda/toolkit.h"
 

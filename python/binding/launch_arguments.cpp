@@ -6,6 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "binding/launch_torch.h"
 #include "binding/module.h"
 
 namespace tilec::python {
@@ -30,31 +31,6 @@ enum class Kind : uint8_t {
   Array,
   Descriptor,
   Convertible,
-};
-
-/// The C functions behind three of a PyTorch tensor's attributes. Calling them directly skips the attribute look-ups,
-/// without tilec depending on PyTorch's headers or ABI.
-struct TorchAccess {
-  PyCFunction data_ptr = nullptr;
-  PyCFunction get_device = nullptr;
-  const PyGetSetDef* dtype = nullptr;
-
-  /// False if a subclass or a patch has replaced any of them.
-  bool find(nb::handle type) {
-    const auto method = [&](const char* name) -> PyCFunction {
-      const nb::object found = type.attr(name);
-      if (!Py_IS_TYPE(found.ptr(), &PyMethodDescr_Type)) return nullptr;
-      const PyMethodDef* definition = reinterpret_cast<PyMethodDescrObject*>(found.ptr())->d_method;
-      return definition->ml_flags == METH_NOARGS ? definition->ml_meth : nullptr;
-    };
-    data_ptr = method("data_ptr");
-    get_device = method("get_device");
-    const nb::object found = type.attr("dtype");
-    if (Py_IS_TYPE(found.ptr(), &PyGetSetDescr_Type)) {
-      dtype = reinterpret_cast<PyGetSetDescrObject*>(found.ptr())->d_getset;
-    }
-    return data_ptr != nullptr && get_device != nullptr && dtype != nullptr;
-  }
 };
 
 /// Remembers a value for each of a set of hashable objects. It holds them for ever, so their addresses identify them.
@@ -115,16 +91,31 @@ uint32_t id_of(PyObject* object) {
   }
 }
 
-DType element_of(const ParameterRule& rule, nb::handle dtype) {
-  const DType element = immortal<Memo<DType>>().get(dtype.ptr(), [&] {
+struct DTypeInfo {
+  DType element = DType::Void;
+  PyObject* text = nullptr;  ///< `str(dtype)`
+};
+
+DTypeInfo dtype_info(nb::handle dtype) {
+  return immortal<Memo<DTypeInfo>>().get(dtype.ptr(), [&] {
     const nb::str name(helper("arguments", "dtype_name")(dtype));
-    return frontend::dtype_named(name.c_str()).value_or(DType::Void);
+    return DTypeInfo{frontend::dtype_named(name.c_str()).value_or(DType::Void), nb::str(dtype).release().ptr()};
   });
-  if (element == DType::Void) {
+}
+
+DTypeInfo torch_dtype(PyObject* tensor, int32_t number) {
+  static std::array<DTypeInfo, 128> known;  // PyTorch's numbers are those of an int8.
+  DTypeInfo& info = known.at(number);
+  if (info.text == nullptr) info = dtype_info(attribute(tensor, names.dtype));
+  return info;
+}
+
+DType element_of(const ParameterRule& rule, const DTypeInfo& dtype) {
+  if (dtype.element == DType::Void) [[unlikely]] {
     raise_error("ArgumentError", fmt::format("argument `{}` has the dtype {}, which kernels do not support", rule.name,
-                                             nb::str(dtype).c_str()));
+                                             nb::borrow<nb::str>(dtype.text).c_str()));
   }
-  return element;
+  return dtype.element;
 }
 
 bool is_true(PyObject* object) {
@@ -186,14 +177,15 @@ class Nesting {
 
 struct ArgumentReader::TypeInfo {
   Kind kind = Kind::Unknown;
-  TorchAccess torch;
+  std::optional<TorchTensors> torch;  ///< Set if the kind is Torch.
 };
 
 const ArgumentReader::TypeInfo& ArgumentReader::info_of(PyObject* object) {
   auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
   return *immortal<Memo<const TypeInfo*>>().get(type, [&] {
     TypeInfo info{static_cast<Kind>(nb::cast<int>(helper("arguments", "kind_of")(nb::handle(object))))};
-    if (info.kind == Kind::Torch && !info.torch.find(type)) info.kind = Kind::Pointer;
+    if (info.kind == Kind::Torch) info.torch = TorchTensors::find(object);
+    if (info.kind == Kind::Torch && !info.torch) info.kind = Kind::Pointer;
     return new TypeInfo(info);
   });
 }
@@ -267,20 +259,18 @@ ArgumentReader::Pointer ArgumentReader::read_pointer(const ParameterRule& rule, 
                                                      PyObject* object) {
   Pointer pointer;
   bool is_on_this_gpu = false;
-  if (info.kind == Kind::Torch) {
-    const TorchAccess& torch = info.torch;
-    pointer.address = to_address(owned(torch.data_ptr(object, nullptr)));
-    pointer.element = element_of(rule, owned(torch.dtype->get(object, torch.dtype->closure)));
-    is_on_this_gpu = gpu_ != nullptr && PyLong_AsLong(owned(torch.get_device(object, nullptr)).ptr()) == gpu_->ordinal;
+  if (TorchTensors::Facts facts; info.torch && info.torch->read(object, facts)) {
+    pointer = {reinterpret_cast<uint64_t>(facts.address), element_of(rule, torch_dtype(object, facts.dtype))};
+    is_on_this_gpu = gpu_ != nullptr && facts.gpu == gpu_->ordinal;
   } else if (info.kind == Kind::Array) {
     const nb::object& array = temporaries_.emplace_back(helper("arguments", "array_of")(nb::handle(object)));
-    pointer = {to_address(array.attr("address")), element_of(rule, array.attr("dtype")),
+    pointer = {to_address(array.attr("address")), element_of(rule, dtype_info(array.attr("dtype"))),
                nb::cast<bool>(array.attr("read_only"))};
     if (const uint64_t stream = to_address(array.attr("stream")))
       array_stream_ = reinterpret_cast<cuda::Stream>(stream);
   } else {
     pointer.address = to_address(owned(PyObject_CallMethodNoArgs(object, names.data_ptr)));
-    pointer.element = element_of(rule, attribute(object, names.dtype));
+    pointer.element = element_of(rule, dtype_info(attribute(object, names.dtype)));
   }
 
   if (gpu_ != nullptr && !is_on_this_gpu && pointer.address != 0 && !cuda::to_device_address(pointer.address)) {
@@ -333,10 +323,11 @@ PyObject* ArgumentReader::dtype_text_of(PyObject* argument) {
     return nullptr;
   }
   const TypeInfo& info = info_of(argument);
-  const nb::object dtype = info.kind == Kind::Torch ? owned(info.torch.dtype->get(argument, info.torch.dtype->closure))
-                                                    : nb::getattr(argument, names.dtype, nb::handle());
-  if (!dtype.is_valid()) return nullptr;
-  return immortal<Memo<PyObject*>>().get(dtype.ptr(), [&] { return nb::str(dtype).release().ptr(); });
+  if (TorchTensors::Facts facts; info.torch && info.torch->read(argument, facts)) {
+    return torch_dtype(argument, facts.dtype).text;
+  }
+  const nb::object dtype = nb::getattr(argument, names.dtype, nb::handle());
+  return dtype.is_valid() ? dtype_info(dtype).text : nullptr;
 }
 
 }  // namespace tilec::python

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 
 #include "binding/launch_arguments.h"
+#include "binding/launch_torch.h"
 #include "binding/module.h"
 
 namespace tilec::python {

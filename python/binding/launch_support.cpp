@@ -7,19 +7,6 @@ namespace {
 
 std::optional<runtime::Selection> chosen_selection;
 
-/// Null until PyTorch has started CUDA. Looking in sys.modules means that tilec never imports it.
-PyObject* torch_stream_getter() {
-  static PyObject* getter = nullptr;
-  if (getter != nullptr) return getter;
-  PyObject* torch_cuda = PyDict_GetItem(PyImport_GetModuleDict(), names.torch_cuda);
-  if (torch_cuda == nullptr || !PyModule_Check(torch_cuda) ||
-      PyDict_GetItem(PyModule_GetDict(torch_cuda), names._initialized) != Py_True) {
-    return nullptr;
-  }
-  getter = helper("arguments", "torch_stream_getter")().release().ptr();
-  return getter;
-}
-
 }  // namespace
 
 void Names::intern() {
@@ -41,12 +28,5 @@ const runtime::Selection& selection() {
 }
 
 void select(const runtime::Selection& chosen) { chosen_selection = chosen; }
-
-cuda::Stream current_stream(int ordinal, cuda::Stream otherwise) {
-  PyObject* getter = torch_stream_getter();
-  if (getter == nullptr) return otherwise;
-  const nb::object index = owned(PyLong_FromLong(ordinal));
-  return reinterpret_cast<cuda::Stream>(to_address(owned(PyObject_CallOneArg(getter, index.ptr()))));
-}
 
 }  // namespace tilec::python

@@ -71,7 +71,4 @@ nb::object helper(const char* module, const char* function);
 const runtime::Selection& selection();
 void select(const runtime::Selection& chosen);
 
-/// PyTorch's current stream on a GPU, or `otherwise` if PyTorch is not using CUDA.
-cuda::Stream current_stream(int ordinal, cuda::Stream otherwise = nullptr);
-
 }  // namespace tilec::python

@@ -6,7 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "binding/launch_support.h"
+#include "binding/launch_torch.h"
 #include "binding/module.h"
 #include "runtime/executable.h"
 #include "runtime/tuning.h"

@@ -58,6 +58,12 @@ void compile_to_ptx(Build& result, const BuildRequest& request, const Settings& 
   options.use_tensor_maps = request.use_tensor_maps;
   options.libdevice = libdevice_provider(settings);
   result.kernel = gpu::compile(request.function, options);
+  if (!request.use_tensor_maps) {
+    result.remarks = fmt::format(
+        "{}: tma: not used, since a launch had an empty extent, or a base or a stride that no "
+        "tensor map can hold\n",
+        result.name);
+  }
   for (const gpu::Remark& remark : std::exchange(result.kernel.remarks, {})) {
     result.remarks += fmt::format("{}: {}: {}\n", remark.where.to_string(), remark.topic, remark.message);
   }

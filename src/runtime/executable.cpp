@@ -7,7 +7,7 @@
 #include <limits>
 #include <optional>
 
-#include "runtime/tensor_maps.h"
+#include "runtime/recent_maps.h"
 #include "sim/simulator.h"
 
 namespace tilec::runtime {
@@ -75,6 +75,7 @@ class Executable::Variant {
   Variant(const BuildRequest& request, const Settings& settings) : request_(request), settings_(settings) {}
 
   const BuildRequest& request() const { return request_; }
+  RecentMaps& recent_maps() { return recent_maps_; }
 
   const Build& build(cuda::Assembler assembler) {
     if (!is_built_.load(std::memory_order_acquire)) {
@@ -147,6 +148,7 @@ class Executable::Variant {
   std::atomic<bool> is_built_ = false;
   Build build_;
   std::optional<sim::Module> module_;
+  RecentMaps recent_maps_;
   std::unique_ptr<Loaded> loaded_;
   std::atomic<const Loaded*> head_ = nullptr;
 };
@@ -189,7 +191,9 @@ void Executable::prepare(cuda::Assembler assembler) {
   if (target_.device == Device::Cpu) cpu_kernel();
 }
 
-const Build& Executable::build(Stage stage) { return variant(std::max(stage, last_stage())).build(); }
+const Build& Executable::build(Stage stage) {
+  return (stage > last_stage() ? variant(stage) : variant(last_stage(), !fell_back_)).build();
+}
 
 const cpu::Kernel& Executable::cpu_kernel() {
   const std::scoped_lock lock(cpu_mutex_);
@@ -198,7 +202,7 @@ const cpu::Kernel& Executable::cpu_kernel() {
 }
 
 const cuda::Function& Executable::load(const cuda::ActiveContext& gpu) {
-  return variant(Stage::Cubin).function_in(gpu.context);
+  return variant(Stage::Cubin, !fell_back_).function_in(gpu.context);
 }
 
 Executable::Variant& Executable::bind(std::span<const uint64_t> values, Parameters& parameters) {
@@ -208,9 +212,9 @@ Executable::Variant& Executable::bind(std::span<const uint64_t> values, Paramete
   Variant& usual = variant(last_stage());
   const std::vector<gpu::TensorMapRecipe>& recipes = usual.build().kernel.tensor_maps;
   if (recipes.empty()) return usual;
-  if (!encode_tensor_maps(function_, recipes, values, target_.device, parameters.maps)) {
-    return variant(last_stage(), false);
-  }
+  const bool has_maps = usual.recent_maps().encode(function_, recipes, values, target_.device, parameters.maps);
+  fell_back_.store(!has_maps, std::memory_order_relaxed);
+  if (!has_maps) return variant(last_stage(), false);
   for (size_t i = 0; i < recipes.size(); ++i) parameters.pointers.push_back(&parameters.maps[i]);
   return usual;
 }

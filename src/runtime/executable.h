@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -43,7 +44,8 @@ class Executable {
   /// Does all the compiling that a launch on the target needs. Without it, the first launch does.
   void prepare(cuda::Assembler assembler = cuda::Assembler::Driver);
 
-  /// The build that reaches at least `stage`, on any device: machine code can be looked at with no GPU.
+  /// The build that reaches at least `stage`, on any device: machine code can be looked at with no GPU. If the latest
+  /// launch had to do without tensor maps, it is the build that ran then.
   const Build& build(Stage stage);
 
   const cpu::Kernel& cpu_kernel();
@@ -73,6 +75,7 @@ class Executable {
   Target target_;
   Settings settings_;
   std::array<std::unique_ptr<Variant>, 4> variants_;  ///< One for each stage, and the last again with no tensor maps.
+  std::atomic<bool> fell_back_ = false;
   std::mutex cpu_mutex_;
   std::unique_ptr<cpu::Kernel> cpu_kernel_;
 };

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numbers
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tilec.errors import ArgumentError
@@ -27,7 +26,9 @@ def kind_of(value: Any) -> int:
     if hasattr(type(value), "__tilec_argument__"):
         return CONVERTIBLE
     if is_instance(value, "torch", "Tensor"):
-        return TORCH
+        # A subclass may give `data_ptr()` or `dtype` another meaning.
+        torch = sys.modules["torch"]
+        return TORCH if type(value) in (torch.Tensor, torch.nn.Parameter) else POINTER
     if isinstance(value, bool) or is_instance(value, "numpy", "bool_"):
         return BOOL
     if isinstance(value, numbers.Integral):
@@ -112,7 +113,6 @@ def describe_place(value: Any) -> str:
     return f"a tensor on {device}"
 
 
-def torch_stream_getter() -> Callable[[int], int]:
-    """The quickest way to PyTorch's current stream on a GPU."""
-    torch = sys.modules["torch"]
-    return getattr(torch._C, "_cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream)
+def torch_stream(ordinal: int) -> int:
+    """PyTorch's current stream on a GPU, for releases whose C interface does not give it."""
+    return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal))

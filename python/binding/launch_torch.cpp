@@ -1,0 +1,60 @@
+#include "binding/launch_torch.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "cuda/toolkit.h"
+
+namespace tilec::python {
+namespace {
+
+cuda::SharedLibrary already_loaded(const char* name) {
+  return cuda::SharedLibrary(dlopen(name, RTLD_LAZY | RTLD_NOLOAD));
+}
+
+/// Looking in sys.modules means that tilec never imports PyTorch.
+bool torch_uses_cuda() {
+  PyObject* module = PyDict_GetItem(PyImport_GetModuleDict(), names.torch_cuda);
+  return module != nullptr && PyModule_Check(module) &&
+         PyDict_GetItem(PyModule_GetDict(module), names._initialized) == Py_True;
+}
+
+bool has_started = false;
+int32_t (*get_stream)(int32_t, void**) = nullptr;
+
+}  // namespace
+
+std::optional<TorchTensors> TorchTensors::find(nb::handle sample) {
+  const cuda::SharedLibrary library = already_loaded("libtorch_cpu.so");
+  TorchTensors reader;
+  if (!library || !library.find(reader.get_data_ptr_, "aoti_torch_get_data_ptr") ||
+      !library.find(reader.get_dtype_, "aoti_torch_get_dtype") ||
+      !library.find(reader.get_device_type_, "aoti_torch_get_device_type") ||
+      !library.find(reader.get_device_index_, "aoti_torch_get_device_index")) {
+    return std::nullopt;
+  }
+  // The interface takes the address of an at::Tensor, which is one pointer, and `_cdata` is that pointer's value. Where
+  // the Python object keeps it differs between releases, so it is looked for.
+  const uint64_t implementation = to_address(sample.attr("_cdata"));
+  const auto* words = reinterpret_cast<const uint64_t*>(sample.ptr());
+  const size_t count = Py_TYPE(sample.ptr())->tp_basicsize / sizeof(uint64_t);
+  reader.handle_word_ = std::find(words + sizeof(PyObject) / sizeof(uint64_t), words + count, implementation) - words;
+  if (reader.handle_word_ == count) return std::nullopt;
+  return reader;
+}
+
+cuda::Stream current_stream(int ordinal, cuda::Stream otherwise) {
+  if (!has_started) {
+    if (!torch_uses_cuda()) return otherwise;
+    has_started = true;
+    if (const cuda::SharedLibrary library = already_loaded("libtorch_cuda.so")) {
+      library.find(get_stream, "aoti_torch_get_current_cuda_stream");
+    }
+  }
+  void* stream = nullptr;
+  if (get_stream != nullptr && get_stream(ordinal, &stream) == 0) return static_cast<cuda::Stream>(stream);
+  return reinterpret_cast<cuda::Stream>(to_address(helper("arguments", "torch_stream")(ordinal)));
+}
+
+}  // namespace tilec::python
