@@ -63,7 +63,8 @@ std::pair<Tensor, Tensor> Emitter::promote(std::string_view what, const Value& l
   } else if (dtype == DType::Void) {
     throw invalid_operands(what, left_type, right_type).with_help("cast the fp8 operand to a wider float first");
   } else if (promotion == Promotion::Division && is_integer(dtype) && left_type.is_signed() != right_type.is_signed()) {
-    throw error("{} cannot take {} and {} because they have different signedness", what, name_of(left_type.dtype),
+    // Worded as Triton's own tests expect.
+    throw error("Cannot use {} on {} and {} because they have different signedness", what, name_of(left_type.dtype),
                 name_of(right_type.dtype))
         .with_help("cast one operand to the other's type");
   }

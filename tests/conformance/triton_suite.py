@@ -9,9 +9,11 @@ nothing about behaviour. Exits with 1 if fewer than 95% of the others pass.
 import argparse
 import collections
 import importlib.util
+import linecache
 import os
 import re
 import sys
+import traceback
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,6 +27,16 @@ REQUIRED_RATE = 0.95
 
 COMPILER_TEXT = re.compile(r"\b(ptx|ttir|ttgir|llir|amdgcn|asm|temp_file)\b|_(ptx|ttir|ttgir|llir)\b")
 """Matches a statement that reads or writes the text of a compiler's stage."""
+
+
+def failing_statement(trace, path):
+    """The innermost source in the test's own file."""
+    frames = [frame for frame in traceback.extract_tb(trace) if frame.filename == path]
+    if not frames:
+        return ""
+    first = frames[-1].lineno
+    lines = linecache.getlines(path)[first - 1 : getattr(frames[-1], "end_lineno", first)]
+    return " ".join("".join(lines).split())
 
 
 class Tally:
@@ -41,9 +53,10 @@ class Tally:
         elif call.excinfo.errisinstance((pytest.skip.Exception, pytest.xfail.Exception)):
             outcome = "skipped"
         else:
-            frames = [entry for entry in call.excinfo.traceback if entry.path == item.path]
-            statement = " ".join(str(frames[-1].statement).split()) if frames else ""
-            outcome = "compiler text" if COMPILER_TEXT.search(statement) else "failed"
+            statement = failing_statement(call.excinfo.tb, str(item.path))
+            # Failing to produce the text is a fault of behaviour.
+            is_text = COMPILER_TEXT.search(statement) and not call.excinfo.errisinstance(tilec.TritonError)
+            outcome = "compiler text" if is_text else "failed"
             reason = " ".join(call.excinfo.exconly().split())
             self.failures.append("\t".join([outcome, item.name, statement[:200], reason[:400]]))
             # Pytest takes longer to format a traceback than most of these tests take to run.

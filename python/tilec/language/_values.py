@@ -90,7 +90,7 @@ class constexpr(base_value):
         return float(self.value)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.value)
+        yield from self.value
 
     def __getitem__(self, index: Any) -> Any:
         return self.value[_unwrap_if_constexpr(index)]
