@@ -16,7 +16,7 @@ CASES_PER_PROCESS = 500
 
 
 def verdict(source, devices, arch, announce=lambda device: None):
-    """None if every device agrees with the reference, else a Failure, INVALID or SKIPPED. `source` is a seed or text."""
+    """None if every device agrees with the reference, else a Failure, INVALID or SKIPPED, for a seed or a text."""
     text = generate(source) if isinstance(source, int) else source
     try:
         case = Case(text)

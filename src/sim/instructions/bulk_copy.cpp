@@ -14,6 +14,7 @@
 #include "sim/instructions/mbarrier.h"
 #include "sim/instructions/reduce.h"
 #include "sim/instructions/tensor_box.h"
+#include "support/bits.h"
 
 namespace tilec::sim {
 namespace {
@@ -214,7 +215,9 @@ void run_store(Warp& warp, const Instruction& instruction, Mask mask) {
                                                   warp_agent(warp.index(), WarpAgent::BulkStores), store.number);
     uint32_t address = transfer.shared_address;
     for (const BoxRow& row : transfer.rows) {
-      if (row.end != 0) store.runs.push_back({warp.global_bytes(row.address, row.end, 1, true, lane), row.end});
+      // The copy engine writes whole chunks, even where a row of the tensor ends inside one.
+      const auto written = static_cast<uint32_t>(round_up(row.end, kChunk));
+      if (written != 0) store.runs.push_back({warp.global_bytes(row.address, written, 1, true, lane), written});
       for (uint32_t offset = 0; offset < transfer.row_bytes; offset += kChunk, address += kChunk) {
         std::array<std::byte, kChunk> chunk;
         const UndefinedBytes undefined =
@@ -223,7 +226,7 @@ void run_store(Warp& warp, const Instruction& instruction, Mask mask) {
         if ((undefined.bytes & ((1U << used) - 1)) != 0) {
           warp.require_defined({lane_bit(lane), 0xFF, undefined.origin}, "is stored to global memory");
         }
-        store.bytes.insert(store.bytes.end(), chunk.begin(), chunk.begin() + used);
+        if (used != 0) store.bytes.insert(store.bytes.end(), chunk.begin(), chunk.end());
       }
     }
     warp.block().charge((address - transfer.shared_address) / kChunk);

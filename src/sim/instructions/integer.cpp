@@ -5,6 +5,7 @@
 
 #include "sim/instructions/families.h"
 #include "sim/instructions/lanewise.h"
+#include "sim/instructions/reduce.h"
 #include "support/bits.h"
 
 namespace tilec::sim {
@@ -65,8 +66,29 @@ void decode_with_carry(Decoder& decoder, CarryOp op, bool writes_carry) {
 
 // ---- Decoders
 
+/// Decodes the form of add, min or max that works on two 16-bit halves, if this is one.
+bool decode_halves(Decoder& decoder) {
+  const std::optional<int> is_signed = decoder.take_one_of({"u16x2", "s16x2"});
+  if (!is_signed) return false;
+  decoder.require_capability(90);
+  const std::string_view opcode = decoder.opcode();
+  decoder.instruction.type = *is_signed != 0 ? Type::S16 : Type::U16;
+  decoder.instruction.mode = static_cast<uint8_t>(opcode == "add"   ? ReduceOp::Add
+                                                  : opcode == "min" ? ReduceOp::Min
+                                                                    : ReduceOp::Max);
+  decoder.result(Type::B32);
+  decoder.sources(Type::B32, 2);
+  decoder.emit(lanewise([](const Instruction& instruction, uint32_t a, uint32_t b) {
+    const Reduction half{static_cast<ReduceOp>(instruction.mode), instruction.type};
+    return static_cast<uint32_t>(half.combine(a >> 16, b >> 16) << 16 |
+                                 (half.combine(a & 0xFFFF, b & 0xFFFF) & 0xFFFF));
+  }));
+  return true;
+}
+
 void decode_add_or_subtract(Decoder& decoder) {
   const bool is_add = decoder.opcode().starts_with("add");
+  if (decoder.opcode() == "add" && decode_halves(decoder)) return;
   if (const bool writes_carry = decoder.take("cc"); writes_carry || decoder.opcode().ends_with('c')) {
     return decode_with_carry(decoder, is_add ? CarryOp::Add : CarryOp::Subtract, writes_carry);
   }
@@ -148,6 +170,7 @@ void decode_negate(Decoder& decoder) {
 }
 
 void decode_min_or_max(Decoder& decoder) {
+  if (decode_halves(decoder)) return;
   const bool is_min = decoder.opcode() == "min";
   decoder.emit(for_integer(decoder, decode_uniform_operands(decoder, 2), [&]<class T>(T) {
     return is_min ? lanewise([](T a, T b) { return a < b ? a : b; }) : lanewise([](T a, T b) { return a < b ? b : a; });

@@ -88,8 +88,9 @@ void run_replace(Warp& warp, const Instruction& instruction, Mask mask) {
 
 void run_publish(Warp& warp, const Instruction& instruction, Mask mask) {
   const int lane = first_lane(mask);
-  // The instruction brings the warp together before it reads.
+  // The instruction brings the warp together before it reads, and is a proxy fence for what it reads.
   warp.publish(warp.knowledge().ordered, mask);
+  warp.publish(warp.knowledge().fenced, mask);
   const MapBytes bytes = read_shared_map(Accessor::of_lanes(warp, AccessKind::WarpRead, mask),
                                          locate_shared(warp, Space::Shared, instruction.operands[1], lane));
   std::memcpy(warp.global_bytes(warp.address(instruction.operands[0], lane), kMapBytes, kMapBytes, true, lane),

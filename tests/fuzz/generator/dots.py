@@ -10,8 +10,8 @@ OPERAND_TYPES = {F16: 6, BF16: 3, F32: 3, I8: 3, E4M3: 1.5, E5M2: 1, F64: 0.7}
 class Product:
     """The types and options of one `tl.dot`."""
 
-    def __init__(self, writer, depth):
-        """`depth` is how many products are added into one element."""
+    def __init__(self, writer, k, trips=1):
+        depth = k * trips
         self.writer = writer
         self.dtype = writer.pick(OPERAND_TYPES)
         self.right_dtype = writer.choice(FP8) if self.dtype in FP8 and writer.chance(0.3) else self.dtype
@@ -22,7 +22,7 @@ class Product:
         self.options = f", out_dtype={self.result}"
         if self.dtype == F32:
             self.options += f", input_precision={writer.choice(['tf32', 'tf32', 'ieee', 'tf32x3'])!r}"
-        if self.dtype in FP8 and self.result == F32 and writer.chance(0.2):
+        if self.dtype in FP8 and self.result == F32 and k >= 32 and writer.chance(0.2):
             self.options += ", max_num_imprecise_acc=32"
 
     def from_value(self, value, dtype):
@@ -97,7 +97,7 @@ def dot(writer, value):
 
 def matmul_loop(writer):
     batch, m, n, k = choose_sides(writer)
-    product = Product(writer, k * control.MOST_TRIPS)
+    product = Product(writer, k, control.MOST_TRIPS)
     total = writer.keep(product.accumulator((*batch, m, n)))
     total.bound = product.sum_bound + 7
     fixed = product.operand((*batch, m, k), product.dtype) if writer.chance(0.15) else None
@@ -119,7 +119,7 @@ def attention_loop(writer):
     """Two chained products, with a row statistic that rescales the accumulator between them."""
     _, m, n, depth = choose_sides(writer)
     n = min(n, max(writer.num_warps * 32 * 32 // m, 16))
-    first, second = Product(writer, depth), Product(writer, n * control.MOST_TRIPS)
+    first, second = Product(writer, depth), Product(writer, n, control.MOST_TRIPS)
     queries = writer.keep(first.operand((m, depth), first.dtype))
     total = writer.keep(second.accumulator((m, depth)))
     peak = writer.define(f"tl.full(({m},), -9, tl.float32)", (m,), F32, first.sum_bound + 9)
