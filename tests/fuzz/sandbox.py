@@ -1,5 +1,6 @@
 """Checks cases in a child process, so that a crash, a hang or a poisoned CUDA context costs only one case."""
 
+import contextlib
 import multiprocessing
 import os
 import shutil
@@ -37,8 +38,9 @@ def verdict(source, devices, arch, announce=lambda device: None):
 def serve(connection, cache):
     os.environ.update(TILEC_CACHE_DIR=cache, CUDA_CACHE_DISABLE="1")
     warnings.simplefilter("ignore", SyntaxWarning)  # From the shrinker's edits.
-    while True:
-        connection.send([verdict(*connection.recv(), connection.send)])
+    with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt):  # The parent has gone, or is going.
+        while True:
+            connection.send([verdict(*connection.recv(), connection.send)])
 
 
 class Sandbox:

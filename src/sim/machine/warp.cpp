@@ -360,6 +360,9 @@ void Warp::fail_undefined(const Undefined& part, std::string_view role) const {
   Fault report =
       fault(FaultKind::Uninitialized, fmt::format("an undefined value {}: {}", role, source), first_lane(part.lanes));
   if (origin.pc != pc_) report.add_note(fmt::format("that read is at {}", program_.describe(origin.pc)));
+  if (origin.kind == Origin::Kind::SharedMemory) {
+    report.add_help("if another thread is to write it, a barrier or a wait is missing before that read");
+  }
   throw report;
 }
 
