@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "cpu/plan.h"
 #include "cpu/scheduler.h"
@@ -27,6 +28,14 @@ void Kernel::launch(const Launch& launch) const {
     throw LaunchError(fmt::format("cannot launch kernel {} on a grid of ({}, {}, {})", function().name(), x, y, z));
   }
   run_grid(*plan_, launch);
+}
+
+std::vector<uint32_t> Kernel::take_probes() const {
+  std::vector<uint32_t> probes;
+  for (uint32_t probe = 0; probe < plan_->probe_flags.size(); ++probe) {
+    if (std::atomic_ref(plan_->probe_flags[probe]).exchange(0, std::memory_order_relaxed) != 0) probes.push_back(probe);
+  }
+  return probes;
 }
 
 }  // namespace tilec::cpu

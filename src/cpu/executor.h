@@ -63,6 +63,9 @@ class Kernel {
   /// failed assertion, an invalid descriptor or a deadlock.
   void launch(const Launch& launch) const;
 
+  /// The numbers of the probes that have run since the last call. See probes.h.
+  std::vector<uint32_t> take_probes() const;
+
  private:
   std::unique_ptr<Plan> plan_;
 };

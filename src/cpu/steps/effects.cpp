@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "cpu/probes.h"
 #include "cpu/program.h"
 #include "cpu/steps.h"
 #include "ir/view_access.h"
@@ -120,9 +121,19 @@ void run_check_descriptor(Program& program, const Step& step) {
   }
 }
 
+void run_probe(Program& program, const Step& step) {
+  // Reading first keeps the flag's cache line shared between threads.
+  const std::atomic_ref flag(program.plan().probe_flags[step.op->attributes.bits]);
+  if (flag.load(std::memory_order_relaxed) == 0) flag.store(1, std::memory_order_relaxed);
+}
+
 }  // namespace
 
 void plan_effect(Step& step) {
+  if (probe_number(*step.op)) {
+    step.action = run_probe;
+    return;
+  }
   switch (step.op->kind) {
     case ir::OpKind::CheckDescriptor: step.action = run_check_descriptor; break;
     case ir::OpKind::Assert: step.action = run_assert; break;
