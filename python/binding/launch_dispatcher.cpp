@@ -15,10 +15,6 @@ using namespace nb::literals;
 
 namespace {
 
-/// A name's entry in `slots_by_name_` is its slot. For a parameter that shares its name with an option, such as
-/// `num_stages`, the option's slot is in the bits above.
-constexpr int kSecondSlotShift = 20;
-
 runtime::ParameterRule rule_of(nb::handle parameter) {
   runtime::ParameterRule rule{.name = nb::cast<std::string>(parameter.attr("name")),
                               .is_constexpr = nb::cast<bool>(parameter.attr("is_constexpr")),
@@ -107,6 +103,26 @@ void launch_on_host(nb::handle kernel, const runtime::Grid& grid, const Argument
 
 }  // namespace
 
+KeywordTable::KeywordTable(const std::vector<nb::object>& names) : entries_(std::bit_ceil(4 * names.size())) {
+  for (uint32_t slot = 0; slot < names.size(); ++slot) {
+    const Entry* earlier = find(names[slot].ptr());
+    Entry& entry = entries_[position_of(earlier != nullptr ? earlier->name : names[slot].ptr())];
+    if (earlier != nullptr) {
+      entry.option_slot = slot;
+    } else {
+      entry = {names[slot].ptr(), slot};
+    }
+  }
+}
+
+const KeywordTable::Entry* KeywordTable::find_by_text(PyObject* name) const {
+  if (!PyUnicode_Check(name)) return nullptr;
+  for (const Entry& entry : entries_) {
+    if (entry.name != nullptr && PyUnicode_Compare(entry.name, name) == 0) return &entry;
+  }
+  return nullptr;
+}
+
 Dispatcher::Call::Call(const Dispatcher& dispatcher, PyObject* const* positional, size_t count)
     : dispatcher_(dispatcher),
       positional_(std::min(count, dispatcher.positional_count_)),
@@ -132,17 +148,16 @@ PyObject* Dispatcher::Call::keep(nb::object value) {
 }
 
 Dispatcher::Call::Outcome Dispatcher::Call::try_set(PyObject* name, PyObject* value, bool replace) {
-  PyObject* entry = PyDict_GetItem(dispatcher_.slots_by_name_.ptr(), name);
+  const KeywordTable::Entry* entry = dispatcher_.keywords_.find(name);
   if (entry == nullptr) return Outcome::Unknown;
-  const size_t both = PyLong_AsSize_t(entry);
-  const size_t slot = both % (size_t{1} << kSecondSlotShift);
+  const uint32_t slot = entry->slot;
   if (slots_[slot] == nullptr) {
     keywords_.push_back(slot);
   } else if (!replace || slot < positional_) {
     return Outcome::Repeated;
   }
   slots_[slot] = value;
-  if (const size_t option = both >> kSecondSlotShift) slots_[option] = value;
+  if (entry->option_slot != KeywordTable::kNone) slots_[entry->option_slot] = value;
   return Outcome::Set;
 }
 
@@ -159,10 +174,8 @@ void Dispatcher::Call::set(PyObject* name, PyObject* value) {
 }
 
 PyObject* Dispatcher::Call::find_parameter(PyObject* name) const {
-  PyObject* entry = PyDict_GetItem(dispatcher_.slots_by_name_.ptr(), name);
-  if (entry == nullptr) return nullptr;
-  const size_t slot = PyLong_AsSize_t(entry) % (size_t{1} << kSecondSlotShift);
-  return slot < dispatcher_.rules_.size() ? slots_[slot] : nullptr;
+  const KeywordTable::Entry* entry = dispatcher_.keywords_.find(name);
+  return entry != nullptr && entry->slot < dispatcher_.rules_.size() ? slots_[entry->slot] : nullptr;
 }
 
 nb::dict Dispatcher::Call::given() const {
@@ -196,17 +209,12 @@ Dispatcher::Dispatcher(std::string name, const nb::list& parameters, const nb::t
     has_variadic_ |= kind == "variadic";
     rules_.push_back(rule_of(parameter));
     defaults_.push_back(nb::cast<bool>(parameter.attr("has_default")) ? parameter.attr("default") : nb::object());
-    slots_by_name_[parameter.attr("name")] = names_.size();
     parameter_names_[parameter.attr("name")] = nb::none();
     names_.push_back(parameter.attr("name"));
   }
   option_end_ = names_.size() + options.size();
-  for (const nb::handle option : options + ignored) {
-    slots_by_name_[option] = slots_by_name_.contains(option)
-                                 ? nb::cast<size_t>(slots_by_name_[option]) | names_.size() << kSecondSlotShift
-                                 : names_.size();
-    names_.push_back(nb::borrow(option));
-  }
+  for (const nb::handle option : options + ignored) names_.push_back(nb::borrow(option));
+  keywords_ = KeywordTable(names_);
 }
 
 nb::object Dispatcher::run(nb::handle function, Call& call, const Request& request) {

@@ -11,6 +11,40 @@
 
 namespace tilec::python {
 
+/// The slot of each keyword that a launch may pass.
+class KeywordTable {
+ public:
+  static constexpr uint32_t kNone = ~uint32_t{0};
+
+  struct Entry {
+    PyObject* name = nullptr;
+    uint32_t slot = kNone;
+    uint32_t option_slot = kNone;  ///< For a parameter that shares its name with an option, such as `num_stages`.
+  };
+
+  KeywordTable() = default;
+  /// `names` has the name of each slot, and must outlive the table.
+  explicit KeywordTable(const std::vector<nb::object>& names);
+
+  /// Null for an unknown name. Names are nearly always interned, so that comparing addresses finds them.
+  const Entry* find(PyObject* name) const {
+    const Entry& entry = entries_[position_of(name)];
+    return entry.name == name ? &entry : find_by_text(name);
+  }
+
+ private:
+  /// Where `name` is, or the empty entry where it would go.
+  size_t position_of(PyObject* name) const {
+    const size_t mask = entries_.size() - 1;
+    size_t at = (reinterpret_cast<uintptr_t>(name) * 0x9E3779B97F4A7C15 >> 40) & mask;
+    while (entries_[at].name != name && entries_[at].name != nullptr) at = (at + 1) & mask;
+    return at;
+  }
+  const Entry* find_by_text(PyObject* name) const;
+
+  std::vector<Entry> entries_;
+};
+
 /// The native half of a jit function: its parameters, and the kernels compiled from it so far.
 class Dispatcher {
  public:
@@ -61,7 +95,7 @@ class Dispatcher {
   std::vector<nb::object> names_;  ///< Of each slot: the parameters, then the options, then the ignored keywords.
   size_t option_end_ = 0;
   std::vector<nb::object> defaults_;  ///< Null where there is none.
-  nb::dict slots_by_name_;
+  KeywordTable keywords_;
   nb::dict parameter_names_;  ///< Each maps to None.
   nb::list hooks_;
   runtime::KeyTable<Compiled> kernels_;

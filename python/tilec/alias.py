@@ -93,3 +93,4 @@ def install() -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join([FOLDER, *inherited])
     if FOLDER not in sys.path:
         sys.path.insert(min(1, len(sys.path)), FOLDER)
+    importlib.import_module("tilec.torch_support").install()

@@ -74,7 +74,7 @@ bool gpu_present() { return attempt().gpu_present; }
 
 bool driver_usable() { return attempt().problem.empty(); }
 
-const Driver& driver() {
+const Driver& start_driver() {
   const Attempt& outcome = attempt();
   if (!outcome.problem.empty()) {
     throw LaunchError("cannot use a GPU: " + outcome.problem)

@@ -84,8 +84,14 @@ bool gpu_present();
 /// Whether `driver` would return.
 bool driver_usable();
 
+/// As `driver`, but without the shortcut.
+const Driver& start_driver();
+
 /// Throws LaunchError, saying why, if there is no usable driver or no GPU.
-const Driver& driver();
+inline const Driver& driver() {
+  static const Driver& started = start_driver();
+  return started;
+}
 
 /// Throws LaunchError with the driver's name for `status`. `doing` completes "CUDA failed while ...".
 [[noreturn]] void fail(Status status, const std::string& doing);
