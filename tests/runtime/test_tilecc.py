@@ -84,6 +84,8 @@ LAUNCHER = r"""
 #include "gpu_memory.h"
 #include "product.h"
 
+#define B_AND_C ones, whole, strides, out, whole, strides
+
 int main(int count, char** words) {
   product_t kernel;
   const char* problem = product_load_file(&kernel, words[count - 1]);
@@ -96,13 +98,12 @@ int main(int count, char** words) {
   const int64_t whole[] = {128, 128}, empty[] = {128, 0}, strides[] = {128, 1}, odd[] = {100, 1};
   const int64_t* shapes[] = {whole, empty};
   for (int i = 0; i < 2; ++i) {
-    problem = product_launch(&kernel, NULL, 4, 1, 1, ones, shapes[i], strides, ones, whole, strides, out, whole, strides,
-                             128, 128, 128);
+    problem = product_launch(&kernel, NULL, 4, 1, 1, ones, shapes[i], strides, B_AND_C, 128, 128, 128);
     wait_for_gpu();
     printf("%s %x\n", problem != NULL ? problem : "ran", out[elements - 1]);
   }
-  puts(product_launch(&kernel, NULL, 4, 1, 1, ones, whole, odd, ones, whole, strides, out, whole, strides, 128, 128, 128));
-  puts(product_launch(&kernel, NULL, 4, 1, 1, ones, whole, strides, ones, whole, strides, out, whole, strides, 128, 128, 8));
+  puts(product_launch(&kernel, NULL, 4, 1, 1, ones, whole, odd, B_AND_C, 128, 128, 128));
+  puts(product_launch(&kernel, NULL, 4, 1, 1, ones, whole, strides, B_AND_C, 128, 128, 8));
   product_unload(&kernel);
   return 0;
 }
