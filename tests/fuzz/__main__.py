@@ -2,6 +2,7 @@
 
     python tests/fuzz --count 20000                    seeds 0 to 19999 on cpu and sim
     python tests/fuzz --devices cuda --seconds 60      as many as fit in a minute
+    python tests/fuzz --devices assembler              only asks whether NVIDIA's assembler takes the PTX
     python tests/fuzz --show 17                        prints one case
     python tests/fuzz --replay FILE...                 runs saved cases
 

@@ -161,7 +161,7 @@ class Case:
         return arrays
 
     def stage(self, name, arch=None):
-        """The text of one stage of its compilation for a GPU, such as "ptx"."""
+        """One stage of its compilation for a GPU, such as "ptx"."""
         kernel, arguments, launch = execute(self.text, tilec.language, tilec.jit)
         pointers = {name: aligned_copy(self.initial[name])[each.offset :] for name, each in self.buffers.items()}
         with tilec.using_device("sim", arch):
@@ -170,6 +170,8 @@ class Case:
     def check(self, device, arch=None):
         """Returns a Failure, or None if the device agrees with the reference. OutOfResources gets through."""
         try:
+            if device == "assembler":
+                return None if self.stage("cubin", arch) else Failure(device, "no cubin", "the cubin is empty")
             with tilec.using_device(device, arch):
                 results = self.run(device)
         except tilec.OutOfResources:

@@ -13,7 +13,8 @@ from fuzz.generator import generate
 
 INVALID = "invalid"
 SKIPPED = "skipped"
-CASES_PER_PROCESS = 500
+CASES_PER_PROCESS = 250
+IN_MEMORY = "/dev/shm"
 
 
 def verdict(source, devices, arch, announce=lambda device: None):
@@ -50,7 +51,7 @@ class Sandbox:
 
     def _start(self):
         context = multiprocessing.get_context("spawn")
-        self.cache = tempfile.mkdtemp(prefix="tilec-fuzz-")
+        self.cache = tempfile.mkdtemp(prefix="tilec-fuzz-", dir=IN_MEMORY if os.access(IN_MEMORY, os.W_OK) else None)
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(theirs, self.cache), daemon=True)
         self.process.start()

@@ -2,7 +2,7 @@
 
 import math
 
-from fuzz.generator import compute, control, dots, memory
+from fuzz.generator import compute, control, dots, indexing, memory
 from fuzz.generator.writer import Counter, Value, Writer
 
 DEEPEST = 2
@@ -46,7 +46,12 @@ def write_body(writer, carried):
 
 def write_loop(writer):
     carried = carried_values(writer)
-    with control.loop(writer):
+    with control.loop(writer) as exits:
+        if exits and writer.oddity(0.2):
+            writer.loop.first = None  # A pointer that follows the loop would miss its step at a `continue`.
+            write_body(writer, carried)
+            with writer.body(f"if {control.scalar_condition(writer)}:"):
+                writer.emit(writer.choice(exits))
         write_body(writer, carried)
     for value in carried:
         value.is_used = False
@@ -68,9 +73,24 @@ def write_early_return(writer):
         writer.emit("return")
 
 
+def write_persistent_matmul(writer):
+    """One program makes several tiles, each with its own loop and epilogue."""
+    with control.loop(writer):
+        writer.choice([dots.matmul_loop, dots.matmul_loop, dots.attention_loop])(writer)
+        write_statements(writer, writer.randint(0, 1))
+        store_unused(writer, list(writer.values))
+
+
 def write_statements(writer, count):
     for_any_rank = {**compute.FOR_ANY_RANK, memory.store: 1, memory.tally: 1.5, memory.exchange: 1.5}
-    for_tiles = {**compute.FOR_TILES, memory.round_trip: 1, dots.dot: 3}
+    for_any_rank[memory.update_in_place] = 1.5
+    for_tiles = {
+        **compute.FOR_TILES,
+        memory.round_trip: 1,
+        memory.move_rows: 1.5,
+        indexing.load_anywhere: 6,
+        dots.dot: 3,
+    }
     standalone = {write_loop: 3, write_branch: 2, dots.matmul_loop: 0.3} if writer.depth < DEEPEST else {}
     if writer.depth == 0:
         standalone[write_early_return] = 0.3
@@ -87,9 +107,10 @@ def generate(seed):
     writer = Writer(seed)
     grid = writer.choice([(1,), (2,), (2,), (3,), (2, 2), (1, 2, 2)])
     writer.counters = [Counter(f"tl.program_id({axis})", extent) for axis, extent in enumerate(grid)]
-    opening = writer.pick({None: 14, dots.matmul_loop: 4, dots.attention_loop: 2})
+    openings = {dots.matmul_loop: 4, dots.attention_loop: 2, write_persistent_matmul: 1}
+    opening = writer.pick({None: 4 if writer.is_tidy else 25, **openings})
     if opening:
         opening(writer)
-    write_statements(writer, writer.randint(0, 3) if opening else writer.randint(1, 9))
+    write_statements(writer, writer.choice([0, 0, 1, 2, 3]) if opening else writer.randint(1, 9))
     store_unused(writer, list(writer.values))
     return writer.text(grid, writer.randint(1, 4))

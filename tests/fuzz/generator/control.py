@@ -19,10 +19,15 @@ def scalar_condition(writer):
 
 @contextlib.contextmanager
 def loop(writer):
-    """A loop of any form that goes round from 0 to MOST_TRIPS times, and fewer if it is nested."""
+    """A loop of any form that goes round from 0 to MOST_TRIPS times, and fewer if it is nested.
+
+    It yields the statements with which its body may leave a trip early.
+    """
     index = writer.name("i")
     limit = writer.randint(0, MOST_TRIPS if writer.depth == 0 else 3)
     form = writer.pick({"range": 8, "tl.range": 4, "down": 1, "static": 0.7, "while": 1, "by program": 2})
+    if writer.is_tidy and form not in ("tl.range", "by program"):
+        form = "range"
     start, step = writer.choice([(0, 1)] * 5 + [(1, 1), (0, 2), (1, 3)])
     counter = Counter(index, max(limit, 1), str(start), step)
     bounds = f"{start}, {writer.number(limit)}, {writer.number(step)}"
@@ -44,6 +49,6 @@ def loop(writer):
     with writer.body(header, counter):
         if form == "static":
             writer.emit(f"{index} = tl.cast({index}_, tl.int32)")
-        yield
+        yield {"static": [], "while": ["break", "return"]}.get(form, ["break", "continue", "return"])
         if form == "while":
             counter.ending.append(f"{index} += {step}")

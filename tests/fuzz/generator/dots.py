@@ -33,7 +33,7 @@ class Product:
         writer = self.writer
         if moves_along is None and writer.chance(0.25):
             return self.from_value(compute.partner(writer, shape), dtype)
-        stored = dtype if writer.chance(0.85) else writer.choice([I8, F16, F32])
+        stored = writer.choice([I8, F16, F32]) if writer.chance(0.12) else dtype
         if writer.chance(0.4):
             mirrored = None if moves_along is None else 2 * len(shape) - 3 - moves_along
             value = memory.load(writer, (*shape[:-2], shape[-1], shape[-2]), stored, self.bound, mirrored)
@@ -53,7 +53,9 @@ class Product:
 
 def choose_sides(writer):
     """The batch axes, M, N and K."""
-    if writer.chance(0.15):
+    if writer.is_tidy:
+        sides = [writer.choice([64, 128, 128, 256]), writer.choice([32, 64, 128, 256]), writer.choice([32, 64, 128])]
+    elif writer.chance(0.2):
         sides = [2 ** writer.randint(0, 5) for _ in range(3)]
     else:
         sides = [
@@ -61,8 +63,10 @@ def choose_sides(writer):
             writer.choice([8, 16, 32, 64, 128, 256]),
             writer.choice([16, 32, 32, 64, 128]),
         ]
-    batch = (writer.choice([1, 2, 4]),) if writer.chance(0.1) else ()
-    most = min(writer.num_warps * 32 * 64, 128 * 128) // (4 * batch[0] if batch else 1)
+    batch = (writer.choice([1, 2, 4]),) if writer.oddity(0.15) else ()
+    most = min(writer.num_warps * 32 * (128 if writer.is_tidy and writer.chance(0.2) else 64), 128 * 256) // (
+        4 * batch[0] if batch else 1
+    )
     while max(sides[0] * sides[1], sides[2] * max(sides[:2])) > most:
         sides[sides.index(max(sides))] //= 2
     return batch, *sides

@@ -33,14 +33,14 @@ class Axis:
 class Tensor:
     """A new strided argument, and the place of one tile in it. The tile moves with the program ids and loop indices."""
 
-    def __init__(self, writer, shape, dtype, role, form, bound=None, moves_along=None):
+    def __init__(self, writer, shape, dtype, role, form, bound=None, moves_along=None, is_revisited=False):
         self.writer, self.shape, self.dtype, self.role, self.form = writer, shape, dtype, role, form
-        self.is_regular = form != "pointer" or moves_along is not None or writer.chance(0.4)
-        self.is_aligned = "descriptor" in form or writer.chance(0.8 if self.is_regular else 0.4)
+        self.is_regular = form != "pointer" or moves_along is not None or not writer.oddity(0.7)
+        self.is_aligned = "descriptor" in form or not writer.oddity(0.3 if self.is_regular else 0.6)
         self.axes = [Axis(length, [], length) for length in shape]
         self.followed = None
         """The loop whose trips a carried pointer follows, its axis and the distance."""
-        batches = self._place_counters(moves_along)
+        batches = self._place_counters(moves_along, is_revisited)
         self._choose_extents()
         size = self._choose_strides()
         self.batch_terms = []
@@ -51,10 +51,12 @@ class Tensor:
         self.bound = 1 if dtype == BOOL else bound if bound or not dtype.is_float else 8
         self.buffer = Buffer(dtype.name, size, self.bound, role, offset)
 
-    def _place_counters(self, moves_along):
+    def _place_counters(self, moves_along, is_revisited):
         """Returns the counters that step through whole copies of the tensor."""
         writer, batches = self.writer, []
         for counter in reversed(writer.counters):
+            if is_revisited and not counter.text.startswith("tl.") and writer.chance(0.6):
+                continue
             is_forced = counter is writer.loop and moves_along is not None
             is_needed = self.role == "output" and (counter.text.startswith("tl.") or writer.chance(0.9))
             if not (is_forced or is_needed or writer.chance(0.7)):
@@ -74,7 +76,7 @@ class Tensor:
         writer = self.writer
         for axis in self.axes:
             grain = max(16 // self.dtype.size, 1) if self.is_aligned and axis is self.axes[-1] else 1
-            if writer.chance(0.15):
+            if writer.oddity(0.2):
                 can_be_negative = self.role == "input" or "descriptor" not in self.form
                 shift = grain * writer.choice([1, 2, 3, -1, -2] if can_be_negative else [1, 2])
                 axis.start.append(writer.number(shift))
@@ -82,7 +84,7 @@ class Tensor:
             axis.extent = axis.reach
             if writer.chance(0.5):
                 axis.extent = writer.randint(max(axis.reach - axis.length * 3 // 2, 1), axis.reach)
-                if self.is_aligned and writer.chance(0.7):
+                if self.is_aligned and not writer.oddity(0.4):
                     axis.extent = max(axis.extent // 16 * 16, min(axis.reach, 16))
 
     def _choose_strides(self):
@@ -113,7 +115,7 @@ class Tensor:
     def _scramble(self, indices, axis):
         """Other indices of the same axis, in patterns that analyses of contiguity can get wrong."""
         writer = self.writer
-        if self.followed or axis.is_before_zero or writer.chance(0.95 if self.is_regular else 0.6):
+        if self.followed or axis.is_before_zero or not writer.oddity(0.05 if self.is_regular else 0.4):
             return indices
         patterns = [f"({axis.reach - 1} - {indices})"]
         if self.role != "output":
@@ -208,24 +210,33 @@ def choose_form(writer, shape, dtype, weight_of_views=1):
     return writer.pick(forms)
 
 
+def accessors(tensor, padding="zero"):
+    """The text of a load of the tile, and a function that gives that of a store."""
+    writer, dtype = tensor.writer, tensor.dtype
+    if tensor.form == "pointer":
+        pointers, mask = tensor.pointers()
+        other = (1 if writer.oddity(0.25) else 0) * (1.0 if dtype.is_float else 1)
+        masked = f", {mask}" if mask else ""
+        filled = f"{masked}, {other}" if mask and writer.chance(0.75) else masked
+        hints = [", cache_modifier='.cg'", ", eviction_policy='evict_last'", ", volatile=True"]
+        hint = writer.choice(hints) if writer.oddity(0.2) else ""
+        return f"tl.load({pointers}{filled}{hint})", lambda value: f"tl.store({pointers}, {value}{masked})"
+    if tensor.form == "block pointer":
+        pointer, checked = tensor.block_pointer()
+        check = f", boundary_check={checked}" if checked else ""
+        padded = f"{check}, padding_option={padding!r}" if checked else ""
+        return f"tl.load({pointer}{padded})", lambda value: f"tl.store({pointer}, {value}{check})"
+    descriptor, coordinates = tensor.descriptor(padding), tensor.coordinates()
+    return f"{descriptor}.load({coordinates})", lambda value: f"{descriptor}.store({coordinates}, {value})"
+
+
 def load(writer, shape, dtype, bound=None, moves_along=None):
     """With `moves_along`, the tile walks that axis as the enclosing loop goes, like an operand of a matmul."""
     bound = bound or writer.choice([3, 8] if dtype.is_float else [3, 100, None])
     form = choose_form(writer, shape, dtype, 1 if moves_along is None else 2)
     tensor = Tensor(writer, shape, dtype, "input", form, bound, moves_along)
-    padding = "nan" if dtype in (F16, BF16, F32, F64) and form != "pointer" and writer.chance(0.1) else "zero"
-    if form == "pointer":
-        pointers, mask = tensor.pointers()
-        other = writer.choice(["", ", 0", ", 0", ", 1"]) + (".0" if dtype.is_float else "")
-        hint = writer.choice(
-            [""] * 12 + [", cache_modifier='.cg'", ", eviction_policy='evict_last'", ", volatile=True"]
-        )
-        text = f"tl.load({pointers}{f', {mask}' + (other if other != '.0' else '') if mask else ''}{hint})"
-    elif form == "block pointer":
-        pointer, checked = tensor.block_pointer()
-        text = f"tl.load({pointer}{f', boundary_check={checked}, padding_option={padding!r}' if checked else ''})"
-    else:
-        text = f"{tensor.descriptor(padding)}.load({tensor.coordinates()})"
+    padding = "nan" if dtype in (F16, BF16, F32, F64) and form != "pointer" and writer.oddity(0.15) else "zero"
+    text, _ = accessors(tensor, padding)
     if padding == "nan":
         writer.emit(f"{(padded := writer.name('v'))} = {text}")
         text = f"tl.where({padded} != {padded}, 1.0, {padded})"
@@ -235,16 +246,35 @@ def load(writer, shape, dtype, bound=None, moves_along=None):
 def store(writer, value):
     if writer.chance(0.2):
         value = writer.cast(value, writer.choice(FP8) if writer.chance(0.1) else writer.dtype())
+    tensor = Tensor(writer, value.shape, value.dtype, "output", choose_form(writer, value.shape, value.dtype))
+    writer.emit(accessors(tensor)[1](value))
+
+
+def update_in_place(writer, value):
+    """Loads a tile, overwrites it, and may load it again. In a loop, each trip may find what the last one left."""
     form = choose_form(writer, value.shape, value.dtype)
-    tensor = Tensor(writer, value.shape, value.dtype, "output", form)
-    if form == "pointer":
-        pointers, mask = tensor.pointers()
-        writer.emit(f"tl.store({pointers}, {value}{f', {mask}' if mask else ''})")
-    elif form == "block pointer":
-        pointer, checked = tensor.block_pointer()
-        writer.emit(f"tl.store({pointer}, {value}, boundary_check={checked})")
-    else:
-        writer.emit(f"{tensor.descriptor()}.store({tensor.coordinates()}, {value})")
+    loads, stores = accessors(Tensor(writer, value.shape, value.dtype, "output", form, bound=3, is_revisited=True))
+    bound = max(value.bound, 3)
+    writer.define(loads, value.shape, value.dtype, bound)
+    writer.emit(stores(value))
+    if writer.chance(0.5):
+        writer.define(loads, value.shape, value.dtype, bound)
+
+
+def move_rows(writer, value):
+    """Gathers or scatters rows through a descriptor."""
+    size = value.dtype.size
+    if len(value.shape) != 2 or value.shape[0] < 8 or value.shape[1] * size < 32 or value.dtype == BOOL or size > 4:
+        return store(writer, value)
+    rows, columns = value.shape
+    gathers = writer.chance(0.6)
+    tensor = Tensor(writer, value.shape, value.dtype, "input" if gathers else "output", "descriptor", bound=3)
+    tensor.shape = (1, columns)
+    first_row, first_column = (axis.first for axis in tensor.axes)
+    places = f"{first_row} + (tl.arange(0, {rows}) * {writer.choice([1, 3, 5])} + 2) % {rows}"
+    if gathers:
+        return writer.define(f"{tensor.descriptor()}.gather({places}, {first_column})", value.shape, value.dtype, 3)
+    return writer.emit(f"{tensor.descriptor()}.scatter({value}, {places}, {first_column})")
 
 
 def atomic_operation(writer):

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import random
+import re
 from dataclasses import dataclass, field
 
 from fuzz.dtypes import BOOL, F32, FLOATS, FP8, I32, I64, INTEGERS, DType
@@ -64,12 +65,18 @@ class Writer(random.Random):
         self.loop = None
         """The counter of the loop whose body is being written, outside any branch in it."""
         self._numbers = itertools.count()
-        self.num_warps = self.choice([1, 2, 4, 4, 4, 8, 8, 16])
+        self.is_tidy = self.chance(0.3)
+        """Its accesses and loops are the aligned, regular ones that compilers have their fastest paths for."""
+        self.num_warps = self.choice([4, 8] if self.is_tidy else [1, 1, 2, 2, 4, 4, 8, 16])
         self.most_elements = min(self.choice([64, 512, 2048, 4096]), self.num_warps * 32 * 32)
         self.extents = [2 ** self.randint(0, 7) for _ in range(3)]
 
     def chance(self, probability):
         return self.random() < probability
+
+    def oddity(self, probability):
+        """A chance of something that a tidy kernel never does."""
+        return not self.is_tidy and self.chance(probability)
 
     def pick(self, weights):
         return self.choices(list(weights), list(weights.values()))[0]
@@ -158,6 +165,8 @@ class Writer(random.Random):
         return Value(f"{value}.to({dtype})", value.shape, dtype, 1 if dtype == BOOL else bound)
 
     def text(self, grid, num_stages):
+        words = set(re.findall(r"\w+", " ".join(self.lines)))
+        self.arguments = {name: value for name, value in self.arguments.items() if name in words}
         arguments = "".join(f"    {name!r}: {value!r},\n" for name, value in self.arguments.items())
         launch = {"grid": grid, "num_warps": self.num_warps, "num_stages": num_stages}
         kernel = f"@jit\ndef kernel({', '.join(self.arguments)}):\n" + "".join(f"    {line}\n" for line in self.lines)

@@ -198,6 +198,20 @@ class make_tensor_descriptor:
         pointer, inside = self.elements(offsets, value)
         pointer.write(inside, value)
 
+    def rows(self, rows, column):
+        require(self.block_shape[0] == 1 and rows.data.ndim == 1, "not a block of one row")
+        parts = [self.elements([row, column]) for row in rows.data]
+        offsets = np.concatenate([pointer.offsets for pointer, _ in parts])
+        return Pointer(parts[0][0].memory, offsets), np.concatenate([inside for _, inside in parts])
+
+    def gather(self, rows, column):
+        pointer, inside = self.rows(rows, column)
+        return pointer.read(inside, self.padding)
+
+    def scatter(self, value, rows, column):
+        pointer, inside = self.rows(rows, column)
+        pointer.write(inside, value)
+
     def atomic_add(self, offsets, value):
         pointer, inside = self.elements(offsets, value)
         pointer.update(inside, np.add, value)
