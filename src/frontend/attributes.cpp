@@ -54,14 +54,6 @@ MaybeValue tensor_attribute(const Value& object, std::string_view name) {
   return method(object, name == "to" ? "cast" : name);
 }
 
-Value type_of(const Value& value) {
-  if (value.is_tensor()) return value.tensor().type;
-  if (!value.is(Kind::Tuple)) return Value::instance(*library_member("constexpr_type"), {value}, {"value"});
-  Values types;
-  for (const Value& item : value.items()) types.push_back(type_of(item));
-  return Value::instance(*library_member("tuple_type"), std::move(types), {});
-}
-
 }  // namespace
 
 std::optional<Value> Evaluator::tuple_attribute(const Value& object, std::string_view name) {

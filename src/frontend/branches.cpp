@@ -59,13 +59,16 @@ Evaluator::Variables Evaluator::assigned_in(syntax::Statements first, syntax::St
 
 void Evaluator::execute_if(const Statement& statement) {
   const Value test = evaluate(*statement.value);
-  if (!test.is_tensor()) return execute(truth(host_, test) ? statement.body : statement.otherwise);
+  const auto skip = [&] {
+    mark(statement, "skipped");
+    execute(statement.otherwise);
+  };
+  if (!test.is_tensor()) return truth(host_, test) ? execute(statement.body) : skip();
   locate(statement.value->span);
   const Tensor condition = emit_.condition(test);
   locate(statement.span);
   branch(
-      condition, assigned_in(statement.body, statement.otherwise), [&] { execute(statement.body); },
-      [&] { execute(statement.otherwise); });
+      condition, assigned_in(statement.body, statement.otherwise), [&] { execute(statement.body); }, skip);
 }
 
 /// Runs `body` where a run-time flag says that the program has not left early.

@@ -100,6 +100,7 @@ class Evaluator final : public Compiler {
 
   // expressions.cpp
   void locate(Span span);
+  void mark(const Statement& statement, const char* event);
   Value evaluate(const Expression& expression);
   Value evaluate_compound(const Expression& expression);
   Value evaluate_operation(const Expression& expression);

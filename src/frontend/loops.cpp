@@ -212,14 +212,18 @@ void Evaluator::finish_loop(const Statement& statement) {
   const Value broke = *frame_->broke.value;
   const Value returned = *frame_->returned.value;
   frame_->set_flags(returned, returned, returned);
-  if (statement.otherwise.empty() || is_known(broke, true)) return;
-  if (!broke.is_tensor()) return execute(statement.otherwise);
+  if ((statement.otherwise.empty() && !emit_.options().coverage) || is_known(broke, true) || frame_->has_exited) return;
+  const auto run_out = [&] {
+    mark(statement, "skipped");
+    execute(statement.otherwise);
+  };
+  if (!broke.is_tensor()) return run_out();
   const Value no = Value::boolean(false);
   branch(
       broke.tensor(), assigned_in(statement.otherwise), [] {},
       [&] {
         frame_->set_flags(no, no, no);
-        execute(statement.otherwise);
+        run_out();
       });
 }
 

@@ -55,6 +55,9 @@ struct Options {
   bool debug = false;
   /// With `debug`, also asserts that `+`, `-` and `*` do not overflow integers narrower than 64 bits.
   bool sanitize_overflow = true;
+  /// Marks each statement that is reached, and each `if` or loop whose body is skipped, with an Assume of true whose
+  /// text is "reached" or "skipped".
+  bool coverage = false;
   /// For an fp32 `tl.dot` that names no `input_precision` (TRITON_F32_DEFAULT). Unset means tf32.
   std::optional<ir::Precision> default_dot_precision;
 };

@@ -75,6 +75,14 @@ bool is_aggregate(const Value& value) {
   return owner != nullptr && owner->is_aggregate();
 }
 
+Value type_of(const Value& value) {
+  if (value.is_tensor()) return value.tensor().type;
+  if (!value.is(Kind::Tuple)) return Value::instance(*library_member("constexpr_type"), {value}, {"value"});
+  Values types;
+  for (const Value& item : value.items()) types.push_back(type_of(item));
+  return Value::instance(*library_member("tuple_type"), std::move(types), {});
+}
+
 Value integer_tuple(std::span<const int> numbers) {
   Values items;
   for (const int number : numbers) items.push_back(Value::integer(number));

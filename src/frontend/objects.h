@@ -101,6 +101,8 @@ Value make_slice(Value start, Value stop, Value step);
 Value make_dictionary(std::vector<std::string> keys, Values items);
 bool is_dictionary(const Value& value);
 bool is_aggregate(const Value& value);
+/// What `value.type` gives: a Type, a `tl.tuple_type` or a `tl.constexpr_type`.
+Value type_of(const Value& value);
 /// A tuple of compile-time integers.
 Value integer_tuple(std::span<const int> numbers);
 

@@ -33,6 +33,13 @@ void Evaluator::count_step() {
       .with_help("use range instead of tl.static_range for long loops");
 }
 
+/// See Options::coverage.
+void Evaluator::mark(const Statement& statement, const char* event) {
+  if (!emit_.options().coverage || frame_->is_library) return;
+  locate(statement.span);
+  emit_.builder().op(ir::OpKind::Assume, {emit_.builder().boolean(true)}, {}, {.text = event});
+}
+
 void Evaluator::execute(syntax::Statements statements) {
   const Nested nested(*this);
   for (size_t index = 0; index < statements.size(); ++index) {
@@ -45,6 +52,7 @@ void Evaluator::execute(syntax::Statements statements) {
     }
     frame_->span = statements[index]->span;
     count_step();
+    mark(*statements[index], "reached");
     execute(*statements[index]);
   }
 }

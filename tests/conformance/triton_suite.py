@@ -15,7 +15,6 @@ import re
 import sys
 import traceback
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -77,8 +76,6 @@ class Tally:
 
 def load_test_helpers(checkout):
     """The tests import their helpers from Triton's package, which tilec stands in for."""
-    if not hasattr(tilec.knobs, "nvidia"):
-        tilec.knobs.nvidia = SimpleNamespace(ptxas=SimpleNamespace(version="13.0"))
     name = "triton._internal_testing"
     spec = importlib.util.spec_from_file_location(name, checkout / "python/triton/_internal_testing.py")
     sys.modules[name] = importlib.util.module_from_spec(spec)

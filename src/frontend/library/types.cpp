@@ -22,7 +22,11 @@ Value pointer_type(Call& call) {
 
 Value block_type(Call& call) { return call.type("element_ty").with_shape(call.shape("shape")); }
 
-Value constexpr_type(Call& call) { return Value::instance(*library_member(call.path()), {call["value"]}, {"value"}); }
+Value constexpr_type(Call& call) {
+  if (!call["value"].is_constant()) throw call.bad_argument("value", "a constant");
+  return type_of(call["value"]);
+}
+
 Value tuple_type(Call& call) {
   return Value::instance(*library_member(call.path()), iterate(call.host, call["types"]), {});
 }
