@@ -180,6 +180,12 @@ def test_autocast(dtype):
     assert (gpu @ gpu).dtype == torch.float32
 
 
+def test_product_with_a_wider_result():
+    x = torch.full((1, 1), 257, dtype=torch.float16, device="cuda")
+    product = torch.mm(x, x, out_dtype=torch.float32)
+    assert product.is_cuda and product.item() == 257 * 257
+
+
 def test_custom_fwd_and_bwd():
     seen = []
 
@@ -320,6 +326,8 @@ def test_aten_operator_overridden_for_cuda():
     gpu, host = torch.ones(2, device="cuda"), torch.ones(2, dtype=torch.float16)
     with torch.library._scoped_library("aten", "IMPL") as library:
         library.impl("sub.Tensor", lambda x, y, alpha=1: doubled(x), "CUDA")
+        library.impl("eye", lambda n, device, **_: doubled(torch.ones(n, n, device=device)), "CUDA")
+        assert torch.eye(1, device="cuda").item() == 2 and torch.eye(1).item() == 1
         assert (gpu - gpu).tolist() == [2, 2]
         assert (host - host).tolist() == (host - 1).tolist() == [0, 0]
         assert (host[0] - 0.5).dtype == torch.float16

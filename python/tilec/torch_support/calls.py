@@ -209,6 +209,17 @@ def _as_tensor(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     return _move(result, place, copy=place != HOST and not isinstance(source, Tensor))
 
 
+@handles(torch.mm, torch.bmm, torch.addmm, torch.baddbmm)
+def _product(func: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Only a GPU has kernels for `out_dtype`, which gives a wider result than the operands."""
+    if args and isinstance(args[-1], torch.dtype):
+        args, kwargs["out_dtype"] = args[:-1], args[-1]
+    if "out_dtype" in kwargs and (place := settle_all(args)) != HOST:
+        dtype = kwargs.pop("out_dtype")
+        args = tuple(_move(each, place, dtype) for each in args)
+    return _call(func, *args, **kwargs)
+
+
 @handles(Tensor.numpy)
 def _numpy(func: Function, tensor: Any, *, force: bool = False) -> Any:
     if (place := settle(tensor)) != HOST and not force:

@@ -31,6 +31,8 @@ def _in_emulation(kernel: Function) -> Function:
     @functools.wraps(kernel)
     def call(*args: Any, **kwargs: Any) -> Any:
         settle_all((*args, *kwargs.values()), state.running_on)
+        if state.running_on != HOST and kwargs.get("device") == torch.device("cpu"):
+            kwargs["device"] = torch.device("cuda", state.running_on)  # What the program asked for.
         with resumed():
             return kernel(*args, **kwargs)
 
