@@ -90,6 +90,9 @@ void bind_executable(nb::module_& module) {
     for (const ir::Parameter& parameter : self.function().parameters()) result.push_back(parameter.name);
     return result;
   };
+  const auto prepare = [](Executable& self, bool in_parallel) {
+    self.prepare(in_parallel ? cuda::Assembler::JitLink : cuda::Assembler::Driver);
+  };
   const auto load = [](Executable& self) {
     const cuda::Function& function = self.load(cuda::current_context());
     return std::array<int64_t, 4>{reinterpret_cast<intptr_t>(function.handle), function.registers, function.local_bytes,
@@ -101,8 +104,7 @@ void bind_executable(nb::module_& module) {
       .def_prop_ro("capability", [](const Executable& self) { return self.target().capability; })
       .def_prop_ro("parameter_names", parameter_names)
       .def("id", &Executable::id)
-      .def(
-          "prepare", [](Executable& self) { self.prepare(); }, ReleaseGil())
+      .def("prepare", prepare, "in_parallel"_a = false, ReleaseGil())
       .def("to_tile_ir", stage(runtime::Stage::TileIr), nb::rv_policy::reference_internal, ReleaseGil())
       .def("to_ptx", stage(runtime::Stage::Ptx), nb::rv_policy::reference_internal, ReleaseGil())
       .def("to_cubin", stage(runtime::Stage::Cubin), nb::rv_policy::reference_internal, ReleaseGil())

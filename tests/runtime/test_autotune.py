@@ -199,6 +199,31 @@ def test_own_timing_and_subclasses_decide_instead():
 
 
 @on_mock_gpu()
+def test_subclass_with_its_own_run_still_compiles_in_parallel_and_keeps_its_winner():
+    compiled_before_timing = []
+
+    class Library(triton.runtime.Autotuner):
+        def run(self, *args, **kwargs):
+            self.nargs = dict(zip(self.arg_names, args, strict=False))
+            configs = self.prune_configs(kwargs)
+
+            def bench():
+                self.cache["key"] = min(configs, key=lambda config: self._bench(*args, config=config, **kwargs))
+
+            self.check_disk_cache("key", configs, bench)
+            return self.fn.run(*args, **kwargs, **self.cache["key"].all_kwargs())
+
+    def do_bench(launch, quantiles):
+        compiled_before_timing.append(mock_state().loads)
+        return triton.testing.do_bench(launch, 0.01, 0.01, quantiles=quantiles)
+
+    for _ in range(2):
+        kernel = Library(accumulate, accumulate.arg_names, tuned().configs, [], None, None, do_bench=do_bench)
+        kernel[grid](*arrays(), N)
+        assert kernel.cache["key"].kwargs == {"BLOCK": 64} and compiled_before_timing == [3] * 4
+
+
+@on_mock_gpu()
 def test_tuning_is_put_off_during_graph_capture():
     kernel, (out, x), state = tuned(), arrays(), mock_state()
     state.capturing = 1

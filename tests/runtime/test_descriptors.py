@@ -63,6 +63,20 @@ def test_fields_are_checked_again_at_launch(field, value, message):
         copy[(1,)](TensorDescriptor.from_tensor(x, [8, 8]), changed)
 
 
+def test_ragged_descriptor_keeps_to_each_batchs_rows(device):
+    from triton.tools.ragged_tma import atomic_add_ragged, create_ragged_descriptor, load_ragged, store_ragged
+
+    @triton.jit
+    def move(target, source, rows):
+        block = load_ragged(source, 1, rows, [0, 0])
+        store_ragged(target, 2, 3, [0, 0], block)
+        atomic_add_ragged(target, 6, 1, [0, 0], block)
+
+    source, target = device.array(np.arange(8).repeat(4).reshape(8, 4), "float32"), device.full((8, 4), 9)
+    move[(1,)](create_ragged_descriptor(target, [4, 4]), create_ragged_descriptor(source, [4, 4]), 2)
+    assert target[:, 0].tolist() == [9, 9, 1, 2, 0, 9, 10, 9]
+
+
 def test_descriptor_made_in_the_kernel_needs_no_allocator(device):
     @triton.jit
     def fill(out):

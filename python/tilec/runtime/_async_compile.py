@@ -38,7 +38,7 @@ class AsyncCompileMode:
         self._pending: list[FutureKernel] = []
 
     def _submit(self, kernel: CompiledKernel) -> FutureKernel:
-        self._pending.append(FutureKernel(kernel, self.executor.submit(kernel._executable.prepare)))
+        self._pending.append(FutureKernel(kernel, self.executor.submit(kernel._executable.prepare, True)))
         return self._pending[-1]
 
     def __enter__(self) -> AsyncCompileMode:

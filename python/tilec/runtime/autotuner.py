@@ -103,6 +103,7 @@ class Autotuner(KernelInterface[Any]):
         self.num_reps = rep
         self.use_cuda_graph = use_cuda_graph
         self._trials: tuple[object, dict[tuple[Any, ...], Config]] = (None, {})
+        self._uncompiled: list[Config] = []
         _tuners.add(self)
 
     def _reset_and_save(self, arguments: Mapping[str, Any], reset_only: bool = False) -> None:
@@ -146,15 +147,18 @@ class Autotuner(KernelInterface[Any]):
             if len(configs) > keep:
                 model, arguments = self.perf_model, {**(self.nargs or {}), **kwargs}
                 configs = sorted(configs, key=lambda config: model(**{**arguments, **config.all_kwargs()}))[:keep]
+        self._uncompiled = configs
         return configs
 
     def _bench(self, *args: Any, config: Config, **meta: Any) -> Any:
         """One config's median, low and high times by `do_bench`. Off a GPU, all that compile take no time."""
-        from tilec.runtime.tuning import Candidate
+        from tilec.runtime.tuning import Candidate, compile_all
 
         candidate = Candidate(self, config, args, meta)
         try:
             if get_device() == "cuda" and intercept.get_interceptor() is None:
+                # A subclass with its own `run` prunes and then times one config at a time. Compile them all now.
+                compile_all(self, self._uncompiled, args, meta)
                 return self.do_bench(candidate.launch, quantiles=(0.5, 0.2, 0.8))
             candidate.compile()
             return [0.0] * 3

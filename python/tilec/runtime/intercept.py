@@ -38,6 +38,8 @@ class Launch(NamedTuple):
 
 
 class Interceptor(Protocol):
+    """It may also have `refused_descriptor(message)`, which a TensorDescriptor calls just before it raises."""
+
     def __call__(self, launch: Launch) -> None:
         """Called instead of running the launch. Its tensors may be on any device."""
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress, filterfalse
 from typing import Any, NamedTuple
 
 from tilec.runtime import arguments
@@ -107,26 +108,27 @@ def view_of(value: Any) -> View | None:
     return _view_of_owner(value) or (_view_of_pointer(value) if hasattr(value, "data_ptr") else None)
 
 
-def _instances(objects: Iterable[Any], base: type) -> list[Any]:
-    # Comparing types is quick, and does not wake proxies and lazy modules as isinstance does.
+def _instances(objects: list[Any], base: type) -> Iterator[Any]:
+    # A process has a million objects, so the loops here and below stay out of Python. Comparing types also leaves
+    # proxies and lazy modules asleep, which isinstance does not.
     kinds = [base]
     for kind in kinds:
         kinds += type.__subclasses__(kind)
-    wanted = set(map(id, kinds))
-    return [value for value in objects if id(type(value)) in wanted]
+    return compress(objects, map(set(map(id, kinds)).__contains__, map(id, map(type, objects))))
 
 
 def _untracked_objects(tracked: list[Any]) -> list[Any]:
     """The collector does not list NumPy arrays, nor tuples and dicts that hold only such things."""
-    found = gc.get_referents(*tracked)
+    level = gc.get_referents(*tracked)
     for frame in sys._current_frames().values():
         caller: Any = frame
         while caller is not None:
-            found += caller.f_locals.values()
+            level += caller.f_locals.values()
             caller = caller.f_back
-    level = found
-    while level := gc.get_referents(*(x for x in level if type(x) in (tuple, dict) and not gc.is_tracked(x))):
+    found = []
+    while level := list(filterfalse(gc.is_tracked, level)):
         found += level
+        level = gc.get_referents(*level)
     return found
 
 
@@ -144,8 +146,9 @@ def live_storages(with_arrays: bool = True) -> list[tuple[int, int]]:
                 except (RuntimeError, NotImplementedError):  # Sparse and functional tensors have no storage.
                     continue
     if with_arrays:
-        everything = tracked + _untracked_objects(tracked)
-        for module, name in (("numpy", "ndarray"), ("ctypes", "Array")):
+        # Every ctypes array is tracked, and of NumPy's only those of a subclass.
+        candidates = {"numpy": ("ndarray", tracked + _untracked_objects(tracked)), "ctypes": ("Array", tracked)}
+        for module, (name, everything) in candidates.items():
             if module in sys.modules:
                 arrays = {id(array): array for array in _instances(everything, getattr(sys.modules[module], name))}
                 views = map(_view_of_owner, arrays.values())

@@ -170,6 +170,7 @@ def choose(
 ) -> tuple[Config, bool]:
     """The config to launch with, and whether later launches with this key should use it too."""
     candidates = [Candidate(tuner, config, args, kwargs) for config in configs]
+    tuner._uncompiled = []
     is_final = not kwargs.get("warmup")
     if (interceptor := intercept.get_interceptor()) is not None:
         winner = _try_every_config(candidates, interceptor) if is_final else candidates[0]
@@ -187,13 +188,20 @@ def choose(
     return winner.config, is_final
 
 
+def compile_all(
+    tuner: Autotuner, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[Candidate]:
+    tuner._uncompiled = []
+    candidates = [Candidate(tuner, config, args, kwargs) for config in configs]
+    _lower_all(candidates)
+    _prepare_all(candidates, core.Tuning(tuner.base_fn.__name__))
+    return candidates
+
+
 def warm_up(tuner: Autotuner, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
     if not _can_compile_alone(tuner.fn):
         return [tuner.fn.warmup(*args, **kwargs, **config.all_kwargs()) for config in configs]
-    mocked = tuple(map(MockTensor.wrap_dtype, args))
-    candidates = [Candidate(tuner, config, mocked, kwargs) for config in configs]
-    _lower_all(candidates)
-    _prepare_all(candidates, core.Tuning(tuner.base_fn.__name__))
+    candidates = compile_all(tuner, configs, tuple(map(MockTensor.wrap_dtype, args)), kwargs)
     _first_survivor(candidates)
     return [candidate.kernel for candidate in candidates if candidate.error is None]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tilec._core import launch as core
 from tilec.errors import LaunchError
+from tilec.runtime.intercept import get_interceptor
 from tilec.runtime.memory import span_of, view_of
 
 
@@ -30,12 +31,21 @@ class TensorDescriptor:
     def __post_init__(self) -> None:
         if type(self.base).__name__ in ("FakeTensor", "FunctionalTensor"):  # These have no address.
             return
-        core.validate_descriptor(self)
-        self._check_storage()
+        try:
+            core.validate_descriptor(self)
+            self._check_storage()
+        except LaunchError as error:
+            if (note := getattr(get_interceptor(), "refused_descriptor", None)) is not None:
+                note(error.message or str(error))
+            raise
 
     def _check_storage(self) -> None:
 
-        if (view := view_of(self.base)) is None:
+        base = self.base
+        is_whole = (
+            hasattr(base, "stride") and self.shape == getattr(base, "shape", None) and self.strides == base.stride()
+        )
+        if is_whole or (view := view_of(base)) is None:
             return
         low, high = span_of(self.shape, [stride * view.itemsize for stride in self.strides], view.itemsize)
         before = view.address - view.storage_address

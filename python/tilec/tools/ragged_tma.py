@@ -1,0 +1,56 @@
+"""Descriptors over a batch of rows whose bounds are known only in the kernel, as in grouped matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import tilec
+import tilec.language as tl
+from tilec.tools.tensor_descriptor import TensorDescriptor
+
+
+class RaggedDescriptor(NamedTuple):
+    """A whole tensor. Each access narrows it to one batch."""
+
+    base: Any
+    shape: Any
+    strides: Any
+    block_shape: Any
+
+
+def create_ragged_descriptor(T: Any, block_shape: Sequence[int], ragged_dim: int = 0) -> RaggedDescriptor:
+    """Describes `T`, which holds batches of any size one after another along `ragged_dim`."""
+    whole = TensorDescriptor.from_tensor(T, block_shape)
+    if ragged_dim % len(block_shape) == len(block_shape) - 1:
+        raise ValueError("the last dimension cannot be ragged")
+    return RaggedDescriptor(T, tuple(whole.shape), tuple(whole.strides), tuple(map(tl.constexpr, block_shape)))
+
+
+@tilec.jit
+def _batch(ragged: Any, offset: Any, size: Any, axis: tl.constexpr) -> Any:
+    shape = ragged.shape[:axis] + (size,) + ragged.shape[axis:][1:]
+    base = ragged.base + tl.cast(offset, tl.int64) * ragged.strides[axis]
+    return tl.make_tensor_descriptor(base, shape, ragged.strides, ragged.block_shape)
+
+
+@tilec.jit
+def load_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, ragged_dim: tl.constexpr = 0) -> Any:
+    """The block at `coords` within the batch. What lies outside the batch is zero."""
+    return _batch(TMA, batch_offset, batch_size, ragged_dim).load(coords)
+
+
+@tilec.jit
+def store_ragged(
+    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: tl.constexpr = 0
+) -> None:
+    """Stores the part of the block that lies within the batch."""
+    _batch(TMA, batch_offset, batch_size, ragged_dim).store(coords, data)
+
+
+@tilec.jit
+def atomic_add_ragged(
+    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: tl.constexpr = 0
+) -> None:
+    """Adds the part of the block that lies within the batch."""
+    _batch(TMA, batch_offset, batch_size, ragged_dim).atomic_add(coords, data)
