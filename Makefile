@@ -1,9 +1,10 @@
 # Each target does its own set-up. It needs a C++20 compiler, and Python 3.10 or later with its headers.
 #
-#   make demo    builds, then compiles a kernel, runs it and checks it against NumPy
-#   make test    runs the C++ and Python tests; PYTEST_ARGS is passed on
-#   make lint    checks formatting, types and the layering of src/
-#   make bench   measures tilec beside Triton and PyTorch
+#   make demo      builds, then compiles a kernel, runs it and checks it against NumPy
+#   make test      runs the C++ and Python tests; PYTEST_ARGS is passed on
+#   make lint      checks formatting, types and the layering of src/
+#   make bench     measures tilec beside Triton and PyTorch
+#   make sanitize  runs the C++ tests under ASan and UBSan, and then under TSan
 #
 # Packages go into .venv. With PYTHON=/path/to/python they go into that environment instead.
 # Afterwards, build/bin holds `tilec` and `tilecc`.
@@ -16,10 +17,11 @@ PYTEST_ARGS ?=
 
 python := $(or $(shell command -v $(PYTHON)),$(abspath $(PYTHON)))
 stamps := $(BUILD)/installed-$(firstword $(shell echo $(python) | cksum))
+comma := ,
 launcher := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 export PATH := $(dir $(python)):$(PATH)
 
-.PHONY: demo test lint bench build configure format clean
+.PHONY: demo test lint bench sanitize build configure format clean
 .PRECIOUS: $(stamps)/%
 
 demo: configure
@@ -32,6 +34,15 @@ test: build $(stamps)/test
 
 bench: build $(stamps)/test
 	$(python) benchmarks/run.py --build $(BUILD)
+
+sanitize: sanitize-address sanitize-thread
+
+sanitize-%: $(stamps)/build
+	cmake -S . -B $(BUILD)-$* -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None \
+	  -DTILEC_SANITIZE=$(patsubst address,address$(comma)undefined,$*) -DTILEC_BUILD_TESTS=ON \
+	  -DTILEC_BUILD_PYTHON=OFF -DPython_EXECUTABLE=$(python) $(launcher)
+	cmake --build $(BUILD)-$* -j $(JOBS)
+	ctest --test-dir $(BUILD)-$* -j $(JOBS) --output-on-failure
 
 cpp_files = $(shell git ls-files '*.h' '*.cpp' '*.c')
 

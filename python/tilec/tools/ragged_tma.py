@@ -9,6 +9,9 @@ import tilec
 import tilec.language as tl
 from tilec.tools.tensor_descriptor import TensorDescriptor
 
+_constexpr = Any
+"""The compiler goes by the name of an annotation, and the type checker by its value."""
+
 
 class RaggedDescriptor(NamedTuple):
     """A whole tensor. Each access narrows it to one batch."""
@@ -28,21 +31,21 @@ def create_ragged_descriptor(T: Any, block_shape: Sequence[int], ragged_dim: int
 
 
 @tilec.jit
-def _batch(ragged: Any, offset: Any, size: Any, axis: tl.constexpr) -> Any:
+def _batch(ragged: Any, offset: Any, size: Any, axis: _constexpr) -> Any:
     shape = ragged.shape[:axis] + (size,) + ragged.shape[axis:][1:]
     base = ragged.base + tl.cast(offset, tl.int64) * ragged.strides[axis]
     return tl.make_tensor_descriptor(base, shape, ragged.strides, ragged.block_shape)
 
 
 @tilec.jit
-def load_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, ragged_dim: tl.constexpr = 0) -> Any:
+def load_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, ragged_dim: _constexpr = 0) -> Any:
     """The block at `coords` within the batch. What lies outside the batch is zero."""
     return _batch(TMA, batch_offset, batch_size, ragged_dim).load(coords)
 
 
 @tilec.jit
 def store_ragged(
-    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: tl.constexpr = 0
+    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: _constexpr = 0
 ) -> None:
     """Stores the part of the block that lies within the batch."""
     _batch(TMA, batch_offset, batch_size, ragged_dim).store(coords, data)
@@ -50,7 +53,7 @@ def store_ragged(
 
 @tilec.jit
 def atomic_add_ragged(
-    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: tl.constexpr = 0
+    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: _constexpr = 0
 ) -> None:
     """Adds the part of the block that lies within the batch."""
     _batch(TMA, batch_offset, batch_size, ragged_dim).atomic_add(coords, data)
