@@ -73,6 +73,7 @@ CASES = {
     "copysign.f32 %r0, -1.0, 2.0": 0xC0000000,
     "div.approx.f32 %r0, 1.0, 0f7F000000": 0,
     "ex2.approx.ftz.f32 %r0, -130.0": 0,
+    "rcp.approx.ftz.f64 %d0, 3.0": 0x3FD5555500000000,
     "rsqrt.approx.f32 %r0, 4.0": 0x3F000000,
     "mov.b32 %r1, 0xC0004000; mov.b32 %r2, 0x3C003C00; fma.rn.relu.f16x2 %r0, %r1, %r2, %r2": 0x00004200,
     "mov.b16 %h1, 0x3F81; mul.rn.bf16 %h0, %h1, %h1": 0x3F82,

@@ -151,8 +151,22 @@ void decode_copy_sign(Decoder& decoder) {
                                  : lanewise([](double sign, double value) { return std::copysign(value, sign); }));
 }
 
+/// With .approx.ftz, the f64 forms of rcp and rsqrt read and write only the high word. Returns whether this is one.
+bool decode_coarse_reciprocal(Decoder& decoder) {
+  if (decoder.peek_type() != Type::F64 || !decoder.take("ftz")) return false;
+  decoder.instruction.mode = decoder.opcode() == "rsqrt" ? 1 : 0;
+  decode_uniform_operands(decoder, 1);
+  decoder.emit(lanewise([](const Instruction& instruction, double a) {
+    const auto coarse = [](double x) {
+      return flush_subnormal(std::bit_cast<double>(std::bit_cast<uint64_t>(x) >> 32 << 32));
+    };
+    return coarse(1 / (instruction.mode != 0 ? std::sqrt(coarse(a)) : coarse(a)));
+  }));
+  return true;
+}
+
 void decode_reciprocal(Decoder& decoder) {
-  decoder.take("approx");
+  if (decoder.take("approx") && decode_coarse_reciprocal(decoder)) return;
   decode_operation<1>(decoder, [](auto a) { return 1 / a; });
 }
 
@@ -169,6 +183,7 @@ void decode_approximation(Decoder& decoder) {
   if (opcode == "sin") return decode_operation<1>(decoder, [](auto a) { return std::sin(a); });
   if (opcode == "cos") return decode_operation<1>(decoder, [](auto a) { return std::cos(a); });
   if (opcode == "tanh") return decode_operation<1>(decoder, [](auto a) { return std::tanh(a); });
+  if (decode_coarse_reciprocal(decoder)) return;
   decode_operation<1>(decoder, []<class T>(T a) { return static_cast<T>(1 / std::sqrt(double{a})); });
 }
 
