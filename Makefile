@@ -47,14 +47,14 @@ sanitize-%: $(stamps)/build
 cpp_files = $(shell git ls-files '*.h' '*.cpp' '*.c')
 
 lint: $(stamps)/build $(stamps)/test $(stamps)/lint
-	clang-format --dry-run --Werror $(cpp_files)
+	@clang-format --dry-run --Werror $(cpp_files)
 	$(python) -m ruff format --check .
 	$(python) -m ruff check .
 	$(python) -m mypy
 	$(python) .ci/check_layers.py
 
 format: $(stamps)/lint
-	clang-format -i $(cpp_files)
+	@clang-format -i $(cpp_files)
 	$(python) -m ruff check --fix-only .
 	$(python) -m ruff format .
 

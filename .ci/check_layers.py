@@ -18,6 +18,7 @@ def main() -> int:
     allowed: dict[str, set[str]] = {}
     for name in TopologicalSorter(declared).static_order():  # This raises on a cycle.
         allowed[name] = {name}.union(*(allowed[lower] for lower in declared[name]))
+    allowed["api"].add("tilec")  # It implements the public headers, in include/tilec.
 
     faults = []
     for path in sorted(path for path in SOURCES.rglob("*") if path.is_file()):

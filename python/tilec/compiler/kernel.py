@@ -61,9 +61,6 @@ class Metadata:
         """Bytes of shared memory for each program."""
         return self._executable.to_ptx().shared_bytes
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"a kernel's metadata has no {name!r}")
-
     def _asdict(self) -> dict[str, Any]:
         return {**{name: value for name, value in vars(self).items() if name[0] != "_"}, "shared": self.shared}
 
