@@ -190,6 +190,7 @@ class Transfer {
 
   Facts hinted(const ir::Type& type) const {
     Facts facts = in(0);
+    if (op_.attributes.hint == ir::HintKind::Im2col) return facts;
     const std::vector<int>& dims = op_.attributes.dims;
     const int64_t unit = type.pointer ? ir::byte_width(type.scalar) : 1;
     if (op_.attributes.hint == ir::HintKind::MultipleOf) {

@@ -54,6 +54,8 @@ inline constexpr int kOldestDriver = 12000;
     unsigned, Stream, void**)                                                                                         \
   X(cuTensorMapEncodeTiled, "", void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*,       \
     const uint32_t*, int, int, int, int)                                                                              \
+  X(cuTensorMapEncodeIm2col, "", void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const int*,           \
+    const int*, uint32_t, uint32_t, const uint32_t*, int, int, int, int)                                              \
   X(cuPointerGetAttribute, "", void*, int, Address)                                                                   \
   X(cuMemAlloc, "_v2", Address*, size_t)                                                                              \
   X(cuMemFree, "_v2", Address)                                                                                        \

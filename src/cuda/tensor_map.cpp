@@ -17,13 +17,14 @@ void clear_large_tensor_bit(const TiledView& view, TensorMap& map) {
   if (driver().version > kLastAffectedDriver) return;
   uint64_t span = view.extents[0] * view.element_bytes;
   for (int axis = 1; axis < view.rank; ++axis) span += (view.extents[axis] - 1) * view.byte_strides[axis - 1];
-  if (span < kLargeTensorBytes) map.words[1] &= ~(uint64_t{1} << 21);
+  // A map that starts at address 0 spans all memory, and says nothing of the tensor that it reaches.
+  if (span < kLargeTensorBytes || view.address == 0) map.words[1] &= ~(uint64_t{1} << 21);
 }
 
 }  // namespace
 
 bool TiledView::is_encodable() const {
-  if (address == 0 || address % 16 != 0) return false;
+  if (address % 16 != 0) return false;
   for (int axis = 0; axis < rank; ++axis) {
     if (extents[axis] == 0 || extents[axis] > uint64_t{1} << 32) return false;
     if (axis > 0 && (byte_strides[axis - 1] % 16 != 0 || byte_strides[axis - 1] >= uint64_t{1} << 40)) return false;
@@ -32,12 +33,15 @@ bool TiledView::is_encodable() const {
 }
 
 bool encode(const TiledView& view, TensorMap& map) {
-  constexpr uint32_t kElementStrides[kMaxMapRank] = {1, 1, 1, 1, 1};
   const int swizzle = view.swizzle_bytes == 0 ? 0 : log2_of(view.swizzle_bytes / 16);
-  const Status status = driver().cuTensorMapEncodeTiled(
-      &map, static_cast<int>(view.element), view.rank, reinterpret_cast<void*>(view.address), view.extents.data(),
-      view.byte_strides.data(), view.box.data(), kElementStrides, kInterleaveNone, swizzle, kL2Promotion128Bytes,
-      view.fill_nan ? 1 : 0);
+  const auto call = [&](auto function, auto... box) {
+    return function(&map, static_cast<int>(view.element), view.rank, reinterpret_cast<void*>(view.address),
+                    view.extents.data(), view.byte_strides.data(), box..., view.element_strides.data(), kInterleaveNone,
+                    swizzle, kL2Promotion128Bytes, view.fill_nan ? 1 : 0);
+  };
+  const Status status = view.is_im2col ? call(driver().cuTensorMapEncodeIm2col, view.lower_corner.data(),
+                                              view.upper_corner.data(), view.box[0], view.box[1])
+                                       : call(driver().cuTensorMapEncodeTiled, view.box.data());
   if (status != kSuccess) return false;
   clear_large_tensor_bit(view, map);
   return true;

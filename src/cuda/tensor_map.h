@@ -21,6 +21,11 @@ struct TiledView {
   std::array<uint32_t, kMaxMapRank> box{};
   int swizzle_bytes = 0;
   bool fill_nan = false;
+  /// An im2col view has a corner for each spatial axis, and a `box` of channels and pixels.
+  bool is_im2col = false;
+  std::array<int, kMaxMapRank - 2> lower_corner{};
+  std::array<int, kMaxMapRank - 2> upper_corner{};
+  std::array<uint32_t, kMaxMapRank> element_strides{1, 1, 1, 1, 1};
 
   /// Whether the address, extents and strides, which come from a launch's arguments, are ones that a map can hold.
   bool is_encodable() const;

@@ -47,7 +47,7 @@ struct LaunchValue {
   bool operator==(const LaunchValue&) const = default;
 };
 
-/// How to encode a tiled tensor map (cuTensorMapEncodeTiled) at launch. Lists run from the innermost axis out.
+/// How to encode a tensor map (cuTensorMapEncodeTiled) at launch. Lists run from the innermost axis out.
 /// Element strides are 1, and there is no interleave.
 struct TensorMapRecipe {
   ir::Scalar element = ir::Scalar::F16;  ///< i8 and fp8 are encoded as UINT8, i16 as UINT16.
@@ -58,6 +58,9 @@ struct TensorMapRecipe {
   std::vector<int> box;
   int swizzle_bytes = 0;  ///< 0, 32, 64 or 128
   bool fill_nan = false;
+  /// Not empty for an im2col map (cuTensorMapEncodeIm2col), whose `box` is just channels and pixels. Each has one entry
+  /// for each spatial axis.
+  std::vector<int> lower_corner, upper_corner, traversal_strides;
 
   bool operator==(const TensorMapRecipe&) const = default;
 };

@@ -57,6 +57,12 @@ void plan_dots(Plan& plan) {
 
 }  // namespace
 
+bool holds(const Op& op, OpKind kind) {
+  bool found = false;
+  for (const ir::Block& region : op.regions) ir::walk(region, [&](const Op& inner) { found |= inner.kind == kind; });
+  return found;
+}
+
 bool feeds_dot(const analysis::Uses& uses, Value value) {
   ir::Values pending = {value};
   std::unordered_set<uint32_t> seen;

@@ -30,9 +30,9 @@ struct AsyncCopy {
   int map = 0;                       ///< For `tensor`, its place among the kernel's tensor maps.
 };
 
-/// A For loop whose loads run ahead of it, into a ring of slots in shared memory.
+/// Loads of a For loop that run ahead of it.
 struct Pipeline {
-  int slots = 0;
+  int slots = 0;  ///< Of the ring in shared memory; 0 for loads that run one iteration ahead into registers.
   std::vector<const ir::Op*> loads;
   /// The body's operations that the loads depend on, in order, and the carried values that those need. They run twice:
   /// ahead for the loads, and again in their place if anything else uses them.
@@ -64,7 +64,8 @@ struct Plan {
   std::unordered_map<const ir::Op*, Layout> access_layouts;
   std::unordered_map<const ir::Op*, DotLayout> dots;
   std::unordered_map<const ir::Op*, AsyncCopy> copies;
-  std::unordered_map<const ir::Op*, Pipeline> pipelines;
+  std::unordered_map<const ir::Op*, Pipeline> pipelines;   ///< By loop: through shared memory.
+  std::unordered_map<const ir::Op*, Pipeline> lookaheads;  ///< By loop: in registers.
   std::vector<TensorMapRecipe> tensor_maps;
   std::vector<Remark> remarks;
   int slot_bytes = 0;  ///< Of the widest ring.
@@ -73,6 +74,9 @@ struct Plan {
 
 /// Whether `value` reaches the A or B operand of a dot, with no other dot, load or reduction on the way.
 bool feeds_dot(const analysis::Uses& uses, ir::Value value);
+
+/// Whether a region of `op` holds an operation of this kind, at any depth.
+bool holds(const ir::Op& op, ir::OpKind kind);
 
 /// Chooses the loads that go straight to shared memory, and the loops in which they run ahead.
 void plan_async_loads(Plan& plan, int extra_slots);
@@ -84,7 +88,8 @@ void plan_async_loads(Plan& plan, int extra_slots);
 /// Where two claims meet, lowering converts.
 void assign_layouts(Plan& plan);
 
-/// Hands to the copy engine the descriptor stores, and the stores that would pass through shared memory anyway.
+/// Hands to the copy engine the descriptor stores, and in a kernel that uses it anyway, the stores of tiles
+/// that are not held in a coalesced layout.
 void plan_async_stores(Plan& plan);
 
 }  // namespace tilec::gpu

@@ -18,7 +18,7 @@ TILEC_SPELLINGS(CacheModifier, "none", "ca", "cg", "cs", "cv", "wb", "wt")
 TILEC_SPELLINGS(Eviction, "evict_normal", "evict_first", "evict_last")
 TILEC_SPELLINGS(Precision, "ieee", "tf32", "tf32x3", "bf16x3", "bf16x6")
 TILEC_SPELLINGS(Padding, "zero", "nan")
-TILEC_SPELLINGS(HintKind, "multiple_of", "max_contiguous", "max_constancy")
+TILEC_SPELLINGS(HintKind, "multiple_of", "max_contiguous", "max_constancy", "im2col")
 
 #undef TILEC_SPELLINGS
 

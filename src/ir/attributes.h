@@ -19,7 +19,7 @@ enum class CacheModifier : uint8_t { None, Ca, Cg, Cs, Cv, Wb, Wt };
 enum class Eviction : uint8_t { Normal, First, Last };
 enum class Precision : uint8_t { Ieee, Tf32, Tf32x3, Bf16x3, Bf16x6 };
 enum class Padding : uint8_t { Zero, Nan };
-enum class HintKind : uint8_t { MultipleOf, MaxContiguous, MaxConstancy };
+enum class HintKind : uint8_t { MultipleOf, MaxContiguous, MaxConstancy, Im2col };
 
 /// The names of an enumeration's values in the text form, in order. The argument only selects the enumeration.
 std::span<const std::string_view> spellings(Predicate);

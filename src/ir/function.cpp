@@ -97,6 +97,15 @@ unsigned effects_of(const Op& op) {
   return effects;
 }
 
+std::string print_prefix(const Op& print) {
+  std::string prefix = print.attributes.text;
+  if (!print.operands.empty()) {
+    if (prefix.ends_with(' ')) prefix.pop_back();
+    prefix += prefix.ends_with(':') ? " " : ": ";
+  }
+  return !prefix.starts_with(' ') && prefix.size() > 2 ? " " + prefix : prefix;
+}
+
 std::optional<OpKind> simple_combiner(const Op& op) {
   const Block& region = op.regions[0];
   if (op.operands.size() != 1 || region.ops.size() != 2) return std::nullopt;

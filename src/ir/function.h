@@ -148,6 +148,9 @@ void walk(const Block& block, const Visit& visit) {
 /// The ReadsGlobal, WritesGlobal and Observable traits of `op` and of everything in its regions.
 unsigned effects_of(const Op& op);
 
+/// A Print's text as it stands in each line, between the program's id or the element's index and the value.
+std::string print_prefix(const Op& print);
+
 /// For a Reduce or Scan of one tile whose region is a single commutative operation on its two arguments, that kind.
 std::optional<OpKind> simple_combiner(const Op& op);
 

@@ -78,6 +78,15 @@ class TypeRules {
   bool select_type() const { return in(0).is_bool() && in(1) == in(2) && gives(in(1)); }
   bool add_ptr_type() const { return in(0).pointer && is_offset(in(1)) && gives(in(0)); }
 
+  bool hint_type() const {
+    if (op_.attributes.hint != HintKind::Im2col) return count() == 1 && same_type();
+    const size_t spatial = op_.attributes.dims.size() / 4;
+    Types expected = {in(0), in(0).element()};
+    expected.insert(expected.end(), 2 * (spatial + 2), Type::of(Scalar::I64));
+    expected.insert(expected.end(), 2 + spatial, Type::of(Scalar::I32));
+    return in(0).pointer && in(0).rank() == 2 && gives(in(0)) && types(op_.operands) == expected;
+  }
+
   bool keeps_element() const { return any_result() && in(0).element() == out().element(); }
   bool broadcast_type() const {
     const auto spreads = [](int from, int to) { return from == to || from == 1; };
@@ -216,7 +225,7 @@ class Verifier {
     }
     for (const Block& region : op.regions) check_block(region);
     require(TypeRules(function_, op).hold(), op, "breaks its type rule");
-    if (op.is(Elementwise)) {
+    if (op.is(Elementwise) && op.kind != OpKind::Hint) {
       const Shape& shape = function_.type(op.result()).shape;
       const auto fits = [&](Value value) { return function_.type(value).shape == shape; };
       require(std::ranges::all_of(op.operands, fits) && std::ranges::all_of(op.results, fits), op, "mixes shapes");

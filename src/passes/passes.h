@@ -30,6 +30,11 @@ void expand_views(ir::Function& function, const std::function<bool(const ir::Op&
 /// precisions, f16 accumulators and, unless `has_fp8`, fp8 operands.
 void expand_dots(ir::Function& function, bool has_fp8);
 
+/// Rewrites a softmax's `max(dot * c)` and `dot * c - m` as `max(dot) * c` and `fma(dot, c, -m)`, which saves one
+/// multiply for each score. Rounding is monotonic, so the maximum is the same if `c` is positive and finite; a
+/// run-time `c` is tested for that.
+void scale_after_maximum(ir::Function& function);
+
 /// Asserts, with an empty message, each presumption about a sign on which the width of a memory access may rest
 /// (see analysis::Sign). Without it `(tile * BLOCK + arange) % n` could never be loaded as vectors.
 void guard_presumptions(ir::Function& function);

@@ -24,7 +24,8 @@ namespace {
 
 template <class Recipe, class Visit>
 void visit_recipe(Recipe& recipe, const Visit& visit) {
-  auto& [element, is_unsigned, address, extents, byte_strides, box, swizzle_bytes, fill_nan] = recipe;
+  auto& [element, is_unsigned, address, extents, byte_strides, box, swizzle_bytes, fill_nan, lower_corner, upper_corner,
+         traversal_strides] = recipe;
   visit("element", element);
   visit("is_unsigned", is_unsigned);
   visit("address", address);
@@ -33,6 +34,9 @@ void visit_recipe(Recipe& recipe, const Visit& visit) {
   visit("box", box);
   visit("swizzle_bytes", swizzle_bytes);
   visit("fill_nan", fill_nan);
+  visit("lower_corner", lower_corner);
+  visit("upper_corner", upper_corner);
+  visit("traversal_strides", traversal_strides);
 }
 
 /// The members that are not files of their own.

@@ -36,7 +36,8 @@ class RecentMaps {
 
   void add_inputs(const gpu::TensorMapRecipe& recipe) {
     // Bound by position, so that a new member, which might read an argument, is a compile error here.
-    [[maybe_unused]] const auto& [element, is_unsigned, address, extents, byte_strides, box, swizzle, fill] = recipe;
+    [[maybe_unused]] const auto& [element, is_unsigned, address, extents, byte_strides, box, swizzle, fill, lower,
+                                  upper, traversal] = recipe;
     add_inputs(address);
     for (const gpu::LaunchValue& value : extents) add_inputs(value);
     for (const gpu::LaunchValue& value : byte_strides) add_inputs(value);

@@ -1,5 +1,6 @@
 #include "runtime/tensor_maps.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "sim/tensor_map.h"
@@ -18,20 +19,31 @@ cuda::TiledView view_of(const gpu::TensorMapRecipe& recipe, const int64_t* argum
   TILEC_ASSERT(view.rank <= cuda::kMaxMapRank);
   for (int axis = 0; axis < view.rank; ++axis) {
     view.extents[axis] = recipe.extents[axis].evaluate(arguments);
-    view.box[axis] = recipe.box[axis];
+
     if (axis > 0) view.byte_strides[axis - 1] = recipe.byte_strides[axis - 1].evaluate(arguments);
   }
+  std::ranges::copy(recipe.box, view.box.begin());
+  view.is_im2col = !recipe.lower_corner.empty();
+  std::ranges::copy(recipe.lower_corner, view.lower_corner.begin());
+  std::ranges::copy(recipe.upper_corner, view.upper_corner.begin());
+  std::ranges::copy(recipe.traversal_strides, view.element_strides.begin() + 1);
   return view;
 }
 
 void encode_for_simulator(const cuda::TiledView& view, cuda::TensorMap& map) {
-  const sim::MappedTensor tensor{.element = static_cast<sim::MapElement>(view.element),
-                                 .address = view.address,
-                                 .extents = {view.extents.begin(), view.extents.begin() + view.rank},
-                                 .byte_strides = {view.byte_strides.begin(), view.byte_strides.begin() + view.rank - 1},
-                                 .swizzle_bytes = view.swizzle_bytes,
-                                 .fill_nan = view.fill_nan};
-  const sim::TensorMap encoded = sim::encode_tiled(tensor, {view.box.begin(), view.box.begin() + view.rank});
+  const sim::MappedTensor tensor{
+      .element = static_cast<sim::MapElement>(view.element),
+      .address = view.address,
+      .extents = {view.extents.begin(), view.extents.begin() + view.rank},
+      .byte_strides = {view.byte_strides.begin(), view.byte_strides.begin() + view.rank - 1},
+      .element_strides = {view.element_strides.begin(), view.element_strides.begin() + view.rank},
+      .swizzle_bytes = view.swizzle_bytes,
+      .fill_nan = view.fill_nan};
+  const auto corner = [&](const auto& all) { return std::vector<int>(all.begin(), all.begin() + view.rank - 2); };
+  const sim::TensorMap encoded =
+      view.is_im2col
+          ? sim::encode_im2col(tensor, {corner(view.lower_corner), corner(view.upper_corner), view.box[0], view.box[1]})
+          : sim::encode_tiled(tensor, {view.box.begin(), view.box.begin() + view.rank});
   std::memcpy(&map, encoded.bytes.data(), sizeof(map));
 }
 

@@ -241,6 +241,12 @@ Status cuLaunchCooperativeKernel(FunctionHandle function, unsigned x, unsigned y
   return launch(function, {x, y, z}, threads, shared, stream, parameters);
 }
 
+/// Refuses, so that the launcher takes the kernel without tensor maps.
+Status cuTensorMapEncodeIm2col(void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const int*, const int*,
+                               uint32_t, uint32_t, const uint32_t*, int, int, int, int) {
+  return kInvalidValue;
+}
+
 Status cuTensorMapEncodeTiled(void* map, int element, uint32_t rank, void* address, const uint64_t* extents,
                               const uint64_t* strides, const uint32_t* box, const uint32_t*, int, int swizzle, int,
                               int fill) {

@@ -39,7 +39,9 @@ void append_value(std::string& bytes, const gpu::LaunchValue& value) {
 
 void append_recipe(std::string& bytes, const gpu::TensorMapRecipe& recipe) {
   // Bound by position, so that a member that the format does not carry is a compile error.
-  [[maybe_unused]] const auto& [element, is_unsigned, address, extents, byte_strides, box, swizzle, fill_nan] = recipe;
+  [[maybe_unused]] const auto& [element, is_unsigned, address, extents, byte_strides, box, swizzle, fill_nan, lower,
+                                upper, traversal] = recipe;
+  TILEC_ASSERT(lower.empty());  // No signature names an im2col descriptor.
   append(bytes, static_cast<uint64_t>(runtime::map_element_of(recipe)));
   append<uint64_t>(bytes, ir::byte_width(element));
   append<uint64_t>(bytes, extents.size());

@@ -181,7 +181,8 @@ class LayoutAssigner {
     const GlobalAccess access = plan_.access(op);
     const Value pointers = op.operands[0];
     const Value data = op.kind == OpKind::Load ? op.result() : op.operands[1];
-    Layout layout = access.coalesced(plan_.thread_bits);
+    // cp.async moves no fewer than 4 bytes.
+    Layout layout = access.coalesced(plan_.thread_bits, plan_.copy_of(op) != nullptr ? 4 : 1);
     if (plan_.copy_of(op) == nullptr) {
       // Pointers are the widest thing to convert.
       const Layout* held = claimed(pointers) != nullptr ? claimed(pointers) : claimed(data);

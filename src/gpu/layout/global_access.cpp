@@ -55,7 +55,7 @@ int GlobalAccess::inner_axis() const {
   return axis;
 }
 
-Layout GlobalAccess::coalesced(int thread_bits) const {
+Layout GlobalAccess::coalesced(int thread_bits, int least_bytes) const {
   const auto all = static_cast<uint32_t>(type_.size() - 1);
   if (all == 0) return Layout::uniform(thread_bits);
   // With no run, an axis on which the address does not change is the worst one to spread over lanes.
@@ -64,7 +64,8 @@ Layout GlobalAccess::coalesced(int thread_bits) const {
   for (const uint32_t mask : {analysis::axis_mask(type_.shape, inner_axis()) & ~repeated, all & ~repeated, all}) {
     for (const uint32_t bit : analysis::bits_of(mask & ~gpu::mask_of(order))) order.push_back(bit);
   }
-  const int per_thread = std::max(static_cast<int>(order.size()) - thread_bits, 0);
+  const int per_thread =
+      std::max(static_cast<int>(order.size()) - thread_bits, log2_of(ceil_div(least_bytes, element_bytes_)));
   return Layout::blocked(order, std::min(static_cast<int>(vector_bits().size()), per_thread), thread_bits);
 }
 

@@ -88,7 +88,7 @@ void lower_print(Context& context, const ir::Op& op) {
   Operands program;
   for (const char axis : {'x', 'y', 'z'})
     program.push_back(b.pure(fmt::format("mov.u32 $0, %ctaid.{}", axis), Width::B32, {}));
-  const std::string prefix = escape_percent(op.attributes.text);
+  const std::string prefix = escape_percent(ir::print_prefix(op));
   if (op.operands.empty())
     print_line(context, context.is_leader(), text_address(context, "pid (%u, %u, %u)" + prefix + "\n"), program);
 
@@ -122,7 +122,10 @@ void lower_assert(Context& context, const ir::Op& op) {
   Operand holds = kTrue;
   for (const Operand& condition : conditions.registers) holds = b.bit_and(holds, condition);
   // The compiler's own guards make no call, because any call makes the assembler serialise wgmma.
-  if (op.attributes.text.empty()) return b.effect("trap", {}, {}, holds.negated());
+  // They trap a whole warp at once, or it would take all that follows to be divergent and drop its uniform registers.
+  if (op.attributes.text.empty()) {
+    return b.effect("trap", {}, {}, b.read("vote.sync.all.pred $0, $1, -1", Width::Pred, {holds}).negated());
+  }
 
   context.module.require(kAssertFail);
   const SourceLocation& where = context.function.location(op.location).source;

@@ -136,6 +136,8 @@ Tile Context::evaluate(const Op& op, const Layout& layout) {
   } else if (op.kind == ir::OpKind::Arange) {
     const Operand first = thread_offset(layout.threads);
     for (int i = 0; i < layout.register_count(); ++i) tile.registers.push_back(first.plus(layout.registers(i)));
+  } else if (op.kind == ir::OpKind::Hint) {
+    tile.registers = get(op.operands[0], layout).registers;
   } else if (analysis::only_moves_elements(op.kind)) {
     tile.registers = get(op.operands[0], layout.mapped(analysis::source_index_map(function, op))).registers;
   } else {

@@ -117,6 +117,8 @@ class Context {
   std::deque<RunningDot> running_dots;  ///< Oldest first.
   /// For a dot that keeps running into the next iteration: the loop's own registers, in which it accumulates.
   std::map<const ir::Op*, Tile> carried_accumulators;
+  /// Runs once, when the next dot has its operands ready and is about to start.
+  std::function<void()> before_next_wgmma;
 
  private:
   struct Binding {

@@ -88,8 +88,7 @@ Operand shuffle(Context& context, Operand value, int bits, std::string_view mode
   thread::Builder& b = context.b;
   if (value.is_constant()) return value;
   if (bits == 64) {
-    const Operand low = b.pure("mov.b64 {$0, $1}, $2", Width::B32, 2, {value});
-    const Operand high{low.reg + 1, Width::B32};
+    const auto [low, high] = b.halves(value);
     return b.pure("mov.b64 $0, {$1, $2}", Width::B64,
                   {shuffle(context, low, 32, mode, lane), shuffle(context, high, 32, mode, lane)});
   }
@@ -147,6 +146,9 @@ Tiles exchange(Context& context, const Tiles& tiles, const Layout& to) {
     for (const SharedTile& shared : scratch) mark_shared(context, shared, true);
     for (size_t i = 0; i < tiles.size(); ++i)
       write_shared(context, tiles[i].arranged(from_part, round_index(round)), scratch[i]);
+    // A barrier that a later tile's mark needed has cleared the marks of the tiles before it.
+    for (const SharedTile& shared : scratch)
+      context.b.mark({.writes = true, .is_completion = true, .buffer = *shared.buffer});
     for (size_t i = 0; i < tiles.size(); ++i) {
       for (const Operand& element : read_shared(context, scratch[i], to_part, tiles[i].bits).registers)
         results[i].registers.push_back(element);

@@ -1,7 +1,8 @@
 #include <fmt/core.h>
 
-#include "gpu/lower/async_copy.h"
+#include "gpu/lower/async_load.h"
 #include "gpu/lower/ops.h"
+#include "gpu/lower/tensor_transfer.h"
 
 namespace tilec::gpu {
 namespace {
@@ -55,12 +56,9 @@ Operands lower_elementwise(Context& context, const Op& op, const Arguments& argu
   }
   if (op.kind == OpKind::Select)
     return each_element(arguments, [&](const Operands& x) { return b.select(x[0], x[1], x[2]); });
-  if (op.kind == OpKind::AddPtr) {
-    const int size = ir::byte_width(context.type(op.result()).scalar);
-    return each_element(arguments, [&](const Operands& x) { return b.offset_pointer(x[0], x[1], size); });
-  }
-  TILEC_ASSERT(op.kind == OpKind::Hint);
-  return arguments[0];
+  TILEC_ASSERT(op.kind == OpKind::AddPtr);
+  const int size = ir::byte_width(context.type(op.result()).scalar);
+  return each_element(arguments, [&](const Operands& x) { return b.offset_pointer(x[0], x[1], size); });
 }
 
 void lower_op(Context& context, const Op& op) {

@@ -182,7 +182,7 @@ void lower_fma_dot(Context& context, const ir::Op& dot) {
   if (chunk == layout.k()) {
     sum.registers = add_chunk(i32(0), sum.registers);
   } else {
-    for (Operand& partial : sum.registers) partial = builder.copy(partial);
+    sum.registers = builder.copies(sum.registers);
     a.mark_read();
     b.mark_read();
     builder.count(i32(0), i32(layout.k()), chunk, sum.registers, [&](Operand start) {

@@ -71,6 +71,7 @@ void lower_scan(Context& context, const ir::Op& op);
 
 void lower_load(Context& context, const ir::Op& op);
 void lower_store(Context& context, const ir::Op& op);
+void lower_tensor_store(Context& context, const ir::Op& op);
 void lower_atomic(Context& context, const ir::Op& op);
 /// One relaxed atomic of `op`'s kind on one element, with no result.
 void emit_reduction(Context& context, const ir::Op& op, Operand pointer, Operand value);
@@ -92,6 +93,9 @@ const ir::Op* dot_running_across(const Context& context, const ir::Op& loop, siz
 
 /// Whether a For goes on after the iteration with this index, even where adding the step would wrap.
 Operand has_next_iteration(Context& context, const ir::Op& loop, Operand index);
+/// Waits for the running dots before a region that starts its own, since waits count groups along one path.
+/// A program must not end with a copy under way either.
+void settle_before(Context& context, const ir::Op& op);
 void lower_if(Context& context, const ir::Op& op);
 void lower_for(Context& context, const ir::Op& op);
 void lower_while(Context& context, const ir::Op& op);

@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "gpu/lower/async_copy.h"
+#include "gpu/lower/async_load.h"
+#include "gpu/lower/producer.h"
 
 namespace tilec::gpu {
 
@@ -19,12 +20,14 @@ class Ring {
 
   /// What the loop must carry for the ring.
   Operands variables() const;
-  bool loads(const ir::Op& op) const;
 
   /// Waits for this iteration's slot, and defines the loads' results there.
   void begin_iteration();
-  /// Call once no dot reads any slot but, if it lags, the current one. Returns the next values of `variables()`.
-  Operands end_iteration();
+  /// Refills the slot that has become free: the previous one if the ring lags, otherwise the current one.
+  void release();
+  /// The next values of `variables()`.
+  Operands advance() const;
+  bool has_block_barriers() const { return has_thread_copies_; }
   /// After the loop, once all dots are done.
   void finish();
 
@@ -41,20 +44,20 @@ class Ring {
   Operand slot_address(size_t load, Operand slot) const;
   /// Runs the producer for one iteration, if there is one left, and returns its next state.
   Operands produce(const Operands& state, Operand slot, std::optional<Operand> empty_parity);
-  void start_copies(Operand slot, std::optional<Operand> empty_parity);
+
   void mark_slots(bool writes) const;
 
   Context& context_;
   thread::Builder& b_;
   const ir::Op& loop_;
   const Pipeline& pipeline_;
+  Producer producer_;
   bool lags_;
-  int tensor_bytes_ = 0;  ///< What the copy engine brings to one slot.
   bool has_thread_copies_ = false;
   bool has_ordinary_reads_ = false;
   std::vector<SharedTile> rings_;      ///< One for each load.
   std::optional<Mbarriers> barriers_;  ///< "Full" for each slot, then "empty".
-  Operands producer_;                  ///< Whether it has an iteration left, its index, and its carried values.
+  Operands state_;                     ///< The producer's.
   Cursor read_;
   Cursor write_;
   Operands produced_;

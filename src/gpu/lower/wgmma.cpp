@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "gpu/lower/ops.h"
 
@@ -210,6 +211,7 @@ class WgmmaDot {
       mark_shared(context_, operand->tile(), false, Access::Space::SharedAsync);
       running.reads.push_back(*operand->tile().buffer);
     }
+    if (context_.before_next_wgmma) std::exchange(context_.before_next_wgmma, {})();
     b_.effect("wgmma.fence.sync.aligned");
     const std::string text = opcode();
     for (const auto& [results, operands] : instructions) b_.effect(text, results, operands);

@@ -1,9 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_set>
 
+#include "gpu/pipeline/producer_slice.h"
 #include "gpu/plan.h"
+#include "ir/im2col.h"
 #include "ir/view_access.h"
 #include "support/bits.h"
 
@@ -17,23 +18,21 @@ using ir::Value;
 /// Below this, the copy engine's fixed cost for each tile outweighs the instructions that it saves.
 constexpr int kSmallestTensorCopy = 2048;
 
-int bytes_of(const ir::Type& type) { return static_cast<int>(type.size()) * type.bytes(); }
-
-template <class Test>
-bool contains(const Op& op, const Test& test) {
-  bool found = test(op);
-  for (const ir::Block& region : op.regions) ir::walk(region, [&](const Op& inner) { found = found || test(inner); });
-  return found;
+/// Whether the kernel asked for the copy engine, by a view access that was kept or by an im2col load that suits it.
+bool is_meant_for_engine(const Plan& plan, const Op& op) {
+  if (ir::is_view_access(op.kind)) return true;
+  return ir::Im2col::of(plan.function, op) != nullptr && has_copy_engine(plan.options) &&
+         std::holds_alternative<TensorCopy>(plan_tensor_copy(plan.function, plan.facts, op, plan.options.capability)) &&
+         !plan.aliasing.is_ordered_within(op, plan.function.body());
 }
-
-bool is_dot(const Op& op) { return op.kind == OpKind::Dot; }
 
 /// The copy engine's way to do a pointer access, with a remark either way.
 std::optional<TensorCopy> try_tensor_copy(Plan& plan, const Op& op, const ir::Type& tile) {
   if (!has_copy_engine(plan.options)) return std::nullopt;
-  std::variant<TensorCopy, std::string> outcome = plan_tensor_copy(plan.function, plan.facts, op);
-  if (const auto* copy = std::get_if<TensorCopy>(&outcome); copy != nullptr && !ir::is_view_access(op.kind)) {
-    if (bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled) {
+  std::variant<TensorCopy, std::string> outcome =
+      plan_tensor_copy(plan.function, plan.facts, op, plan.options.capability);
+  if (const auto* copy = std::get_if<TensorCopy>(&outcome); copy != nullptr && !is_meant_for_engine(plan, op)) {
+    if (getenv("X_NOTMA") || bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled) {
       outcome = "the tile is too small to gain from it";
     } else if (plan.aliasing.is_ordered_within(op, plan.function.body())) {
       outcome = kMustStayInOrder;
@@ -57,7 +56,7 @@ void add_tensor_copy(Plan& plan, const Op& op, TensorCopy tensor) {
 
 /// Why a load cannot be copied asynchronously, or null.
 const char* obstacle_to_copying(const Plan& plan, const Op& load) {
-  if (load.kind == OpKind::ViewLoad) return nullptr;
+  if (is_meant_for_engine(plan, load)) return nullptr;
   const ir::Type& tile = plan.function.type(load.result());
   if (load.attributes.is_volatile || tile.is_bool()) return "it is volatile, or of booleans";
   if (load.operands.size() > 2) return "`other` is not zero";
@@ -72,109 +71,69 @@ const char* obstacle_to_copying(const Plan& plan, const Op& load) {
 
 void add_load_copy(Plan& plan, const Op& load, bool prefer_tensor) {
   const ir::Type& tile = plan.function.type(load.result());
-  if (prefer_tensor || load.kind == OpKind::ViewLoad) {
+  if (prefer_tensor || is_meant_for_engine(plan, load)) {
     if (std::optional<TensorCopy> tensor = try_tensor_copy(plan, load, tile))
       return add_tensor_copy(plan, load, std::move(*tensor));
   }
   plan.copies.emplace(&load, AsyncCopy{PanelForm::of(tile, plan.access(load).inner_axis())});
 }
 
-/// The part of a loop's body that some loads depend on.
-class ProducerSlice {
- public:
-  ProducerSlice(const Plan& plan, const Op& loop) : plan_(&plan), loop_(&loop) {}
+/// Whether a load feeds a dot that runs on tensor cores. Multiply-adds leave no idle time in which to drive the engine.
+bool feeds_tensor_cores(const Plan& plan, const Op& load) {
+  const auto uses_fma = [](const auto& dot) { return dot.second.unit() == DotLayout::Unit::Fma; };
+  return feeds_dot(plan.uses, load.result()) && !std::ranges::all_of(plan.dots, uses_fma);
+}
 
-  /// Adds what `load` needs, and says why that cannot run ahead, or null.
-  const char* add(const Op& load) {
-    ir::Values pending = load.operands;
-    while (!pending.empty()) {
-      const Value value = pending.back();
-      pending.pop_back();
-      if (plan_->uses.parent(value) != loop_ || !seen_.insert(value.id).second) continue;
-      const Op* op = plan_->function.definition(value);
-      if (op == nullptr) {
-        for (const Value source : analysis::sources_of(plan_->function, plan_->uses, value)) pending.push_back(source);
-        continue;
-      }
-      ops_.insert(op);
-      const bool pinned = contains(*op, [&](const Op& inner) {
-        pending.insert(pending.end(), inner.operands.begin(), inner.operands.end());
-        if (is_dot(inner) || inner.kind == OpKind::ViewLoad) return true;
-        if (inner.kind == OpKind::Load)
-          return inner.attributes.is_volatile || plan_->aliasing.is_ordered_within(inner, loop_->regions[0]);
-        return inner.regions.empty() && ir::effects_of(inner) != 0 && !is_guard(inner);
-      });
-      if (pinned) return "its address depends on a dot or on an effect in the loop";
-    }
-    return nullptr;
+/// The loads that cannot go to shared memory by themselves can still be one iteration early.
+void plan_lookahead(Plan& plan, const Op& loop, const std::vector<const Op*>& candidates, const ProducerSlice& ring) {
+  constexpr int kMostRegisters = 64;
+  ProducerSlice slice(plan, loop);
+  int64_t registers = 0;
+  for (const Op* load : candidates) {
+    const int64_t more = ceil_div(plan.function.type(load->result()).size(), int64_t{1} << plan.thread_bits);
+    if (ring.needs(*load) || slice.needs(*load) || registers + more > kMostRegisters || slice.add(*load) != nullptr)
+      continue;
+    registers += more;
+    plan.remark(*load, "pipeline", "loaded into registers one iteration ahead");
   }
-
-  bool has(const Op* op) const { return ops_.contains(op); }
-  bool has(Value value) const { return seen_.contains(value.id); }
-  static bool is_guard(const Op& op) { return op.kind == OpKind::Assert && op.attributes.text.empty(); }
-
- private:
-  const Plan* plan_;
-  const Op* loop_;
-  std::unordered_set<const Op*> ops_;
-  std::unordered_set<uint32_t> seen_;
-};
-
-const char* obstacle_to_running_ahead(const Op& loop, int stages) {
-  if (stages < 2) return "num_stages is 1";
-  const auto may_stop = [](const Op& op) {
-    return op.kind == OpKind::Exit || (op.kind == OpKind::Assert && !ProducerSlice::is_guard(op));
-  };
-  if (contains(loop, may_stop)) return "the loop may end the program";
-  const auto multiplies_in_loop = [&](const Op& op) {
-    return &op != &loop && (op.kind == OpKind::For || op.kind == OpKind::While) && contains(op, is_dot);
-  };
-  return contains(loop, multiplies_in_loop) ? "an inner loop has a dot" : nullptr;
+  if (!slice.is_empty()) plan.lookaheads.emplace(&loop, slice.finish(0));
 }
 
 void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
-  const ir::Block& body = loop.regions[0];
-  const int stages = loop.attributes.num_stages != 0 ? loop.attributes.num_stages : plan.options.num_stages;
-  const bool has_dot = contains(loop, is_dot);
-  if (!has_dot && loop.attributes.num_stages == 0) return;
-  const char* loop_obstacle = obstacle_to_running_ahead(loop, stages);
-  Pipeline pipeline{std::max(stages + extra_slots, 2)};
+  const bool is_requested = loop.attributes.num_stages != 0;
+  const int stages = is_requested ? loop.attributes.num_stages : plan.options.num_stages;
+  const bool has_dot = holds(loop, OpKind::Dot);
+  if (!has_dot && !is_requested) return;
+  const int slots = stages + extra_slots;
+  const char* loop_obstacle = slots < 2 ? "shared memory has no room for a ring" : ProducerSlice::obstacle_in(loop);
+  if (stages < 2) loop_obstacle = "num_stages is 1";
+
   ProducerSlice slice(plan, loop);
+  std::vector<const Op*> uncopyable;
   int slot_bytes = 0;
   // Last first, so that a load which gives another its addresses is already in the slice, and stays an ordinary one.
-  for (auto at = body.ops.rbegin(); at != body.ops.rend(); ++at) {
+  const std::vector<Op*>& ops = loop.regions[0].ops;
+  for (auto at = ops.rbegin(); at != ops.rend(); ++at) {
     const Op& load = **at;
-    if ((load.kind != OpKind::Load && load.kind != OpKind::ViewLoad) || slice.has(&load)) continue;
+    if ((load.kind != OpKind::Load && load.kind != OpKind::ViewLoad) || slice.needs(load)) continue;
     const ir::Type& tile = plan.function.type(load.result());
     const bool for_dot = feeds_dot(plan.uses, load.result());
-    if (!tile.is_tile() ||
-        (!for_dot && has_dot && bytes_of(tile) > kSmallestTensorCopy && loop.attributes.num_stages == 0))
-      continue;
-    ProducerSlice grown = slice;
+    if (!tile.is_tile() || (!for_dot && !is_requested && bytes_of(tile) > kSmallestTensorCopy)) continue;
     const char* obstacle = loop_obstacle != nullptr ? loop_obstacle : obstacle_to_copying(plan, load);
-    if (obstacle == nullptr && plan.aliasing.is_ordered_within(load, body)) obstacle = kMustStayInOrder;
-    if (obstacle == nullptr) obstacle = grown.add(load);
-    const auto in_grown = [&](const Op* other) { return grown.has(other); };
-    if (obstacle == nullptr && (grown.has(&load) || std::ranges::any_of(pipeline.loads, in_grown)))
-      obstacle = "its address depends on a load of the iteration before";
-    if (obstacle == nullptr && stages + extra_slots < 2) obstacle = "shared memory has no room for a ring";
+    if (obstacle != nullptr && loop_obstacle == nullptr && for_dot) uncopyable.push_back(&load);
+    if (obstacle == nullptr) obstacle = slice.add(load);
     plan.remark(load, "pipeline",
-                obstacle == nullptr ? fmt::format("pipelined through {} slots", pipeline.slots)
+                obstacle == nullptr ? fmt::format("pipelined through {} slots", slots)
                                     : fmt::format("not pipelined: {}", obstacle));
     if (obstacle != nullptr) continue;
-    slice = std::move(grown);
-    pipeline.loads.insert(pipeline.loads.begin(), &load);
-    add_load_copy(plan, load, for_dot);
+    add_load_copy(plan, load, feeds_tensor_cores(plan, load));
     slot_bytes += bytes_of(tile);
   }
-  if (pipeline.loads.empty()) return;
-  std::ranges::copy_if(body.ops, std::back_inserter(pipeline.producer), [&](const Op* op) { return slice.has(op); });
-  for (size_t i = 0; i < loop.results.size(); ++i) {
-    if (slice.has(body.arguments[i + 1])) pipeline.producer_state.push_back(i);
-  }
+  if (!getenv("X_NOAHEAD")) plan_lookahead(plan, loop, uncopyable, slice);
+  if (slice.is_empty()) return;
   plan.slot_bytes = std::max(plan.slot_bytes, slot_bytes);
-  plan.ring_bytes = std::max(plan.ring_bytes, slot_bytes * pipeline.slots);
-  plan.pipelines.emplace(&loop, std::move(pipeline));
+  plan.ring_bytes = std::max(plan.ring_bytes, slot_bytes * slots);
+  plan.pipelines.emplace(&loop, slice.finish(slots));
 }
 
 /// Whether every use of `value`, through views, is as the A or B operand of a dot.
@@ -186,10 +145,15 @@ bool is_only_multiplied(const Plan& plan, Value value) {
   });
 }
 
-bool is_in_producer(const Plan& plan, const Op& op) {
+/// Whether `op` runs ahead, or is part of what does.
+bool runs_ahead(const Plan& plan, const Op& op) {
   for (const Op* inner = &op; plan.uses.parent(*inner) != nullptr; inner = plan.uses.parent(*inner)) {
-    const auto found = plan.pipelines.find(plan.uses.parent(*inner));
-    if (found != plan.pipelines.end() && std::ranges::count(found->second.producer, inner) != 0) return true;
+    for (const auto* pipelines : {&plan.pipelines, &plan.lookaheads}) {
+      const auto found = pipelines->find(plan.uses.parent(*inner));
+      if (found == pipelines->end()) continue;
+      if (std::ranges::count(found->second.producer, inner) + std::ranges::count(found->second.loads, inner) != 0)
+        return true;
+    }
   }
   return false;
 }
@@ -203,9 +167,11 @@ void plan_async_loads(Plan& plan, int extra_slots) {
   const bool has_tensor_maps = !plan.tensor_maps.empty();
   ir::walk(plan.function.body(), [&](const Op& op) {
     if (plan.copy_of(op) != nullptr) return;
-    if (op.kind == OpKind::ViewLoad) add_load_copy(plan, op, true);
+    if (op.kind == OpKind::ViewLoad ||
+        (op.kind == OpKind::Load && is_meant_for_engine(plan, op) && !runs_ahead(plan, op)))
+      return add_load_copy(plan, op, true);
     if (op.kind != OpKind::Load || plan.dots.empty() || !is_only_multiplied(plan, op.result())) return;
-    if (obstacle_to_copying(plan, op) != nullptr || is_in_producer(plan, op) ||
+    if (obstacle_to_copying(plan, op) != nullptr || runs_ahead(plan, op) ||
         plan.aliasing.is_ordered_within(op, plan.function.body()))
       return;
     // A lone copy pays for fetching its map and setting up its barrier, which only a ring's first fill hides.
@@ -217,11 +183,13 @@ void plan_async_stores(Plan& plan) {
   ir::walk(plan.function.body(), [&](const Op& op) {
     const bool is_view = op.kind == OpKind::ViewStore || op.kind == OpKind::ViewAtomic;
     if (!is_view && op.kind != OpKind::Store) return;
-    const Value values = is_view ? op.operands.back() : op.operands[1];
+    const Value values = transferred_tile(op);
     if (!is_view) {
-      const bool converts = plan.residence[values.id] != Residence::Recomputed &&
-                            plan.layouts[values.id].threads != plan.access_layouts.at(&op).threads;
-      if (!converts || plan.tensor_maps.empty()) return;
+      const Layout& held = plan.layouts[values.id];
+      const bool is_scattered = plan.residence[values.id] != Residence::Recomputed &&
+                                held.threads != plan.access(op).coalesced(plan.thread_bits).threads;
+      if (!is_scattered || plan.tensor_maps.empty() || plan.function.type(values).rank() < 2 || getenv("X_NOSTORE"))
+        return;
     }
     if (std::optional<TensorCopy> tensor = try_tensor_copy(plan, op, plan.function.type(values)))
       add_tensor_copy(plan, op, std::move(*tensor));

@@ -4,6 +4,7 @@
 
 #include "gpu/layout/global_access.h"
 #include "gpu/pipeline/affine.h"
+#include "ir/im2col.h"
 #include "ir/view_access.h"
 #include "support/bits.h"
 
@@ -21,13 +22,13 @@ constexpr size_t kMostDimensions = 5;
 /// Each step returns why it failed, or null.
 class TensorCopyPlanner {
  public:
-  TensorCopyPlanner(const ir::Function& function, const analysis::FactTable& facts, const Op& op)
-      : function_(function),
+  TensorCopyPlanner(const ir::Function& function, const analysis::FactTable& facts, const Op& op, int capability)
+      : capability_(capability),
+        function_(function),
         facts_(facts),
         affine_(function, facts),
         op_(op),
-        tile_(function.type(op.is(ir::WritesGlobal) ? op.operands[op.kind == OpKind::Store ? 1 : op.operands.size() - 1]
-                                                    : op.result())) {}
+        tile_(function.type(transferred_tile(op))) {}
 
   std::variant<TensorCopy, std::string> plan() {
     const char* failure = "the tile is too small, or of booleans";
@@ -52,7 +53,13 @@ class TensorCopyPlanner {
 
   const char* describe_view() {
     const ir::ViewAccess view(op_);
-    if (function_.type(view.offsets[0]).is_tile()) return "rows are gathered one by one";
+    if (function_.type(view.offsets[0]).is_tile()) {
+      if (capability_ != 100 || op_.kind == OpKind::ViewAtomic) return "only sm_100a gathers and scatters rows";
+      const bool is_whole =
+          facts_[view.offsets[1]].sign == analysis::Sign::NonNegative && is_16_byte_multiple(view.extents[1]);
+      if (op_.kind == OpKind::ViewStore && !is_whole) return "a scattered row may start before its view or end ragged";
+      copy_.mode = TensorCopy::Mode::Rows;
+    }
     if (op_.kind == OpKind::ViewAtomic && tile_.scalar == ir::Scalar::F64) return "the copy engine does not add fp64";
     int inner = view.rank() - 1;
     while (inner >= 0 && function_.constant_int(view.strides[inner]) != 1) --inner;
@@ -78,15 +85,45 @@ class TensorCopyPlanner {
     }
     const std::optional<LaunchValue> base = affine_.at_launch(view.base);
     copy_.floating |= !base;
+    if (copy_.floating && copy_.mode == TensorCopy::Mode::Rows) return "the base is not known at launch";
     if (!copy_.floating) copy_.recipe.address = *base;
     copy_.recipe.fill_nan =
         op_.kind == OpKind::ViewLoad && op_.attributes.padding == ir::Padding::Nan && tile_.is_float();
     return copy_.recipe.fill_nan && ir::is_fp8(tile_.scalar) ? "the copy engine has no NaN for fp8" : nullptr;
   }
 
+  const char* describe_im2col(const ir::Im2col& window) {
+    TensorMapRecipe& recipe = copy_.recipe;
+    if (!is_16_byte_multiple(window.channel)) return "the first channel is not known to be at a multiple of 16 bytes";
+    const std::optional<LaunchValue> base = affine_.at_launch(window.base);
+    for (size_t axis = window.extents.size(); axis-- > 0;) {
+      const std::optional<LaunchValue> extent = affine_.at_launch(window.extents[axis]);
+      const std::optional<LaunchValue> stride = affine_.at_launch(window.strides[axis]);
+      if (!base || !extent || !stride) return "the input's base, extents or strides are not known at launch";
+      if (!recipe.extents.empty())
+        recipe.byte_strides.push_back(combine(LaunchValue::Step::Mul, *stride, launch_constant(tile_.bytes())));
+      recipe.extents.push_back(*extent);
+    }
+    // Corners and offsets share 16 bits between the spatial axes.
+    const int range = 1 << (16 / window.kernel.size());
+    for (size_t axis = window.kernel.size(); axis-- > 0;) {
+      const int reach = (window.kernel[axis] - 1) * window.dilation[axis];
+      if (window.stride[axis] > 8 || window.padding[axis] >= range / 2 || reach >= range / 2)
+        return "the stride, padding or kernel is too large";
+      recipe.lower_corner.push_back(-window.padding[axis]);
+      recipe.upper_corner.push_back(window.padding[axis] - reach);
+      recipe.traversal_strides.push_back(window.stride[axis]);
+    }
+    recipe.address = *base;
+    copy_.mode = TensorCopy::Mode::Im2col;
+    copy_.dimensions = {{1}, {0}};
+    return tile_.shape[0] > kLongestBoxSide ? "the window has more than 256 pixels" : nullptr;
+  }
+
   const char* describe_pointers() {
+    if (const Op* hint = ir::Im2col::of(function_, op_)) return describe_im2col(ir::Im2col(*hint));
     const Value pointers = op_.operands[0];
-    const GlobalAccess access(function_, facts_, op_, 90);
+    const GlobalAccess access(function_, facts_, op_, capability_);
     if (op_.kind == OpKind::Load && op_.operands.size() > 2) return "`other` is not zero";
     if (tile_.bytes() << access.vector_bits().size() < 16)
       return "rows are not known to be contiguous, aligned and masked in 16-byte pieces";
@@ -159,6 +196,10 @@ class TensorCopyPlanner {
       recipe.box.push_back(was_cut ? 1 : std::min(length, kLongestBoxSide));
       was_cut |= length > kLongestBoxSide;
     }
+    if (copy_.mode == TensorCopy::Mode::Rows) {
+      if (!copy_.form.swizzled) return "there are fewer than 8 rows, or they are shorter than 32 bytes";
+      recipe.box[1] = 1;
+    }
     if (copy_.floating) {
       recipe.address = launch_constant(0);
       for (const auto& [extent, stride] : {std::pair(int64_t{1} << 28, int64_t{TensorCopy::kLowStride}),
@@ -176,6 +217,7 @@ class TensorCopyPlanner {
     return recipe.box.size() > kMostDimensions ? "a base that varies takes two of the five dimensions" : nullptr;
   }
 
+  int capability_;
   const ir::Function& function_;
   const analysis::FactTable& facts_;
   AffineAnalysis affine_;
@@ -187,8 +229,8 @@ class TensorCopyPlanner {
 }  // namespace
 
 std::variant<TensorCopy, std::string> plan_tensor_copy(const ir::Function& function, const analysis::FactTable& facts,
-                                                       const Op& op) {
-  return TensorCopyPlanner(function, facts, op).plan();
+                                                       const Op& op, int capability) {
+  return TensorCopyPlanner(function, facts, op, capability).plan();
 }
 
 }  // namespace tilec::gpu

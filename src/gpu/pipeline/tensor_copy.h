@@ -31,7 +31,15 @@ struct TensorCopy {
     std::vector<Bound> bounds;
   };
 
+  enum class Mode : uint8_t {
+    Tiled,
+    Rows,    ///< Gathers or scatters four rows at a time.
+    Im2col,  ///< The dimensions are the tile's channels and pixels.
+  };
+
   static constexpr int kLowStride = 16;
+
+  Mode mode = Mode::Tiled;
 
   TensorMapRecipe recipe;
   PanelForm form;
@@ -40,6 +48,14 @@ struct TensorCopy {
   ir::Values conditions;  ///< The parts of a mask that are the same for the whole tile.
 };
 
+/// The tile that a load gives, or that a store or a view's atomic takes.
+inline ir::Value transferred_tile(const ir::Op& op) {
+  if (!op.is(ir::WritesGlobal)) return op.result();
+  return op.kind == ir::OpKind::Store ? op.operands[1] : op.operands.back();
+}
+
+inline int bytes_of(const ir::Type& tile) { return static_cast<int>(tile.size()) * tile.bytes(); }
+
 inline bool has_copy_engine(const Options& options) { return options.capability >= 90 && options.use_tensor_maps; }
 
 inline constexpr const char* kMustStayInOrder = "it must stay in order with another access, a barrier or an atomic";
@@ -47,6 +63,6 @@ inline constexpr const char* kMustStayInOrder = "it must stay in order with anot
 /// For a view access, or a Load or Store whose pointers are affine and whose mask is a rectangle: the copy, or else
 /// why there is none. It does not ask whether the access must stay in order with others.
 std::variant<TensorCopy, std::string> plan_tensor_copy(const ir::Function& function, const analysis::FactTable& facts,
-                                                       const ir::Op& op);
+                                                       const ir::Op& op, int capability);
 
 }  // namespace tilec::gpu

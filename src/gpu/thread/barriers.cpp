@@ -66,7 +66,13 @@ class BarrierInserter {
         visit(instruction.index + 1, otherwise, nullptr);
         pending.merge(otherwise);
       }
-      if (instruction.kind == Kind::Loop) visit_loop(instruction, pending);
+      if (instruction.kind != Kind::Loop) continue;
+      // What only the first iteration needs is better done once.
+      if (const Kind needed = missing_before_loop(instruction, pending); needed != Kind::Plain) {
+        insert(needed, instruction.location, block, at--);
+        continue;
+      }
+      visit_loop(instruction, pending);
     }
   }
 
@@ -108,6 +114,16 @@ class BarrierInserter {
     return any_conflict(pending.since_barrier) ? Kind::Barrier : Kind::Plain;
   }
 
+  Kind missing_before_loop(const Instruction& loop, const Pending& pending) const {
+    Kind needed = Kind::Plain;
+    program_.walk(loop.index, [&](uint32_t index) {
+      const Instruction& inner = program_.instructions[index];
+      if (needed == Kind::Plain && inner.kind == Kind::Access)
+        needed = missing_before(program_.accesses[inner.index], pending);
+    });
+    return needed;
+  }
+
   void record(const Access& access, Pending& pending) const {
     if (access.space == Space::Shared && has_async_) add_to(pending.since_fence, access);
     if (access.space == Space::Global) {
@@ -139,6 +155,15 @@ class BarrierInserter {
 void insert_barriers(Program& program) {
   Pending pending;
   BarrierInserter(program).visit(0, pending, nullptr);
+
+  for (const TurnTaking& turns : program.turn_takings) {
+    bool has_barrier = false;
+    program.walk(turns.loop, [&](uint32_t index) { has_barrier |= program.instructions[index].kind == Kind::Barrier; });
+    if (!has_barrier) continue;
+    for (std::vector<uint32_t>& block : program.blocks) {
+      std::erase_if(block, [&](uint32_t index) { return std::ranges::count(turns.instructions, index) != 0; });
+    }
+  }
 }
 
 }  // namespace tilec::gpu::thread

@@ -181,6 +181,11 @@ Operand Builder::copy(Operand value) {
   return result;
 }
 
+Operands Builder::copies(Operands values) {
+  for (Operand& value : values) value = copy(value);
+  return values;
+}
+
 void Builder::assign(Operand variable, Operand value) {
   if (variable != value) read(kMoves[static_cast<size_t>(variable.width)], {variable}, {value});
 }

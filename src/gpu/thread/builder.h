@@ -49,6 +49,7 @@ class Builder {
   Operand variable(Width width);
   Operands variables(Width width, size_t count);
   Operand copy(Operand value);
+  Operands copies(Operands values);
   void assign(Operand variable, Operand value);
   /// Assigns all at once, so the values may be other variables of the list.
   void assign_all(const Operands& variables, Operands values);
@@ -104,6 +105,9 @@ class Builder {
   Operand select(Operand condition, Operand if_true, Operand if_false);
   /// From B32 to B64.
   Operand widen(Operand a, bool is_signed);
+  Operand to_64_bits(Operand a) { return a.width == Width::B64 ? a : widen(a, true); }
+  /// The low and the high word of a B64.
+  std::pair<Operand, Operand> halves(Operand a);
   /// From B64 to B32.
   Operand low_word(Operand a);
   /// `pointer + index * size`, for a signed index.

@@ -186,6 +186,11 @@ Operand Builder::widen(Operand a, bool is_signed) {
   return with_possible_bits(wide, possible_bits(source) | (is_signed ? ~low_bits(32) : 0)).plus(splits ? a.offset : 0);
 }
 
+std::pair<Operand, Operand> Builder::halves(Operand a) {
+  const Operand low = pure("mov.b64 {$0, $1}, $2", Width::B32, 2, {a});
+  return {low, {low.reg + 1, Width::B32}};
+}
+
 Operand Builder::low_word(Operand a) {
   if (a.is_constant()) return i32(a.offset);
   return with_possible_bits(pure("cvt.u32.u64", Width::B32, {a.base()}), possible_bits(a.base())).plus(a.offset);

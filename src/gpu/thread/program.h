@@ -118,6 +118,13 @@ struct Opcode {
   Constants constants = Constants::AsIntegers;
 };
 
+/// Named barriers that keep warp groups out of step in a loop. They only serve speed, and would deadlock with a
+/// block-wide barrier in that loop, so insert_barriers drops them if it ends up with one.
+struct TurnTaking {
+  BlockId loop = 0;
+  std::vector<uint32_t> instructions;
+};
+
 struct Program {
   std::vector<Instruction> instructions;
   std::vector<std::vector<uint32_t>> blocks;  ///< Block 0 is the kernel's body.
@@ -126,6 +133,7 @@ struct Program {
   std::vector<Width> registers;
   std::vector<Buffer> buffers;
   std::vector<Access> accesses;
+  std::vector<TurnTaking> turn_takings;
 
   std::span<const Operand> operands_of(const Instruction& instruction) const {
     return std::span(operands).subspan(instruction.first_operand, instruction.operand_count);

@@ -1,0 +1,194 @@
+#include <algorithm>
+
+#include "gpu/lower/ops.h"
+#include "gpu/lower/ring.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::Op;
+using ir::OpKind;
+using ir::Predicate;
+
+Operands concatenated(std::initializer_list<Operands> lists) {
+  Operands all;
+  for (const Operands& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+/// Keeps two warp groups half an iteration apart, so that one's arithmetic overlaps the other's dots, as attention
+/// needs. A group takes its turn before the iteration's last dot and passes it on after the next iteration's first.
+/// The second group leads, since the first holds the thread that refills a slot once both have left it.
+class Turns {
+ public:
+  explicit Turns(Context& context) : b_(context.b), trails_(b_.compare(Predicate::Lt, context.warp_id(), i32(4))) {}
+
+  void begin_iteration(Operand is_first) { emit(kTrailerWaits, b_.bit_and(is_first, trails_)); }
+  void take() {
+    emit(kTrailerWaits, trails_);
+    emit("bar.sync 2, 256", trails_.negated());
+  }
+  void pass() {
+    emit("bar.arrive 2, 256", trails_);
+    emit(kLeaderPasses, trails_.negated());
+    record_.loop = b_.scope();
+  }
+  void finish(Operand was_entered) {
+    emit(kLeaderPasses, b_.bit_and(was_entered, trails_.negated()));
+    b_.program().turn_takings.push_back(record_);
+  }
+
+ private:
+  static constexpr std::string_view kTrailerWaits = "bar.sync 1, 256";
+  static constexpr std::string_view kLeaderPasses = "bar.arrive 1, 256";
+
+  void emit(std::string_view instruction, Operand guard) {
+    if (guard == kFalse) return;
+    b_.effect(instruction, {}, {}, guard);
+    record_.instructions.push_back(static_cast<uint32_t>(b_.program().instructions.size() - 1));
+  }
+
+  thread::Builder& b_;
+  Operand trails_;
+  thread::TurnTaking record_;
+};
+
+class ForLoop {
+ public:
+  ForLoop(Context& context, const Op& op)
+      : context_(context), b_(context.b), op_(op), body_(op.regions[0]), carried_(context, op.results) {
+    for (const Op* inner : body_.ops) {
+      for (size_t i = 0; inner->kind == OpKind::Dot && i < op.results.size(); ++i) {
+        if (body_.yielded()[i] == inner->result() && dot_running_across(context, op, i) != nullptr)
+          running_.emplace_back(inner, i);
+      }
+      if (inner->kind == OpKind::Dot && context.plan.dots.at(inner).unit() == DotLayout::Unit::Wgmma)
+        dots_.push_back(inner);
+    }
+  }
+
+  void lower() {
+    if (context_.plan.pipelines.contains(&op_)) ring_.emplace(context_, op_, !running_.empty());
+    if (context_.plan.lookaheads.contains(&op_)) lookahead_.emplace(context_, op_);
+    carried_.assign({op_.operands.begin() + 3, op_.operands.end()});
+    const Operand start = context_.scalar(op_.operands[0]);
+    const Operand enter = b_.compare(Predicate::Lt, start, context_.scalar(op_.operands[1]));
+    const Operand index = b_.copy(start);
+    if (b_.is_non_negative(start)) b_.with_possible_bits(index, low_bits(thread::bit_count(index.width) - 1));
+    const Operands variables = concatenated({{index},
+                                             carried_.variables(),
+                                             ring_ ? ring_->variables() : Operands{},
+                                             lookahead_ ? lookahead_->variables() : Operands{}});
+    if (gains_from_turns()) turns_.emplace(context_);
+    b_.loop(
+        enter, variables, [&] { lower_iteration(index, variables); }, !ring_ && !holds(op_, OpKind::Dot));
+
+    if (turns_) turns_->finish(enter);
+    if (!running_.empty()) await_dot(context_, running_.back().first);
+    if (ring_) ring_->finish();
+    carried_.bind(op_.results);
+  }
+
+ private:
+  bool is_running(const Op* dot) const {
+    return std::ranges::count(running_, dot, &std::pair<const Op*, size_t>::first) != 0;
+  }
+
+  bool runs_ahead(const Op* load) const {
+    return (ring_ && std::ranges::count(context_.plan.pipelines.at(&op_).loads, load) != 0) ||
+           (lookahead_ && std::ranges::count(context_.plan.lookaheads.at(&op_).loads, load) != 0);
+  }
+
+  bool gains_from_turns() const {
+    return !getenv("X_NOTURNS") && ring_ && !ring_->has_block_barriers() && context_.thread_count() == 256 &&
+           dots_.size() > 1 && is_running(dots_.back()) && feeds_dot(context_.plan.uses, dots_.front()->result());
+  }
+
+  /// While the iteration's first dot runs there is nothing else to do, so that is when the ring moves on.
+  void after_first_dot() {
+    if (turns_) turns_->pass();
+    if (running_.empty()) return;
+    // The assembler serialises every wgmma if an accumulator is read after a wait that leaves another dot running.
+    const auto is_read = [&](const auto& running) {
+      return context_.plan.uses.only(body_.arguments[running.second + 1])->op->kind != OpKind::Dot;
+    };
+    const size_t left_running = std::ranges::any_of(running_, is_read) && !is_running(dots_.front()) ? 0 : 1;
+    if (context_.running_dots.size() > left_running)
+      await_oldest_dots(context_, context_.running_dots.size() - left_running);
+    if (ring_) ring_->release();
+  }
+
+  void lower_iteration(Operand index, const Operands& variables) {
+    context_.define_scalar(body_.arguments[0], index);
+    carried_.bind({body_.arguments.begin() + 1, body_.arguments.end()});
+    for (const auto& [dot, i] : running_) {
+      context_.running_dots.push_back({dot});
+      context_.carried_accumulators[dot] = carried_.tile(i);
+      context_.define(body_.arguments[i + 1], carried_.tile(i), [this, dot = dot] { await_dot(context_, dot); });
+    }
+    if (turns_) turns_->begin_iteration(b_.compare(Predicate::Eq, index, context_.scalar(op_.operands[0])));
+    if (ring_) ring_->begin_iteration();
+    if (lookahead_) lookahead_->begin_iteration();
+    // The next loads go out behind a wgmma, when the registers that it was staged from are free again.
+    Operands fetched = lookahead_ && dots_.empty() ? lookahead_->fetch() : Operands{};
+    for (const Op* inner : body_.ops) {
+      if (inner->kind == OpKind::Yield || runs_ahead(inner)) continue;
+      if (turns_ && inner == dots_.back()) context_.before_next_wgmma = [this] { turns_->take(); };
+      lower_op(context_, *inner);
+      if (dots_.empty() || inner != dots_.front()) continue;
+      after_first_dot();
+      if (lookahead_) fetched = lookahead_->fetch();
+    }
+    b_.set_location(op_.location);
+    finish_earlier_dots();
+
+    const Operands next =
+        concatenated({{b_.add(index, context_.scalar(op_.operands[2]))}, carried_.gather(body_.yielded())});
+    if (ring_ && running_.empty()) ring_->release();
+    const Operands ring_next = ring_ ? ring_->advance() : Operands{};
+    const Operand done = has_next_iteration(context_, op_, index).negated();
+    b_.assign_all(variables, concatenated({next, ring_next, fetched}));
+    b_.leave_if(done);
+  }
+
+  /// Leaves running only the dots that this iteration started and the next one expects, and yields them as they are.
+  void finish_earlier_dots() {
+    std::deque<Context::RunningDot>& dots = context_.running_dots;
+    if (running_.empty()) return;
+    size_t count = dots.size();
+    while (count > 0 && is_running(dots[count - 1].dot)) --count;
+    if (count > 0) await_oldest_dots(context_, count);
+    for (const auto& [dot, i] : running_) {
+      context_.define(dot->result(), carried_.tile(i));
+      context_.define(body_.arguments[i + 1], carried_.tile(i));
+    }
+  }
+
+  Context& context_;
+  thread::Builder& b_;
+  const Op& op_;
+  const ir::Block& body_;
+  CarriedValues carried_;
+  std::vector<std::pair<const Op*, size_t>> running_;  ///< Dots that run into the next iteration, and what they yield.
+  std::vector<const Op*> dots_;                        ///< The body's own wgmma dots.
+  std::optional<Ring> ring_;
+  std::optional<Lookahead> lookahead_;
+  std::optional<Turns> turns_;
+};
+
+}  // namespace
+
+Operand has_next_iteration(Context& context, const Op& loop, Operand index) {
+  thread::Builder& b = context.b;
+  const Operand step = context.scalar(loop.operands[2]);
+  const Operand stop = context.scalar(loop.operands[1]);
+  if (step.is(1)) return b.compare(Predicate::Lt, index.plus(1), stop);
+  return b.compare(Predicate::LtU, step, b.sub(stop, index));
+}
+
+void lower_for(Context& context, const Op& op) {
+  settle_before(context, op);
+  ForLoop(context, op).lower();
+}
+
+}  // namespace tilec::gpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "gpu/lower/ops.h"
+
+namespace tilec::gpu {
+
+/// Runs the part of a loop's body that a Pipeline's loads depend on, for iterations ahead of the loop's own.
+/// Its state is whether it has an iteration left, that iteration's index, and its own copies of carried values.
+class Producer {
+ public:
+  Producer(Context& context, const ir::Op& loop, const Pipeline& pipeline)
+      : context_(context), b_(context.b), loop_(loop), pipeline_(pipeline) {}
+
+  /// Also orders the loads after what came before the loop; nothing in the loop conflicts with them.
+  Operands initial_state() const;
+  /// Runs one iteration, if there is one left, with `start_loads` at its end. Returns the next state.
+  Operands step(const Operands& state, const std::function<void()>& start_loads) const;
+
+ private:
+  ir::Values own(const ir::Values& values, size_t skipped) const;
+
+  Context& context_;
+  thread::Builder& b_;
+  const ir::Op& loop_;
+  const Pipeline& pipeline_;
+};
+
+/// Lowers the loads of a loop that run one iteration ahead, into registers.
+class Lookahead {
+ public:
+  /// Emits the first iteration's loads.
+  Lookahead(Context& context, const ir::Op& loop);
+
+  /// What the loop must carry for it.
+  const Operands& variables() const { return variables_; }
+  /// Defines the loads' results.
+  void begin_iteration() const;
+  /// Starts the next iteration's loads, and returns the next values of `variables()`.
+  Operands fetch() const;
+
+ private:
+  Operands fetch(const Operands& state) const;
+
+  Context& context_;
+  const Pipeline& pipeline_;
+  Producer producer_;
+  ir::Values results_;
+  Operands variables_;  ///< The producer's state, then the loaded registers.
+  ptrdiff_t state_size_ = 0;
+};
+
+}  // namespace tilec::gpu
