@@ -29,6 +29,7 @@ nb::dict to_dict(const ir::Function& function, const check::Finding& finding) {
   fields["lane"] = finding.lane;
   fields["count"] = finding.count;
   fields["parameter"] = finding.parameter;
+  fields["offset"] = finding.offset;
   fields["distance"] = finding.distance;
   fields["origin"] = finding.origin;
   if (finding.related) {

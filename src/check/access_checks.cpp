@@ -15,6 +15,12 @@ std::string program_text(const cpu::Program& program, int64_t number) {
   return fmt::format("program ({}, {}, {})", number % grid[0], number / grid[0] % grid[1], number / grid[0] / grid[1]);
 }
 
+void name_argument(Finding& finding, const Region* region, uint64_t address) {
+  if (region == nullptr || region->tensor == nullptr) return;
+  finding.parameter = region->tensor->parameter;
+  finding.offset = static_cast<int64_t>(address - region->base);
+}
+
 }  // namespace
 
 AccessChecks::AccessChecks(const ir::Function& function, const KernelFacts& facts, std::span<const Tensor> tensors,
@@ -142,7 +148,7 @@ void AccessChecks::report_outside(Site& site, Kind kind, uint64_t address, int l
   finding->message = region != nullptr ? outside_message(site.op, pointer, finding->distance, bytes)
                                        : fmt::format("this {} {} {}, which is in no live tensor",
                                                      cpu::access_noun(site.op), verb_of(site.op), pointer);
-  if (region != nullptr && region->tensor != nullptr) finding->parameter = region->tensor->parameter;
+  name_argument(*finding, region, address);
   finding->trace = trace_address(site.program, regions_, site.op, lane);
 }
 
@@ -217,7 +223,7 @@ void AccessChecks::check_races(Site& site) {
                   verb_of(*race->other));
   finding->related = Related{fmt::format("{} {} it here", other, verb_of(*race->other)), race->other->location};
   const Region* region = regions_.find(label);
-  if (region != nullptr && region->tensor != nullptr) finding->parameter = region->tensor->parameter;
+  name_argument(*finding, region, race->address);
   finding->trace = trace_address(site.program, regions_, site.op, race->lane);
 }
 

@@ -68,17 +68,20 @@ class HintCheck {
         unit_(type_.full->pointer ? ir::byte_width(type_.full->scalar) : 1) {}
 
   /// Only the first element of a run of consecutive values has to be a multiple.
-  std::optional<BrokenPromise> multiple_of() const {
+  std::optional<BrokenPromise> multiple_of(int64_t origin) const {
     const int64_t divisor = std::ranges::max(promised_);
     const cpu::Tile& tile = program_[value_];
     const auto keeps_it = [&](int64_t stride) { return stride == unit_ || stride % divisor == 0; };
+    const auto excess = [&](int lane) {
+      return static_cast<int64_t>(static_cast<uint64_t>(at(lane)) - origin) % divisor;
+    };
     if (divisor <= 1) return std::nullopt;
-    if (tile.is_linear() && tile.scalar() % divisor == 0 && std::ranges::all_of(tile.affine.strides, keeps_it)) {
+    if (tile.is_linear() && excess(0) == 0 && std::ranges::all_of(tile.affine.strides, keeps_it)) {
       return std::nullopt;
     }
     for (int lane = 0; lane < type_.count; ++lane) {
-      if (at(lane) % divisor == 0 || !is_known(lane) || continues_a_run(lane)) continue;
-      const std::string got = type_.full->pointer ? fmt::format("the address is {} bytes past one", at(lane) % divisor)
+      if (excess(lane) == 0 || !is_known(lane) || continues_a_run(lane)) continue;
+      const std::string got = type_.full->pointer ? fmt::format("the address is {} bytes past one", excess(lane))
                                                   : fmt::format("the value is {}", at(lane));
       return BrokenPromise{lane, fmt::format("tl.multiple_of promises a multiple of {}, but {}", divisor, got)};
     }
@@ -143,7 +146,7 @@ void label_zero_divisors(Program& program, const ir::Op& op) {
   });
 }
 
-std::optional<BrokenPromise> find_broken_promise(const Program& program, const ir::Op& op) {
+std::optional<BrokenPromise> find_broken_promise(const Program& program, const ir::Op& op, const Regions& regions) {
   const ir::Value value = op.operands[0];
   if (op.kind == OpKind::Assume) {
     for (int lane = cpu::first_false_lane(program, value); lane >= 0 && lane < program.type(value).count; ++lane) {
@@ -155,8 +158,15 @@ std::optional<BrokenPromise> find_broken_promise(const Program& program, const i
   }
   if (program.type(value).full->is_float() || op.attributes.dims.empty()) return std::nullopt;
   const HintCheck check(program, op);
-  if (op.attributes.hint == ir::HintKind::MultipleOf) return check.multiple_of();
-  return check.groups(op.attributes.hint == ir::HintKind::MaxContiguous);
+  const ir::HintKind hint = op.attributes.hint;
+  if (hint == ir::HintKind::MaxContiguous || hint == ir::HintKind::MaxConstancy) {
+    return check.groups(hint == ir::HintKind::MaxContiguous);
+  }
+  if (hint != ir::HintKind::MultipleOf) return std::nullopt;
+  // A GPU's allocator aligns storages to 256 bytes or more, and the CPU's only to 16 or 64, so count from the start.
+  const Region* region = regions.find(label_at(program[value], 0));
+  const bool is_allocated = region != nullptr && region->storage.address % 16 == 0;
+  return check.multiple_of(is_allocated ? static_cast<int64_t>(region->storage.address) : 0);
 }
 
 }  // namespace tilec::check

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "check/kernel_facts.h"
+#include "check/regions.h"
 #include "cpu/program.h"
 
 // The checks on single operations. Each runs after the operation, and after propagate_labels.
@@ -22,6 +23,6 @@ struct BrokenPromise {
 };
 
 /// The first element for which a Hint or Assume is false. Undefined elements are passed over.
-std::optional<BrokenPromise> find_broken_promise(const cpu::Program& program, const ir::Op& op);
+std::optional<BrokenPromise> find_broken_promise(const cpu::Program& program, const ir::Op& op, const Regions& regions);
 
 }  // namespace tilec::check

@@ -56,6 +56,7 @@ struct Finding {
   std::vector<int> lane;
   int64_t count = 1;
   std::optional<int> parameter;     ///< Whose tensor is concerned.
+  std::optional<int64_t> offset;    ///< Of the address from that parameter, in bytes.
   std::optional<int64_t> distance;  ///< In bytes: positive past the end of the storage, negative before its start.
   std::string origin;               ///< For Uninitialized: "masked-lane" or "empty-memory".
   std::optional<Related> related;

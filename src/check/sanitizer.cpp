@@ -57,6 +57,8 @@ class Sanitizer final : public cpu::Observer {
     if (op.kind == OpKind::Assume) return check_promise(program, op);
     if (op.results.empty()) return;
     if (op.is(ir::ReadsGlobal)) return accesses_.label_result(program, op);
+    // The executor has copied a hint's operand, labels and all.
+    if (op.kind == OpKind::Hint) return check_promise(program, op);
     propagate_labels(program, op);
     if (const WrapWatch watch = facts_.wrap_watch(op); watch != WrapWatch::None && options_.index_overflow) {
       return label_wraps(program, op, watch);
@@ -68,7 +70,6 @@ class Sanitizer final : public cpu::Observer {
       case OpKind::RemU:
         if (options_.division_by_zero) label_zero_divisors(program, op);
         break;
-      case OpKind::Hint: check_promise(program, op); break;
       case OpKind::Bitcast:
         if (program.type(op.result()).full->pointer && !program.type(op.operands[0]).full->pointer) {
           regions_.label_by_address(program, op.result());
@@ -98,7 +99,7 @@ class Sanitizer final : public cpu::Observer {
 
  private:
   void check_promise(cpu::Program& program, const ir::Op& op) {
-    std::optional<BrokenPromise> broken = find_broken_promise(program, op);
+    std::optional<BrokenPromise> broken = find_broken_promise(program, op, regions_);
     if (!broken) return;
     Finding* finding = reporter_.report(program, Kind::FalseHint, op, op.operands[0], broken->lane);
     if (finding != nullptr) finding->message = std::move(broken->message);

@@ -103,6 +103,18 @@ def test_promises(hint, good, bad):
     assert kinds(lambda: promise[(1,)](bad, hint)) == ["false-hint"]
 
 
+def test_a_pointer_is_as_aligned_as_it_would_be_on_a_gpu():
+    @tilec.jit
+    def promise(x):
+        tl.multiple_of(x + tl.arange(0, 64), 256)
+
+    pool = np.zeros(256, "float32")
+    start = -pool.ctypes.data % 256 // 4 + 4
+    x = np.frombuffer(memoryview(pool)[start : start + 128], "float32")
+    assert kinds(lambda: promise[(1,)](x)) == []
+    assert kinds(lambda: promise[(1,)](x[4:])) == ["false-hint"]
+
+
 def test_assertions_are_checked_without_debug():
     @tilec.jit
     def guarded(x):

@@ -84,6 +84,8 @@ class Finding:
     """The jit calls that led to `place`, innermost first."""
     launch: Place | None = None
     argument: Argument | None = None
+    offset: int | None = None
+    """Of the address from the argument, in bytes."""
     distance: int | None = None
     """In bytes: positive past the end of the storage, negative before its start."""
     origin: str | None = None

@@ -31,6 +31,7 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
         "calls": [{**_position(call), "function": call.function} for call in finding.calls],
         "launch": finding.launch and _position(finding.launch),
         "argument": finding.argument and finding.argument._asdict(),
+        "offset": finding.offset,
         "distance": finding.distance,
         "origin": finding.origin,
         "notes": [{**_position(note.place), "message": note.message} for note in finding.notes],

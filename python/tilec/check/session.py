@@ -43,6 +43,7 @@ def _finding(fields: dict[str, Any], kernel: str, staged: StagedLaunch) -> Findi
         calls=calls,
         launch=find_caller().place(),
         argument=tensor.describe() if tensor is not None else None,
+        offset=fields["offset"],
         distance=fields["distance"],
         origin=fields["origin"] or None,
         notes=notes,

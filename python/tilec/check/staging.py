@@ -46,6 +46,7 @@ class StagedLaunch:
         self.arguments: list[StagedTensor] = []
         self._tensors = [tensor for _, tensor in launch.arguments if tensor is not None]
         self._copies: dict[int, HostCopy] = {}
+        self._copied: set[int] = set()
         for parameter, (name, tensor) in enumerate(launch.arguments):
             if tensor is None or (view := view_of(tensor)) is None:
                 continue
@@ -74,7 +75,13 @@ class StagedLaunch:
             self._copies[view.storage_address] = HostCopy(view)
         shift = self._copies[view.storage_address].address - view.storage_address
         self.values[parameter] += shift
+        self._copied.add(parameter)
         return view._replace(address=view.address + shift, storage_address=view.storage_address + shift)
+
+    @property
+    def is_on_gpu(self) -> bool:
+        """Whether the launch could run on the GPU as it is."""
+        return 0 < len(self._copied) == len(self._tensors)
 
     def write_back(self) -> None:
         for copy in self._copies.values():

@@ -95,6 +95,7 @@ Element LaunchModel::compute(ir::Value value, const Index& index) {
   const size_t position = position_in(op->results, value);
   switch (op->kind) {
     case OpKind::Constant: return {terms_.constant(number_of(function_.type(value), op->attributes.bits))};
+    case OpKind::Hint: return element(op->operands[0], index);
     case OpKind::Arange: return {index[0]};
     case OpKind::ProgramId: return {program_id_[op->attributes.axis]};
     case OpKind::NumPrograms: return {terms_.constant(grid_[op->attributes.axis])};
@@ -326,8 +327,7 @@ Term LaunchModel::exact_result(const ir::Op& op, Term a, Term b) {
     case OpKind::ExtS: return type.is_bool() ? terms_.scale(a, -1) : a;
     case OpKind::ExtU: return as_unsigned(a, bits);
     case OpKind::Trunc:
-    case OpKind::Bitcast:
-    case OpKind::Hint: return a;
+    case OpKind::Bitcast: return a;
     case OpKind::AddPtr: return terms_.add(a, terms_.scale(b, ir::byte_width(type.scalar)));
     default: TILEC_UNREACHABLE();
   }

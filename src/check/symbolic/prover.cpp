@@ -217,6 +217,7 @@ class Prover {
     Finding finding = finding_at(site, kind, witness);
     const uint64_t address = tensor.address + static_cast<uint64_t>(evaluate(terms_, site.address.value, witness).low);
     finding.parameter = tensor.parameter;
+    finding.offset = static_cast<int64_t>(address - tensor.address);
     if (kind == Kind::OutOfBounds) finding.distance = distance_outside(tensor.storage, address, site.bytes);
     const std::string& name = function_.parameters()[tensor.parameter].name;
     finding.message =

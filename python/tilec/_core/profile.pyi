@@ -1,0 +1,23 @@
+from collections.abc import Sequence
+from typing import Any
+
+from tilec._core.runtime import Executable
+from tilec.check.staging import StagedLaunch
+
+def run(
+    executable: Executable, launch: StagedLaunch, sampled: Sequence[int], drawn: Sequence[int]
+) -> tuple[list[tuple[list[Any], dict[str, int]]], list[list[tuple[list[int], list[int], list[int]]]]]:
+    """Runs the launch. Gives the cost at each place, and for each drawn program and tensor the runs of cells that are
+    loaded, stored and masked off."""
+
+def picture(launch: StagedLaunch, index: int) -> tuple[int, int, int, int]:
+    """The rows and columns of elements in the picture of one of `launch.arguments`, and its rows and columns of cells."""
+
+def nearest_cell(launch: StagedLaunch, index: int, byte_offset: int) -> int: ...
+def sources(executable: Executable) -> list[tuple[str, int, str]]:
+    """The file, first line and text of each function that the kernel is made of."""
+
+def as_shipped(executable: Executable, keeps_assertions: bool, for_gpu: bool) -> Executable:
+    """What the kernel would be had its launch not been intercepted."""
+
+def launch_on_gpu(executable: Executable, grid: Sequence[int], values: Sequence[int]) -> None: ...
