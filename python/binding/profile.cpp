@@ -5,9 +5,11 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <set>
 
 #include "binding/launch_support.h"
+#include "binding/launch_torch.h"
 #include "binding/module.h"
 #include "binding/observed_launch.h"
 #include "runtime/executable.h"

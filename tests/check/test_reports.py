@@ -124,6 +124,13 @@ def test_suppression_by_comment():
     assert (len(caught.value.report.findings), caught.value.report.suppressed) == (1, 2)
 
 
+def test_a_descriptor_that_the_host_refuses_is_a_finding(tmp_path):
+    code = "from triton.tools.tensor_descriptor import TensorDescriptor\n"
+    done, report = check(tmp_path, code + "TensorDescriptor(np.zeros((8, 5), 'float32'), [8, 5], [5, 1], [8, 8])")
+    assert done.returncode == 1
+    assert [(finding["kind"], finding["line"]) for finding in report["findings"]] == [("bad-descriptor", 18)]
+
+
 def test_every_config_is_checked_and_one_leaves_its_effects():
     @tilec.autotune([tilec.Config({"BLOCK": block}) for block in (4, 16, 8)], key=[])
     @tilec.jit

@@ -11,7 +11,7 @@ def run(
     loaded, stored and masked off."""
 
 def picture(launch: StagedLaunch, index: int) -> tuple[int, int, int, int]:
-    """The rows and columns of elements in the picture of one of `launch.arguments`, and its rows and columns of cells."""
+    """For one of `launch.arguments`, the rows and columns of elements in its picture, and then those of cells."""
 
 def nearest_cell(launch: StagedLaunch, index: int, byte_offset: int) -> int: ...
 def sources(executable: Executable) -> list[tuple[str, int, str]]:

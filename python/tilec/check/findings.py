@@ -76,6 +76,7 @@ class Finding:
     kind: str
     place: Place
     kernel: str
+    """Empty for a fault in host code."""
     message: str
     program_id: tuple[int, ...] | None = None
     lane: tuple[int, ...] = ()

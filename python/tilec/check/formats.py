@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 import tilec
-from tilec.check.findings import KINDS, Finding, Place, Report
+from tilec.check.findings import KINDS, VERDICTS, Finding, Place, Report
 
 JSON_VERSION = 1
 
@@ -73,8 +73,8 @@ def _result(finding: Finding) -> dict[str, Any]:
     return {
         "ruleId": finding.kind,
         "ruleIndex": list(KINDS).index(finding.kind),
-        "level": "warning" if finding.program_id is None else "error",
-        "message": {"text": f"{finding.message} (kernel {finding.kernel}{program})"},
+        "level": "warning" if finding.kind in VERDICTS else "error",
+        "message": {"text": finding.message + (f" (kernel {finding.kernel}{program})" if finding.kernel else "")},
         "locations": [_location(finding.place)],
         "relatedLocations": [{"id": number, **location} for number, location in enumerate(related)],
         "occurrenceCount": finding.count,

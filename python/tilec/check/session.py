@@ -94,6 +94,12 @@ class Session:
         finally:
             self.record(report)
 
+    def refused_descriptor(self, message: str) -> None:
+        """Called when a TensorDescriptor that is made on the host is about to raise."""
+        report, place = Report(), find_caller().place()
+        self._add(report, Finding("bad-descriptor", place, "", message))
+        self.record(report)
+
     def record(self, report: Report) -> None:
         """Takes the report of one launch."""
         with self._lock:

@@ -19,7 +19,8 @@ def _lines(finding: Finding) -> Iterator[str]:
     where = f"kernel {finding.kernel}"
     if finding.program_id is not None:
         where += f", program {finding.program_id}" + (f", lane {list(finding.lane)}" if finding.lane else "")
-    yield f"  in {where}" + (f"; the first of {finding.count} times" if finding.count > 1 else "")
+    if finding.kernel:
+        yield f"  in {where}" + (f"; the first of {finding.count} times" if finding.count > 1 else "")
     for call in finding.calls:
         yield f"  called from {call.function} ({call})"
     if finding.launch is not None:
