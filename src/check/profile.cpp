@@ -19,6 +19,12 @@ constexpr int kWarpLanes = 32;
 constexpr int kWidestAccess = 16;
 constexpr int64_t kMaxCountedUpdates = 1 << 21;
 
+/// What to count alignment from. A GPU's allocator aligns storages to whole sectors, and the CPU's may not.
+uint64_t origin_of(const cpu::Program& program, const cpu::Access& access) {
+  const cpu::Storage* storage = program.host().memory().find(access.lowest());
+  return storage != nullptr && storage->address % kWidestAccess == 0 ? storage->address % kSectorBytes : 0;
+}
+
 /// How many neighbouring elements one thread would move at once.
 int vector_length(const cpu::Access& access, int lanes, int threads) {
   int length = std::clamp(lanes / threads, 1, kWidestAccess / access.element_bytes());
@@ -30,7 +36,7 @@ int vector_length(const cpu::Access& access, int lanes, int threads) {
 }
 
 /// A request is one instruction of one warp: 32 vectors that are neighbours in the tile.
-void count_sectors(const cpu::Access& access, int request_lanes, Cost& cost) {
+void count_sectors(const cpu::Access& access, uint64_t origin, int request_lanes, Cost& cost) {
   std::vector<uint64_t> sectors;
   int64_t bytes = 0;
   const auto finish_request = [&] {
@@ -48,8 +54,8 @@ void count_sectors(const cpu::Access& access, int request_lanes, Cost& cost) {
     for (int done = 0; done < run.count;) {
       if (std::exchange(request, position / request_lanes) != position / request_lanes) finish_request();
       const int count = std::min(run.count - done, request_lanes - position % request_lanes);
-      const uint64_t first = access.address_at(run, done) / kSectorBytes;
-      const uint64_t last = (access.address_at(run, done + count) - 1) / kSectorBytes;
+      const uint64_t first = (access.address_at(run, done) - origin) / kSectorBytes;
+      const uint64_t last = (access.address_at(run, done + count) - origin - 1) / kSectorBytes;
       for (uint64_t sector = first; sector <= last; ++sector) sectors.push_back(sector);
       bytes += int64_t{count} * access.element_bytes();
       done += count;
@@ -101,7 +107,8 @@ class Profiler final : public cpu::Observer {
     (op.is(ir::WritesGlobal) ? cost.bytes_stored : cost.bytes_loaded) += bytes;
     cost.lanes += lanes;
     cost.active_lanes += access.active_lanes();
-    count_sectors(access, kWarpLanes * vector_length(access, lanes, request_.threads_per_program), cost);
+    const int request_lanes = kWarpLanes * vector_length(access, lanes, request_.threads_per_program);
+    count_sectors(access, origin_of(program, access), request_lanes, cost);
     if (cost.lane_stride == 0) cost.lane_stride = lane_stride(access);
     if (footprints_ != nullptr) draw(program, op, operands, access);
   }

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import linecache
-import os
 import sys
 from types import FrameType
 from typing import NamedTuple
 
-import tilec
 from tilec.check.findings import Place
 
-_OWN_FOLDER = os.path.dirname(tilec.__file__) + os.sep
-_PLUMBING = ("torch.", "contextlib")
+_PLUMBING = frozenset({"tilec", "torch", "contextlib"})
 
 
 class Caller(NamedTuple):
@@ -29,8 +26,7 @@ class Caller(NamedTuple):
 
 
 def _is_plumbing(frame: FrameType) -> bool:
-    module = str(frame.f_globals.get("__name__"))
-    return frame.f_code.co_filename.startswith(_OWN_FOLDER) or module.startswith(_PLUMBING)
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _PLUMBING
 
 
 def find_caller() -> Caller:

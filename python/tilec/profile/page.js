@@ -4,6 +4,7 @@ const { headings, kernels } = JSON.parse(document.getElementById("data").textCon
 const find = (selector) => document.querySelector(selector);
 const WARNINGS = new Set(["sectors", "mask", "contention", "bank-conflicts"]);
 const CANVAS_SIDE = 384;
+const RING = 26;
 
 /** Strings among `children` become text, never markup. */
 function element(tag, className, ...children) {
@@ -48,7 +49,8 @@ function drawTensor(tensor, index, programId) {
     context.strokeStyle = colour("fault");
     context.lineWidth = String(fault.program_id) === String(programId) ? 8 : 3;
     context.beginPath();
-    context.arc(x + width / 2, y + height / 2, 20, 0, 2 * Math.PI);
+    const inset = (at, side) => Math.min(Math.max(at, RING), side - RING);
+    context.arc(inset(x + width / 2, canvas.width), inset(y + height / 2, canvas.height), RING - 4, 0, 2 * Math.PI);
     context.stroke();
   }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import threading
 from collections import defaultdict
@@ -19,6 +20,7 @@ from tilec.profile.lines import Line
 from tilec.runtime.devices import get_device
 from tilec.runtime.intercept import Launch
 from tilec.runtime.memory import span_of
+from tilec.runtime.source import definition_block
 
 JSON_VERSION = 1
 SAMPLED_PROGRAMS = 256
@@ -102,10 +104,10 @@ class KernelProfile:
     def to_json(self) -> dict[str, Any]:
         lines = []
         for file, first, text in core.sources(self.executable):
-            for number, source in enumerate(text.replace("\r\n", "\n").rstrip().split("\n"), first):
+            for number, source in enumerate(definition_block(io.StringIO(text, newline=None).readlines(), 1), first):
                 figures = self._lines.get((file, number), Line()).to_json()
                 ptx = self._ptx.get((file, number), "")
-                lines.append({"file": file, "line": number, "source": source, **figures, "ptx": ptx})
+                lines.append({"file": file, "line": number, "source": source.rstrip(), **figures, "ptx": ptx})
         return {**self._summary, "lines": lines, "findings": self.findings.to_json()["findings"]}
 
 
