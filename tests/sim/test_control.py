@@ -60,6 +60,13 @@ def test_fault_in_a_library_function_is_reported_at_the_call():
     assert (caught.value.file, caught.value.line) == ("missing.py", 12)
 
 
+def test_local_variable_outlives_its_scope():
+    result = aligned(np.zeros(1, np.uint32))
+    scoped = "{ .local .b32 kept; st.local.b32 [kept], 7; cvta.local.u64 %d0, kept; }"
+    run(f"{scoped} {call(1)} ld.b32 %r0, [%d0]; {STORE_R0}", result, threads=1, module=LOOK_UP)
+    assert result[0] == 7
+
+
 def test_recursion_is_refused():
     with pytest.raises(ExecutionError, match="recursive"):
         run("call forever;", module=".func forever() { call forever; ret; }")

@@ -15,8 +15,8 @@ REGISTERS = {"h": 16, "r": 32, "d": 64}
 CASES = {
     "add.sat.s32 %r0, 0x7FFFFFF0, 100": 0x7FFFFFFF,
     "sub.s16 %h0, 1, 2": 0xFFFF,
-    "add.s16x2 %r0, 0x0001FFFF, 0x00010002": 0x00020001,
-    "min.s16x2 %r0, 0x0001FFFF, 0x00020002": 0x0001FFFF,
+    "mov.b32 %r1, 0x0001FFFF; mov.b32 %r2, 0x00010002; add.s16x2 %r0, %r1, %r2": 0x00020001,
+    "mov.b32 %r1, 0x0001FFFF; mov.b32 %r2, 0x00020002; min.s16x2 %r0, %r1, %r2": 0x0001FFFF,
     "mul.hi.s32 %r0, -2, 3": 0xFFFFFFFF,
     "mul.hi.u64 %d0, -1, 16": 15,
     "mad.wide.s32 %d0, -2, 3, 1": 2**64 - 5,

@@ -272,7 +272,7 @@ class Parser {
       } else if (lexer_.accept("}")) {
         if (outer_local_tops.empty()) break;
         symbols_.close_scope();
-        local_top_ = outer_local_tops.back();
+        local_top_ = std::max(outer_local_tops.back(), lasting_local_top_);
         outer_local_tops.pop_back();
       } else if (lexer_.peek().kind == Kind::Directive) {
         parse_body_directive();
@@ -296,6 +296,7 @@ class Parser {
       parse_registers();
     } else if (token.text == ".local" || token.text == ".param") {
       parse_local_variable();
+      if (token.text == ".local") lasting_local_top_ = local_top_;
       lexer_.expect(";");
     } else {
       parse_directive(token.text, false);
@@ -388,6 +389,8 @@ class Parser {
   Symbols symbols_;
   Provenance place_;
   uint32_t local_top_ = 0;
+  /// A `.param` variable's bytes are reused after its scope, but those of a `.local` last as long as its function.
+  uint32_t lasting_local_top_ = 0;
   uint32_t dynamic_shared_alignment_ = 16;
 };
 
