@@ -209,3 +209,59 @@ def dot_scaled(
     a = _scale(_unpack(lhs, lhs_format, lhs_k_pack), lhs_scale, dtype, fast_math)
     b = _scale(_unpack(tl.trans(rhs), rhs_format, rhs_k_pack), rhs_scale, dtype, fast_math)
     return tl.dot(a, tl.trans(b), acc)
+
+
+# The methods of the descriptors in tilec.tma.
+
+
+def _load_im2col(desc, offsets, taps):
+    spatial: tl.constexpr = len(desc.kernel_size)
+    tl.static_assert(len(offsets) == 2, f"an im2col load takes [pixel, channel], not {len(offsets)} offsets")
+    tl.static_assert(len(taps) == spatial, f"this im2col load takes {spatial} taps, not {len(taps)}")
+    aligned: tl.constexpr = 16 // desc.base.dtype.element_ty.itemsize
+    strides = [tl.multiple_of(stride.to(tl.int64), aligned) for stride in desc.strides[:-1]]
+    rest = offsets[0] + tl.arange(0, desc.block_shape[0])
+    inside = rest >= 0
+    rows = tl.zeros(rest.shape, tl.int64)
+    for axis in tl.static_range(spatial - 1, -1, -1):
+        tap: tl.constexpr = taps[axis]
+        if isinstance(tap, int):
+            tl.static_assert(0 <= tap < desc.kernel_size[axis], f"tap {tap} is outside a kernel of {desc.kernel_size}")
+        tl.device_assert(0 <= tap < desc.kernel_size[axis], "an im2col tap is outside the kernel")
+        extent: tl.constexpr = desc.output_shape[axis + 1]
+        position = rest % extent * desc.stride[axis] - desc.padding[axis] + tap * desc.dilation[axis]
+        inside &= 0 <= position < desc.shape[axis + 1]
+        rows += position * strides[axis + 1]
+        rest //= extent
+    inside &= rest < desc.shape[0]
+    channels = offsets[1] + tl.arange(0, desc.block_shape[1])
+    pointers = tl._hint_im2col(
+        desc.base + (rows + rest * strides[0])[:, None] + channels[None, :],
+        desc.base,
+        desc.shape,
+        desc.strides,
+        (*offsets, *taps),
+        desc.kernel_size + desc.stride + desc.dilation + desc.padding,
+    )
+    return tl.load(pointers, inside[:, None] & (0 <= channels < desc.shape[-1])[None, :])
+
+
+def _fp4_byte_offsets(offsets):
+    if isinstance(offsets[-1], int):
+        tl.static_assert(
+            offsets[-1] % 2 == 0, f"an FP4 offset must be a whole number of bytes, not {offsets[-1]} values"
+        )
+    tl.device_assert(offsets[-1] % 2 == 0, "an FP4 offset must be a whole number of bytes")
+    return (*offsets[:-1], offsets[-1] >> 1)
+
+
+def _load_fp4(desc, offsets):
+    packed = desc.bytes.load(_fp4_byte_offsets(offsets))
+    return tl.interleave(packed & 15, packed >> 4) if desc.unpack else packed
+
+
+def _store_fp4(desc, offsets, value):
+    if desc.unpack:
+        low, high = tl.split(tl.reshape(value.to(tl.uint8), (*value.shape[:-1], value.shape[-1] // 2, 2)))
+        value = low & 15 | high << 4
+    desc.bytes.store(_fp4_byte_offsets(offsets), value)

@@ -259,7 +259,24 @@ Value descriptor_atomic(Call& call) {
   return access.at_offsets().write(OpKind::ViewAtomic);
 }
 
+/// Says that `pointers` are a window of a convolution's input. See ir/im2col.h, and `_load_im2col` in standard.py.
+Value hint_im2col(Call& call) {
+  const Tensor pointers = call.tile("pointers");
+  const std::vector<int> geometry = call.integers("geometry");
+  const int spatial = static_cast<int>(geometry.size()) / 4;
+  ir::Values ids{pointers.id, call.tensor("base").id};
+  for (const char* parameter : {"shape", "strides"}) {
+    for (const Value& item : list_of_rank(call, parameter, spatial + 2))
+      ids.push_back(index_of(call, parameter, item, true).id);
+  }
+  for (const Value& item : list_of_rank(call, "coordinates", spatial + 2)) {
+    ids.push_back(call.emit.cast(index_of(call, "coordinates", item, false), DType::Int32).id);
+  }
+  return call.emit.make(OpKind::Hint, std::move(ids), pointers.type, {.dims = geometry, .hint = ir::HintKind::Im2col});
+}
+
 constexpr BuiltinSpec kBuiltins[] = {
+    {"_hint_im2col", "pointers base shape strides coordinates geometry", hint_im2col},
     {"advance", "base offsets", advance},
     {"load_tensor_descriptor", "desc offsets", descriptor_load},
     {"make_block_ptr", "base shape strides offsets block_shape order", make_block_pointer},
