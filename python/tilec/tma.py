@@ -86,7 +86,10 @@ class Im2colDescriptor:
         self.dilation = _for_each_axis("dilation", dilation, spatial, 1)
         self.padding = _for_each_axis("padding", padding, spatial, 0)
 
-        # The rules on alignment and on the block's sides are those of any descriptor.
+        if any(side & (side - 1) for side in self.block_shape):
+            raise LaunchError(f"im2col descriptor: each side of the block must be a power of 2, got {block_shape}")
+
+        # The rules on alignment are those of any descriptor.
         whole = TensorDescriptor.from_tensor(tensor, (*[1] * spatial, *self.block_shape))
         self.base, self.shape, self.strides = tensor, tuple(whole.shape), tuple(whole.strides)
         self.output_shape = (self.shape[0], *map(self._output_extent, range(spatial)))
@@ -104,7 +107,7 @@ class Im2colDescriptor:
         reach = self.dilation[axis] * (self.kernel_size[axis] - 1) + 1
         if reach > padded:
             raise LaunchError(
-                f"im2col descriptor: the filter spans {reach} on spatial axis {axis}, and the padded input only {padded}"
+                f"im2col descriptor: the filter spans {reach} on spatial axis {axis}, the padded input only {padded}"
             )
         return int((padded - reach) // self.stride[axis] + 1)
 

@@ -23,6 +23,8 @@ import tilec
 SUITES = ["core", "standard", "random", "block_pointer", "tensor_descriptor", "conversions", "tuple"]
 OUTCOMES = ["passed", "failed", "compiler text", "skipped"]
 REQUIRED_RATE = 0.95
+EXHAUSTIVE = "test_typeconvert_downcast"
+"""It converts every fp32 value, for each type and rounding mode."""
 
 COMPILER_TEXT = re.compile(r"\b(ptx|ttir|ttgir|llir|amdgcn|asm|temp_file)\b|_(ptx|ttir|ttgir|llir)\b")
 """Matches a statement that reads or writes the text of a compiler's stage."""
@@ -41,9 +43,14 @@ def failing_statement(trace, path):
 class Tally:
     """A pytest plugin that sorts each test into one of OUTCOMES."""
 
-    def __init__(self):
+    def __init__(self, is_exhaustive):
+        self.is_exhaustive = is_exhaustive
         self.counts = collections.defaultdict(collections.Counter)
         self.failures = []
+
+    def pytest_runtest_setup(self, item):
+        if item.originalname == EXHAUSTIVE and not self.is_exhaustive:
+            pytest.skip("needs --exhaustive")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, item, call):
@@ -82,25 +89,13 @@ def load_test_helpers(checkout):
     spec.loader.exec_module(sys.modules[name])
 
 
-def torch_device():
-    """Where the tests put their tensors."""
-    import torch
-
-    if torch.cuda.is_available():
-        return "cuda"
-    # The tests ask for these whenever the target is NVIDIA's, wherever the tensors are.
-    capability = divmod(tilec.runtime.driver.active.get_current_target().arch, 10)
-    torch.cuda.get_device_capability = lambda device=None: capability
-    torch.cuda.get_device_name = lambda device=None: "tilec"
-    return "cpu"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checkout", type=Path, help="the root of Triton's repository")
     parser.add_argument("--device", choices=["cpu", "sim", "cuda"], default="cpu")
     parser.add_argument("--suites", default=",".join(SUITES), help="default: %(default)s")
     parser.add_argument("--failures", type=Path, help="write one line for each test that does not pass")
+    parser.add_argument("--exhaustive", action="store_true", help=f"also run {EXHAUSTIVE}, which needs a GPU's speed")
     args, pytest_arguments = parser.parse_known_args()
 
     folder = args.checkout / "python/test/unit/language"
@@ -109,15 +104,12 @@ def main():
     os.environ["TILEC_DEVICE"] = args.device
     sys.dont_write_bytecode = True
     tilec.install()
-    device = torch_device()
     load_test_helpers(args.checkout)
 
-    tally = Tally()
+    tally = Tally(args.exhaustive)
     files = [str(folder / f"test_{suite}.py") for suite in args.suites.split(",")]
     quiet = ["-q", "--tb=no", "-rN", "--assert=plain", "--disable-warnings", "-p", "no:cacheprovider"]
-    status = pytest.main(
-        [*files, "--rootdir", str(args.checkout), "--device", device, *quiet, *pytest_arguments], [tally]
-    )
+    status = pytest.main([*files, "--rootdir", str(args.checkout), *quiet, *pytest_arguments], [tally])
     if args.failures:
         args.failures.write_text("".join(line + "\n" for line in tally.failures))
     has_run = status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
