@@ -1,6 +1,7 @@
 #include "check/races.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "cpu/memory_operands.h"
 
@@ -179,6 +180,9 @@ void RaceDetector::visit_range(Visit& visit, uint64_t page_address, Range& range
 
 std::optional<uint64_t> RaceDetector::first_change(const Visit& visit, uint64_t begin, uint64_t end) {
   const uint64_t bytes = visit.access.element_bytes();
+  const std::byte* in_order = visit.values + visit.run->lane * bytes + (begin - visit.run->address);
+  if (visit.access.lane_step() == 1 && std::memcmp(cpu::memory_at(begin), in_order, end - begin) == 0)
+    return std::nullopt;
   for (uint64_t address = begin; address < end; ++address) {
     const uint64_t offset = address - visit.run->address;
     const int lane = visit.access.lane_at(*visit.run, static_cast<int>(offset / bytes));
