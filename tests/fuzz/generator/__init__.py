@@ -3,6 +3,7 @@
 import math
 
 from fuzz.generator import compute, control, dots, indexing, memory
+from fuzz.generator.dot_webs import dot_web_loop
 from fuzz.generator.writer import Counter, Value, Writer
 
 DEEPEST = 2
@@ -76,7 +77,7 @@ def write_early_return(writer):
 def write_persistent_matmul(writer):
     """One program makes several tiles, each with its own loop and epilogue."""
     with control.loop(writer):
-        writer.choice([dots.matmul_loop, dots.matmul_loop, dots.attention_loop])(writer)
+        writer.choice([dots.matmul_loop, dots.matmul_loop, dots.attention_loop, dot_web_loop])(writer)
         write_statements(writer, writer.randint(0, 1))
         store_unused(writer, list(writer.values))
 
@@ -107,8 +108,8 @@ def generate(seed):
     writer = Writer(seed)
     grid = writer.choice([(1,), (2,), (2,), (3,), (2, 2), (1, 2, 2)])
     writer.counters = [Counter(f"tl.program_id({axis})", extent) for axis, extent in enumerate(grid)]
-    openings = {dots.matmul_loop: 4, dots.attention_loop: 2, write_persistent_matmul: 1}
-    opening = writer.pick({None: 4 if writer.is_tidy else 25, **openings})
+    openings = {dots.matmul_loop: 4, dots.attention_loop: 2, dot_web_loop: 4, write_persistent_matmul: 1}
+    opening = writer.pick({None: 4 if writer.is_tidy else 30, **openings})
     if opening:
         opening(writer)
     write_statements(writer, writer.choice([0, 0, 1, 2, 3]) if opening else writer.randint(1, 9))

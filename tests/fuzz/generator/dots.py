@@ -13,7 +13,7 @@ class Product:
     def __init__(self, writer, k, trips=1):
         depth = k * trips
         self.writer = writer
-        self.dtype = writer.pick(OPERAND_TYPES)
+        self.dtype = writer.operand_type or writer.pick(OPERAND_TYPES)
         self.right_dtype = writer.choice(FP8) if self.dtype in FP8 and writer.chance(0.3) else self.dtype
         self.result = {I8: I32, F64: F64}.get(self.dtype, F16 if self.dtype == F16 and writer.chance(0.15) else F32)
         self.capacity = capacity(F16 if self.dtype in FP8 else self.result)

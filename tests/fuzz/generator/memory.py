@@ -44,6 +44,8 @@ class Tensor:
         self._choose_extents()
         size = self._choose_strides()
         self.batch_terms = []
+        if role == "input" and "descriptor" not in form and self.axes and writer.chance(0.08):
+            self._distort(writer.choice(self.axes))
         for counter in batches:
             self.batch_terms.append(f"{counter.text} * {writer.number(size)}")
             size *= counter.limit
@@ -100,6 +102,17 @@ class Tensor:
                 stride = math.ceil(stride / 16) * 16 if stride > 8 or "descriptor" in self.form else stride
         return stride
 
+    def _distort(self, axis):
+        """Makes an axis one that no tensor map can describe, or nearly so: empty, backward, repeated or overlapping."""
+        kind = self.writer.choice(["empty", "backward", "repeated", "overlapping"])
+        if kind == "empty":
+            axis.extent = self.writer.choice([0, 0, -16]) if self.form == "pointer" else 0
+        elif kind == "backward":
+            self.batch_terms.append(self.writer.number(axis.stride * (axis.extent - 1)))
+            axis.stride = -axis.stride
+        else:
+            axis.stride = 0 if kind == "repeated" else min(axis.stride, 16)
+
     def _base(self):
         name = self.writer.argument({"input": "x", "output": "y", "tally": "t"}[self.role], self.buffer)
         return " + ".join([name, *self.batch_terms])
@@ -120,12 +133,12 @@ class Tensor:
         patterns = [f"({axis.reach - 1} - {indices})"]
         if self.role != "output":
             patterns += [
-                f"({indices} % {writer.number(axis.extent)})",
+                f"({indices} % {writer.number(max(axis.extent, 1))})",
                 f"({indices} // {writer.choice([2, 3, 4, 16])})",
             ]
             patterns += [
                 f"({indices} & {writer.choice([3, 12, 15, 29])})",
-                f"tl.minimum({indices}, tl.cast({axis.extent - 1}, tl.int32))",
+                f"tl.minimum({indices}, tl.cast({max(axis.extent - 1, 0)}, tl.int32))",
             ]
             table = writer.argument("x", Buffer("uint32", axis.reach, min(axis.reach - 1, 30000)))
             patterns += [f"tl.load({table} + {indices}).to(tl.int32)"] * 2
@@ -136,14 +149,19 @@ class Tensor:
         writer, rank = self.writer, len(self.axes)
         terms, conditions = [], []
         for place, axis in enumerate(self.axes):
-            indices = self._scramble(f"({' + '.join([*axis.start, f'tl.arange(0, {axis.length})'])})", axis)
+            steps = f"tl.arange(0, {axis.length})"
+            plain = f"({' + '.join([*axis.start, steps])})"
+            indices = self._scramble(plain, axis)
+            is_plain = indices == plain
             indices = along(indices + (".to(tl.int64)" if writer.chance(0.1) else ""), place, rank)
             terms.append(
                 indices if axis.stride == 1 and writer.chance(0.7) else f"{indices} * {writer.number(axis.stride)}"
             )
             if axis.is_before_zero:
                 conditions.append(writer.choice([f"({indices} >= 0)", f"({indices} > -1)"]))
-            if axis.needs_check or writer.chance(0.1):
+            if axis.needs_check and is_plain and writer.chance(0.25):
+                conditions.append(f"({along(steps, place, rank)} < {writer.number(axis.extent)} - ({axis.first}))")
+            elif axis.needs_check or writer.chance(0.1):
                 forms = {"({0} < {1})": 0, "({1} > {0})": 0, "({0} <= {1})": -1, "({0} - {1} < 0)": 0}
                 form = writer.choices(list(forms), [8, 1, 1, 1])[0]
                 conditions.append(form.format(indices, writer.number(axis.extent + forms[form])))
@@ -161,6 +179,8 @@ class Tensor:
             flag := writer.find(lambda each: each.dtype == BOOL and each.shape in ((), self.shape))
         ):
             conditions.append(str(flag))
+        if writer.chance(0.05):
+            conditions.append(f"({writer.choice(writer.counters).text} != {writer.number(1)})")
         offsets = [f"({' + '.join(terms)})"] if terms and writer.chance(0.4) else terms
         text = " + ".join([self._base(), *offsets])
         if self.followed:

@@ -7,7 +7,7 @@ import random
 import re
 from dataclasses import dataclass, field
 
-from fuzz.dtypes import BOOL, F32, FLOATS, FP8, I32, I64, INTEGERS, DType
+from fuzz.dtypes import BF16, BOOL, F16, F32, FLOATS, FP8, I32, I64, INTEGERS, DType
 
 LARGEST_BOUND = 2**20
 
@@ -67,6 +67,8 @@ class Writer(random.Random):
         self._numbers = itertools.count()
         self.is_tidy = self.chance(0.3)
         """Its accesses and loops are the aligned, regular ones that compilers have their fastest paths for."""
+        self.operand_type = None if self.chance(0.5) else self.choice([F16, F16, BF16])
+        """If set, every dot multiplies this type."""
         self.num_warps = self.choice([4, 8] if self.is_tidy else [1, 1, 2, 2, 4, 4, 8, 16])
         self.most_elements = min(self.choice([64, 512, 2048, 4096]), self.num_warps * 32 * 32)
         self.extents = [2 ** self.randint(0, 7) for _ in range(3)]
