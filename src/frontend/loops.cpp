@@ -258,7 +258,15 @@ void Evaluator::unroll(const Statement& statement, const std::function<bool()>& 
 void Evaluator::execute_for(const Statement& statement) {
   const Value iterable = evaluate(*statement.value);
   const auto* range = iterable.as<Range>();
-  if (range != nullptr && !range->is_static && !frame_->function.is_plain()) return emit_for(statement, *range);
+  if (range != nullptr && !range->is_static && !frame_->function.is_plain()) {
+    if (!statement.target->is(syntax::ExpressionKind::Name)) throw error("a loop over a range has one variable");
+    Variable& variable = frame_->variable(statement.target->text);
+    const std::optional<Value> shadowed = variable.value;
+    emit_for(statement, *range);
+    // Nothing below reads it, but an enclosing loop may be carrying it.
+    if (!variable.value) variable.value = shadowed;
+    return;
+  }
   const Values items = iterate(host_, iterable);
   auto next = items.begin();
   unroll(statement, [&] {
@@ -269,7 +277,6 @@ void Evaluator::execute_for(const Statement& statement) {
 }
 
 void Evaluator::emit_for(const Statement& statement, const Range& range) {
-  if (!statement.target->is(syntax::ExpressionKind::Name)) throw error("a loop over a range has one variable");
   locate(statement.span);
   const bool counts_down = range.step.is_integer() && range.step.integer() < 0;
   const Value stride = counts_down ? unary(Operator::Minus, range.step) : range.step;
@@ -283,15 +290,14 @@ void Evaluator::emit_for(const Statement& statement, const Range& range) {
   const Tensor& low = counts_down ? stop : start;
   const Tensor& high = counts_down ? start : stop;
 
-  // The variable is carried only if something may read it afterwards.
+  // The variable is carried if it already exists with this type, or if something may read it afterwards.
   Variable& variable = frame_->variable(statement.target->text);
   Variables variables = assigned_in(statement.body);
   std::erase(variables, &variable);
   variables.push_back(&variable);
-  if (!outlives_loop(statement, frame_->definition.statement->body)) {
+  if (!variable.value || !variable.value->is_tensor() || variable.value->tensor().type != Type::of(dtype)) {
     variable.value.reset();
-  } else if (!variable.value || !variable.value->is_tensor() || variable.value->tensor().type != Type::of(dtype)) {
-    variable.value = emit_.cast(start, dtype);
+    if (outlives_loop(statement, frame_->definition.statement->body)) variable.value = emit_.cast(start, dtype);
   }
 
   ir::Builder& builder = emit_.builder();

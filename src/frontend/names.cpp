@@ -16,6 +16,13 @@ bool mentions(const Expression* expression, std::string_view name) {
   return std::ranges::any_of(expression->children, [&](const Expression* child) { return mentions(child, name); });
 }
 
+/// Leaves out the statements inside it.
+bool reads(const Statement& statement, std::string_view name) {
+  if (statement.is(StatementKind::AugAssign) && mentions(statement.target, name)) return true;
+  if (statement.is(StatementKind::Assert) && mentions(statement.items[0], name)) return true;
+  return mentions(statement.value, name);
+}
+
 }  // namespace
 
 void add_target_names(const Expression& target, Names& names) {
@@ -58,10 +65,7 @@ bool outlives_loop(const Statement& loop, syntax::Statements statements) {
       std::ranges::upper_bound(statements, loop.span.line, {}, [](const Statement* s) { return s->span.line; });
   if (first != statements.begin()) --first;
   return std::any_of(first, statements.end(), [&](const Statement* statement) {
-    if (statement->span.line > loop.span.line && mentions(statement->value, name)) return true;
-    if (statement->is(StatementKind::AugAssign) && statement->span.line > loop.span.line &&
-        mentions(statement->target, name))
-      return true;
+    if (statement->span.line > loop.span.line && reads(*statement, name)) return true;
     const bool rebinds = statement->is(StatementKind::For) && mentions(statement->target, name);
     return (!rebinds && outlives_loop(loop, statement->body)) || outlives_loop(loop, statement->otherwise);
   });

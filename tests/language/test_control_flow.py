@@ -69,6 +69,21 @@ CASES = {
             if i * i > 20:
                 break
         return i""",
+    "variable reused": """
+        k = t = 7
+        for i in range(n):
+            t += k
+            for k in range(i):
+                t += 1
+        return t""",
+    "variable shadows a constant": """
+        t = 0
+        for k in (1, 2):
+            t += k
+        for i in range(n):
+            for k in range(i):
+                t += k
+        return t""",
     "while": """
         t = 0
         while n > 0:
