@@ -97,6 +97,19 @@ def test_early_returns_and_while_loops_bound_an_access():
     assert verdicts(lambda: strided[(8,)](x, 6, 10)) == ["violated"]
 
 
+def test_a_pointer_that_nested_loops_advance():
+    @tilec.jit
+    def sweep(x, rows, columns):
+        for _ in range(rows):
+            for _ in range(columns):
+                tl.store(x, 0)
+                x += 1
+            x += 2
+
+    assert verdicts(lambda: sweep[(1,)](np.zeros(26, "int32"), 4, 5)) == ["proven"]
+    assert verdicts(lambda: sweep[(1,)](np.zeros(25, "int32"), 4, 5)) == ["violated"]
+
+
 @tilec.jit
 def needle(x, modulus, wanted):
     scrambled = (tl.program_id(0).to(tl.int64) * 1234567 + tl.program_id(1) * 7654) % modulus

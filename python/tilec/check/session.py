@@ -54,7 +54,7 @@ def _finding(fields: dict[str, Any], kernel: str, staged: StagedLaunch) -> Findi
 def _unproven_message(operation: str, verdict: str) -> str:
     if verdict == "data-dependent":
         return f"whether this {operation} stays in bounds depends on what memory holds; check it without --symbolic"
-    advice = "check it without --symbolic" if smt.is_available() else "`pip install z3-solver` may decide it"
+    advice = "check it without --symbolic" + ("" if smt.is_available() else ", or try `pip install z3-solver`")
     return f"this {operation} was neither proven to stay in bounds nor shown not to; {advice}"
 
 

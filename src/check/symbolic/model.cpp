@@ -136,34 +136,57 @@ Element LaunchModel::of_argument(ir::Value value, const Index& index) {
   return {terms_.add(start.value, terms_.mul(iteration, element(loop->operands[2]).value)), start.wrap};
 }
 
-bool LaunchModel::sum_steps(const ir::Op& loop, ir::Value argument, ir::Value value, const Index& index, Element& sum,
-                            const ir::Op*& last) {
-  const auto is_invariant = [&](ir::Value root) {
-    std::vector<ir::Value> pending = {root};
-    for (int budget = 256; !pending.empty(); --budget) {
-      const ir::Value next = pending.back();
-      pending.pop_back();
-      if (!uses_.is_inside(next, loop)) continue;
-      const ir::Op* op = function_.definition(next);
-      if (budget == 0 || op == nullptr || !op->is(ir::Pure) || !op->regions.empty()) return false;
-      pending.insert(pending.end(), op->operands.begin(), op->operands.end());
-    }
-    return true;
-  };
+bool LaunchModel::is_invariant(ir::Value value, const ir::Op& loop) const {
+  std::vector<ir::Value> pending = {value};
+  for (int budget = 256; !pending.empty(); --budget) {
+    const ir::Value next = pending.back();
+    pending.pop_back();
+    if (!uses_.is_inside(next, loop)) continue;
+    const ir::Op* op = function_.definition(next);
+    if (budget <= 0 || op == nullptr || !op->is(ir::Pure) || !op->regions.empty()) return false;
+    pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+  }
+  return true;
+}
+
+bool LaunchModel::sum_inner_loop(const ir::Op& loop, const ir::Op& inner, size_t position, const Index& index,
+                                 Steps& sum) {
+  const ir::Block& body = inner.regions[0];
+  Steps each;
+  if (!std::ranges::all_of(std::span(inner.operands).first(3),
+                           [&](ir::Value bound) { return is_invariant(bound, loop); }) ||
+      !sum_steps(loop, body.arguments[position + 1], body.yielded()[position], index, each)) {
+    return false;
+  }
+  enter_loop(inner);
+  const Term trips = loops_.at(&inner).trips;
+  sum.total = terms_.add(sum.total, terms_.mul(trips, each.total));
+  sum.wrap = terms_.any(sum.wrap, terms_.all(terms_.less(Terms::kFalse, trips), each.wrap));
+  if (each.addition != nullptr) sum.addition = each.addition;
+  return true;
+}
+
+bool LaunchModel::sum_steps(const ir::Op& loop, ir::Value argument, ir::Value value, const Index& index, Steps& sum) {
   while (value != argument) {
     const ir::Op* op = function_.definition(value);
-    if (op == nullptr || !uses_.is_inside(value, loop)) return false;
-    value = op->operands.empty() ? value : op->operands[0];
+    if (op == nullptr || op->operands.empty() || !uses_.is_inside(value, loop)) return false;
+    if (op->kind == OpKind::For) {
+      const size_t position = position_in(op->results, value);
+      if (!sum_inner_loop(loop, *op, position, index, sum)) return false;
+      value = op->operands[position + 3];
+      continue;
+    }
+    value = op->operands[0];
     if (op->kind == OpKind::Hint) continue;
     if (op->kind != OpKind::Add && op->kind != OpKind::Sub && op->kind != OpKind::AddPtr) return false;
     ir::Value step = op->operands[1];
-    if (op->kind == OpKind::Add && is_invariant(value)) std::swap(step, value);
-    if (!is_invariant(step)) return false;
+    if (op->kind == OpKind::Add && is_invariant(value, loop)) std::swap(step, value);
+    if (!is_invariant(step, loop)) return false;
     const Element added = element(step, index);
     const int scale = op->kind == OpKind::AddPtr ? ir::byte_width(function_.type(value).scalar) : 1;
-    sum.value = terms_.add(sum.value, terms_.scale(added.value, op->kind == OpKind::Sub ? -1 : scale));
+    sum.total = terms_.add(sum.total, terms_.scale(added.value, op->kind == OpKind::Sub ? -1 : scale));
     sum.wrap = terms_.any(sum.wrap, added.wrap);
-    last = op;
+    sum.addition = op;
   }
   return true;
 }
@@ -172,16 +195,15 @@ Element LaunchModel::of_induction(const ir::Op& loop, size_t position, Term iter
   const bool is_for = loop.kind == OpKind::For;
   const ir::Block& body = loop.regions.back();
   const ir::Value argument = body.arguments[position + (is_for ? 1 : 0)];
-  Element step;
-  const ir::Op* last = nullptr;
-  if (function_.type(argument).is_bool() || !sum_steps(loop, argument, body.yielded()[position], index, step, last)) {
+  Steps step;
+  if (function_.type(argument).is_bool() || !sum_steps(loop, argument, body.yielded()[position], index, step)) {
     return opaque(argument);
   }
   Element result = element(loop.operands[position + (is_for ? 3 : 0)], index);
-  if (last == nullptr) return result;
-  const Term exact = terms_.add(result.value, terms_.mul(iterations, step.value));
+  if (step.addition == nullptr) return result;
+  const Term exact = terms_.add(result.value, terms_.mul(iterations, step.total));
   result.wrap = terms_.any(result.wrap, terms_.all(terms_.less(Terms::kFalse, iterations), step.wrap));
-  result = fit(*last, exact, result);
+  result = fit(*step.addition, exact, result);
   // A While has no bound on its iterations but its condition, which a wrapped counter would satisfy again and again.
   if (!is_for) result.value = exact;
   return result;

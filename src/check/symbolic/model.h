@@ -55,14 +55,23 @@ class LaunchModel {
     Term trips = 0;  ///< For a For.
   };
 
+  /// What one iteration adds to a carried value.
+  struct Steps {
+    Term total = 0;
+    Term wrap = 0;
+    const ir::Op* addition = nullptr;  ///< Any one of them.
+  };
+
   Element compute(ir::Value value, const Index& index);
   Element opaque(ir::Value value);
   Element of_argument(ir::Value value, const Index& index);
   /// A carried value after `iterations`, if each adds the same to it.
   Element of_induction(const ir::Op& loop, size_t position, Term iterations, const Index& index);
   /// Adds up the steps from `argument` to `value`. Returns false if they are not all invariant additions.
-  bool sum_steps(const ir::Op& loop, ir::Value argument, ir::Value value, const Index& index, Element& sum,
-                 const ir::Op*& last);
+  bool sum_steps(const ir::Op& loop, ir::Value argument, ir::Value value, const Index& index, Steps& sum);
+  /// The same for all the iterations of a For within `loop`.
+  bool sum_inner_loop(const ir::Op& loop, const ir::Op& inner, size_t position, const Index& index, Steps& sum);
+  bool is_invariant(ir::Value value, const ir::Op& loop) const;
   Element of_rearrangement(const ir::Op& op, ir::Value result, const Index& index);
   Element of_arithmetic(const ir::Op& op, const Index& index);
   Element choose(Term condition, const Element& a, const Element& b);

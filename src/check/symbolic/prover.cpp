@@ -168,7 +168,8 @@ class Prover {
     auto [found, is_new] = solutions_.try_emplace(fault);
     Solution& solution = found->second;
     if (is_new) solution = solve(terms_, fault, has_data ? kDataBudget : kBudget);
-    if (is_new && solution.outcome == Outcome::Open && solver_ && !has_data) solution = ask_solver(fault);
+    if (is_new && solution.outcome == Outcome::Open && solver_ && !has_data && !terms_[fault].has_unknown)
+      solution = ask_solver(fault);
     if (solution.outcome == Outcome::Impossible) return std::nullopt;
     if (solution.outcome == Outcome::Open) {
       result.verdict = std::max(result.verdict, has_data ? Verdict::DataDependent : Verdict::Undecided);
@@ -186,7 +187,6 @@ class Prover {
       const auto value = answer.model.find(fmt::format("t{}", term));
       if (terms_[term].kind == TermKind::Variable && value != answer.model.end()) witness[term] = value->second;
     }
-    // The solver was free to choose Unknown leaves, so its model counts only if it holds without them.
     if (evaluate(terms_, fault, witness).low == 0) return {};
     return {Outcome::Found, witness};
   }
