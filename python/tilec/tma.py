@@ -22,8 +22,13 @@ _UNPACKING_ALIGNMENT = 32
 _MAX_PIXELS = 2**31 - 1
 
 
-def _declaration(self: Any, *arguments: Any) -> Any:
-    """A method that the compiler implements."""
+def _add_methods(cls: type, **paths: str) -> None:
+    """Gives a named tuple methods that the compiler's library implements."""
+
+    def declaration(self: Any, *arguments: Any) -> Any: ...
+
+    for name, path in paths.items():
+        setattr(cls, name, library_function(declaration, path))
 
 
 def _view(tensor: Any, what: str) -> View:
@@ -52,7 +57,8 @@ class Im2col(NamedTuple):
     dilation: constexpr
     padding: constexpr
 
-    load = library_function(_declaration, "_load_im2col")  # type: ignore[misc]
+
+_add_methods(Im2col, load="_load_im2col")
 
 
 class Im2colDescriptor:
@@ -122,8 +128,8 @@ class PackedFp4(NamedTuple):
     block_shape: constexpr
     unpack: constexpr
 
-    load = library_function(_declaration, "_load_fp4")  # type: ignore[misc]
-    store = library_function(_declaration, "_store_fp4")  # type: ignore[misc]
+
+_add_methods(PackedFp4, load="_load_fp4", store="_store_fp4")
 
 
 class PackedFp4Descriptor:

@@ -111,7 +111,6 @@ MaybeValue fold_tuples(Host& host, Operator op, const Value& left, const Value& 
   if (!right.is(Kind::Tuple)) return std::nullopt;
   const Values& others = right.items();
   if (op == Operator::Add) {
-    if (items.size() + others.size() > kMaxOperations) throw error("a tuple holds at most {} items", kMaxOperations);
     items.insert(items.end(), others.begin(), others.end());
     return Value::tuple(std::move(items));
   }

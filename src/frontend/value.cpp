@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "frontend/error.h"
 #include "frontend/host.h"
+#include "frontend/lower.h"
 #include "frontend/objects.h"
 
 namespace tilec::frontend {
@@ -28,10 +30,12 @@ std::string real_repr(double number) {
 }
 
 std::string tuple_repr(const Tuple& tuple) {
+  constexpr size_t kLongestRepr = 4096;
   const auto* owner = tuple.owner.as<Class>();
   std::string text = owner != nullptr ? owner->name + "(" : "(";
   for (size_t index = 0; index < tuple.items.size(); ++index) {
     if (index > 0) text += ", ";
+    if (text.size() > kLongestRepr) return text + "...)";
     if (!tuple.fields.empty()) text += tuple.fields[index] + "=";
     text += tuple.items[index].repr();
   }
@@ -49,17 +53,32 @@ Value::Value(Tensor tensor) : Value(Kind::Tensor, 0, std::make_shared<Box<Tensor
 Value::Value(Type type) : Value(Kind::Type, 0, std::make_shared<Box<Type>>(std::move(type))) {}
 
 Value Value::real(double number) { return {Kind::Real, std::bit_cast<int64_t>(number)}; }
-Value Value::string(std::string text) { return {Kind::String, 0, std::make_shared<Box<std::string>>(std::move(text))}; }
+Value Value::string(std::string text) {
+  constexpr size_t kMaxBytes = size_t{1} << 26;
+  if (text.size() > kMaxBytes) throw error("a string holds at most {} bytes", kMaxBytes);
+  return {Kind::String, 0, std::make_shared<Box<std::string>>(std::move(text))};
+}
 Value Value::tuple(Values items, std::vector<std::string> fields) {
   return instance({}, std::move(items), std::move(fields));
 }
 
 Value Value::instance(Value owner, Values items, std::vector<std::string> fields) {
+  // A tuple's bits hold its depth and its number of items at every depth, so that walks over it stay bounded.
+  int64_t depth = 1;
+  int64_t size = std::ssize(items);
+  for (const Value& item : items) {
+    if (!item.is(Kind::Tuple)) continue;
+    depth = std::max(depth, static_cast<int64_t>(item.bits_ >> 64) + 1);
+    size += static_cast<int64_t>(item.bits_);
+  }
+  if (depth > kMaxNesting) throw error("tuples nest more than {} levels deep", kMaxNesting);
+  if (size > kMaxOperations) throw error("a tuple holds at most {} items", kMaxOperations);
+
   auto tuple = std::make_shared<Tuple>();
   tuple->items = std::move(items);
   tuple->fields = std::move(fields);
   tuple->owner = std::move(owner);
-  return tuple;
+  return {Kind::Tuple, Integer{depth} << 64 | size, std::move(tuple)};
 }
 
 double Value::real() const {

@@ -133,6 +133,8 @@ def test_fp8e4nv_needs_sm_89():
             "for i in tl.static_range(10**5):\n    n = n * n * n * n * n * n * n * n * n * n * n * n",
             "1000000 operations",
         ),
+        ("for i in tl.static_range(10**5):\n    n = (n,)", "tuples nest more than 200"),
+        ("for i in tl.static_range(99):\n    n: tl.constexpr = (n, n)", "at most 1000000 items"),
         ("(1,) * 10**10", "at most 1000000 items"),
     ],
 )
