@@ -1,0 +1,56 @@
+"""The two ways in which an operator is differentiable."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from tilec.ops._operands import Function
+
+
+def needs_grad(values: Iterable[Any]) -> bool:
+    return torch.is_grad_enabled() and any(isinstance(value, torch.Tensor) and value.requires_grad for value in values)
+
+
+def record_as(name: str, like: Function | None, args: Iterable[Any], kwargs: dict[str, Any]) -> Any:
+    """Calls PyTorch's operator with routing on. The kernel is then tilec's, and the derivative is PyTorch's formula."""
+    from tilec.ops._routing import Router
+
+    if like is None:
+        raise RuntimeError(
+            f"{name} has no derivative, and an operand requires grad: "
+            "call it in the `forward` of a torch.autograd.Function, or under torch.no_grad()"
+        )
+    with Router():
+        return like(*args, **kwargs)
+
+
+def differentiable_as(like: Function) -> Callable[[Function], Function]:
+    """For an operator that takes the arguments of PyTorch's operator `like`, and that `enable()` routes."""
+
+    def decorate(operator: Function) -> Function:
+        @functools.wraps(operator)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if needs_grad((*args, *kwargs.values())):
+                return record_as(operator.__name__, like, args, kwargs)
+            return operator(*args, **kwargs)
+
+        return call
+
+    return decorate
+
+
+def kernel_backward(backward: Function) -> Function:
+    """For the `backward` of a torch.autograd.Function that launches kernels, which have no derivative themselves."""
+
+    @functools.wraps(backward)
+    def call(context: Any, *gradients: Any) -> Any:
+        # Function modes may not have seen the saved tensors being made, so they must not see them being used.
+        with torch._C.DisableTorchFunction():
+            return backward(context, *gradients)
+
+    once: Function = torch.autograd.function.once_differentiable(call)
+    return once
