@@ -15,16 +15,17 @@ void clear_large_tensor_bit(const TiledView& view, TensorMap& map) {
   constexpr int kLastAffectedDriver = 13010;
   constexpr uint64_t kLargeTensorBytes = uint64_t{128} * 1024;
   if (driver().version > kLastAffectedDriver) return;
-  uint64_t span = view.extents[0] * view.element_bytes;
-  for (int axis = 1; axis < view.rank; ++axis) span += (view.extents[axis] - 1) * view.byte_strides[axis - 1];
-  // A map that starts at address 0 spans all memory, and says nothing of the tensor that it reaches.
-  if (span < kLargeTensorBytes || view.address == 0) map.words[1] &= ~(uint64_t{1} << 21);
+  auto span = static_cast<double>(view.extents[0] * view.element_bytes);
+  for (int axis = 1; axis < view.rank; ++axis)
+    span += static_cast<double>(view.extents[axis] - 1) * static_cast<double>(view.byte_strides[axis - 1]);
+  // A floating map spans all memory, and says nothing of the tensor at its base.
+  if (span < kLargeTensorBytes || span > 0x1p56) map.words[1] &= ~(uint64_t{1} << 21);
 }
 
 }  // namespace
 
 bool TiledView::is_encodable() const {
-  if (address % 16 != 0) return false;
+  if (address == 0 || address % 16 != 0) return false;
   for (int axis = 0; axis < rank; ++axis) {
     if (extents[axis] == 0 || extents[axis] > uint64_t{1} << 32) return false;
     if (axis > 0 && (byte_strides[axis - 1] % 16 != 0 || byte_strides[axis - 1] >= uint64_t{1} << 40)) return false;

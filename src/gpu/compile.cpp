@@ -86,7 +86,7 @@ void optimise(ir::Function& function, const Options& options, std::vector<Remark
   if (has_views) expand_views(function, options, remarks);
   passes::hoist_invariants(function);
   clean_up(function);
-  if (options.fuse_multiply_add && !getenv("X_NOSCALE")) passes::scale_after_maximum(function);
+  if (options.fuse_multiply_add) passes::scale_after_maximum(function);
   passes::guard_presumptions(function);
   ir::verify(function);
 }
@@ -125,7 +125,7 @@ std::unique_ptr<Attempt> fit_shared_memory(const ir::Function& function, const O
   auto attempt = std::make_unique<Attempt>(function, options, 0);
   const int requested = attempt->shared_bytes;
   const Plan& plan = attempt->plan;
-  if (!getenv("X_NODEEP") && 2 * requested > limit && plan.slot_bytes > 0 && plan.ring_bytes < 4 * plan.slot_bytes &&
+  if (2 * requested > limit && plan.slot_bytes > 0 && plan.ring_bytes < 4 * plan.slot_bytes &&
       requested + plan.slot_bytes <= limit) {
     if (auto deeper = std::make_unique<Attempt>(function, options, 1); deeper->shared_bytes <= limit) return deeper;
   }

@@ -22,6 +22,14 @@ std::string file_directive(size_t number, std::string path) {
   return fmt::format(".file {} \"{}\"\n", number, path);
 }
 
+int64_t largest_tile(const ir::Function& function) {
+  int64_t largest = 0;
+  ir::walk(function.body(), [&](const ir::Op& op) {
+    for (const ir::Value result : op.results) largest = std::max(largest, function.type(result).size());
+  });
+  return largest;
+}
+
 std::string print_parameters(const Kernel& kernel, const ir::Function& function) {
   std::string text;
   const auto add = [&](const std::string& declaration) {
@@ -101,6 +109,8 @@ std::string print_module(const Kernel& kernel, const ir::Function& function, con
   text += symbols.print(function, options);
   text += fmt::format("\n.visible .entry {}({}\n)\n.reqntid {}\n", kernel.entry, print_parameters(kernel, function),
                       kernel.threads);
+  // Left to aim for occupancy, the assembler may answer a tile that overflows the registers by spilling nearly all.
+  if (largest_tile(function) >= int64_t{128} * kernel.threads) text += ".minnctapersm 1\n";
   if (options.max_registers > 0) text += fmt::format(".maxnreg {}\n", options.max_registers);
   return text + "{\n" + thread::print_ptx_body(program, function, file_numbers) + "}\n";
 }

@@ -30,9 +30,9 @@ struct AsyncCopy {
   int map = 0;                       ///< For `tensor`, its place among the kernel's tensor maps.
 };
 
-/// Loads of a For loop that run ahead of it.
+/// Loads of a For loop that run ahead of it, into a ring of slots in shared memory.
 struct Pipeline {
-  int slots = 0;  ///< Of the ring in shared memory; 0 for loads that run one iteration ahead into registers.
+  int slots = 0;
   std::vector<const ir::Op*> loads;
   /// The body's operations that the loads depend on, in order, and the carried values that those need. They run twice:
   /// ahead for the loads, and again in their place if anything else uses them.
@@ -64,8 +64,7 @@ struct Plan {
   std::unordered_map<const ir::Op*, Layout> access_layouts;
   std::unordered_map<const ir::Op*, DotLayout> dots;
   std::unordered_map<const ir::Op*, AsyncCopy> copies;
-  std::unordered_map<const ir::Op*, Pipeline> pipelines;   ///< By loop: through shared memory.
-  std::unordered_map<const ir::Op*, Pipeline> lookaheads;  ///< By loop: in registers.
+  std::unordered_map<const ir::Op*, Pipeline> pipelines;  ///< By loop.
   std::vector<TensorMapRecipe> tensor_maps;
   std::vector<Remark> remarks;
   int slot_bytes = 0;  ///< Of the widest ring.

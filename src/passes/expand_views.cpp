@@ -44,6 +44,14 @@ class ViewExpander {
   Value spread(Value scalar, int axis) { return b_.broadcast(scalar, {block_.shape[axis]}); }
   bool is_gathered(int axis) const { return b_.type(view_.offsets[axis]).is_tile(); }
 
+  /// The i32 that an extent was widened from, or none.
+  Value as_i32(Value extent) {
+    if (const auto number = b_.function().constant_int(extent); number && *number == static_cast<int32_t>(*number))
+      return b_.i32(static_cast<int32_t>(*number));
+    const Op* widening = b_.function().defined_by(extent, OpKind::ExtS);
+    return widening != nullptr && b_.type(widening->operands[0]).bits() == 32 ? widening->operands[0] : Value{};
+  }
+
   /// Passes on what a descriptor promises about its base or an outer stride.
   Value promised_multiple(Value value, int multiple) {
     if (!op_.attributes.is_descriptor) return value;
@@ -70,6 +78,11 @@ class ViewExpander {
     const Value offset = wide(view_.offsets[axis]);
     const Value extent = view_.extents[axis];
     if (is_gathered(axis)) return b_.compare(Predicate::LtU, offset, spread(extent, axis));
+    if (const Value narrow = as_i32(extent); narrow && b_.type(view_.offsets[axis]).bits() == 32) {
+      // Read as unsigned, a negative index is past any extent.
+      const Value index = b_.binary(OpKind::Add, spread(view_.offsets[axis], axis), b_.arange(block_.shape[axis]));
+      return b_.compare(Predicate::LtU, index, spread(b_.binary(OpKind::MaxS, narrow, b_.i32(0)), axis));
+    }
     // Bounds are clamped to the block once, so that each element needs only a 32-bit comparison.
     const auto clamped = [&](Value bound) {
       const Value low = b_.binary(OpKind::MaxS, bound, b_.i64(0));

@@ -79,6 +79,15 @@ std::optional<uint64_t> fold_constant(const ir::Function& function, const ir::Op
                                  : fold_unary(op, *a, from, function.type(op.result()));
 }
 
+std::optional<int64_t> constant_trip_count(const ir::Function& function, const ir::Op& loop) {
+  const std::optional<int64_t> start = function.constant_int(loop.operands[0]);
+  const std::optional<int64_t> stop = function.constant_int(loop.operands[1]);
+  const std::optional<int64_t> step = function.constant_int(loop.operands[2]);
+  int64_t distance = 0;
+  if (!start || !stop || step <= 0 || __builtin_sub_overflow(*stop, *start, &distance)) return std::nullopt;
+  return distance <= 0 ? 0 : (distance - 1) / *step + 1;
+}
+
 ir::Value fold_identity(const ir::Function& function, const ir::Op& op) {
   if (op.operands.empty() || op.results.size() != 1) return {};
   const ir::Value first = op.operands[0];

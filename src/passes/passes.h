@@ -8,8 +8,8 @@
 namespace tilec::passes {
 
 /// Folds constants and identities, computes on scalars what is the same for a whole tile, inlines branches that are
-/// decided, and merges equal pure operations. A hint on a scalar comes to apply to its later uses too.
-/// Leaves what it made unused for remove_dead_code.
+/// decided and loops that run at most once, and merges equal pure operations. A hint on a scalar comes to apply to its
+/// later uses too. Leaves what it made unused for remove_dead_code.
 void simplify(ir::Function& function);
 
 /// Removes operations and carried values that no effect depends on, cycles through loops included.

@@ -58,6 +58,8 @@ class Simplifier {
   void place(Op& op, ir::Block& block) {
     for (Value& operand : op.operands) operand = resolve(operand);
     if (op.kind == OpKind::If && function_.constant_bits(op.operands[0])) return inline_branch(op, block);
+    if (op.kind == OpKind::For && constant_trip_count(function_, op).value_or(2) < 2)
+      return inline_short_loop(op, block);
     if (op.kind == OpKind::For || op.kind == OpKind::While) bypass_unchanging_values(op);
     for (ir::Block& region : op.regions) simplify_block(region);
     drop_idle_operands(op);
@@ -65,10 +67,22 @@ class Simplifier {
     block.ops.push_back(&op);
   }
 
-  void inline_branch(Op& op, ir::Block& block) {
-    const ir::Block& taken = op.regions[*function_.constant_bits(op.operands[0]) != 0 ? 0 : 1];
-    for (size_t i = 0; i + 1 < taken.ops.size(); ++i) place(*taken.ops[i], block);
-    for (size_t i = 0; i < op.results.size(); ++i) replace(op.results[i], taken.yielded()[i]);
+  void inline_region(const Op& op, const ir::Block& region, ir::Block& block) {
+    for (size_t i = 0; i + 1 < region.ops.size(); ++i) place(*region.ops[i], block);
+    for (size_t i = 0; i < op.results.size(); ++i) replace(op.results[i], region.yielded()[i]);
+  }
+
+  void inline_branch(const Op& op, ir::Block& block) {
+    inline_region(op, op.regions[*function_.constant_bits(op.operands[0]) != 0 ? 0 : 1], block);
+  }
+
+  void inline_short_loop(const Op& op, ir::Block& block) {
+    const ir::Block& body = op.regions[0];
+    const bool runs = constant_trip_count(function_, op) == 1;
+    replace(body.arguments[0], op.operands[0]);
+    for (size_t i = 0; i < op.results.size(); ++i)
+      replace(runs ? body.arguments[i + 1] : op.results[i], op.operands[i + 3]);
+    if (runs) inline_region(op, body, block);
   }
 
   void bypass_unchanging_values(const Op& loop) {

@@ -27,11 +27,13 @@ class LayoutAssigner {
 
   void run() {
     std::vector<const Op*> dots;
+    std::vector<const Op*> scans;
     std::vector<const Op*> accesses;
     ir::Values tiles;
     ir::walk(function_.body(), [&](const Op& op) {
       form_groups(op);
       if (op.kind == OpKind::Dot) dots.push_back(&op);
+      if (op.kind == OpKind::Scan) scans.push_back(&op);
       if (op.is(ir::ReadsGlobal | ir::WritesGlobal) && !ir::is_view_access(op.kind)) accesses.push_back(&op);
       std::ranges::copy_if(op.results, std::back_inserter(tiles), [&](Value value) { return has_layout(value); });
     });
@@ -43,6 +45,7 @@ class LayoutAssigner {
     for (const Op* dot : dots) claim(dot->result(), plan_.dots.at(dot).accumulator());
     spread();
     for (const Op* dot : dots) claim_computed_operands(*dot);
+    for (const Op* scan : scans) claim_columns(*scan);
     sort_by_priority(accesses);
     for (const Op* access : accesses) place_access(*access);
     std::ranges::stable_sort(tiles, std::greater(), size);
@@ -163,6 +166,21 @@ class LayoutAssigner {
       claim(operand, layout.operand(side));
       spread();
     }
+  }
+
+  /// A scan down the columns of a tile that is at least a warp wide needs no shuffles if lanes only run along rows.
+  void claim_columns(const Op& scan) {
+    const uint32_t along = analysis::axis_mask(function_.type(scan.result()).shape, scan.attributes.axis);
+    const int inner_bits = std::countr_zero(along);
+    if (along == 0 || inner_bits < kLaneBits) return;
+    IndexBits order = analysis::bits_of(all_bits(scan.result()) & ~along);
+    const IndexBits steps = analysis::bits_of(along);
+    order.insert(order.end(), steps.rbegin(), steps.rend());
+    claim(scan.result(),
+          Layout::blocked(
+              order, std::clamp(std::min(inner_bits - kLaneBits, bit_count(scan.result()) - plan_.thread_bits), 0, 2),
+              plan_.thread_bits));
+    spread();
   }
 
   /// Asynchronous loads come last, since shared memory can be read in any layout.

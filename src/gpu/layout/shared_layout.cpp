@@ -25,7 +25,7 @@ int rank_of(IndexBits vectors) {
 /// How many of a warp's addresses are served together when each moves `bytes`, as a count of lane bits.
 int phase_bits(int bytes) { return log2_of(kBankRowBytes / std::max(bytes, 4)); }
 
-int access_cost(const Layout& layout, const SharedAccess& access, int bytes_at_address, int address_bits) {
+void estimate_cost(const Layout& layout, SharedAccess& access, int bytes_at_address, int address_bits) {
   const int phase = phase_bits(bytes_at_address);
   IndexBits words;
   IndexBits banks;
@@ -33,8 +33,8 @@ int access_cost(const Layout& layout, const SharedAccess& access, int bytes_at_a
     words.push_back(offset / 4);
     banks.push_back(offset % kBankRowBytes / 4);
   }
-  const int wavefronts = 1 << (address_bits - phase + rank_of(words) - rank_of(banks));
-  return (layout.register_count() >> access.moved.size()) * (2 + wavefronts);
+  access.conflicts = 1 << (rank_of(words) - rank_of(banks));
+  access.cost = (layout.register_count() >> access.moved.size()) * (2 + (access.conflicts << (address_bits - phase)));
 }
 
 /// Whether only `bits` move an element within aligned runs of `bytes`.
@@ -70,7 +70,7 @@ SharedAccess matrix_access(SharedAccess::Kind kind, const Layout& layout, const 
   Layout addressing = layout;
   std::ranges::copy(rows, addressing.threads.images.begin());
   SharedAccess access{kind, std::move(moved), addressing.mapped(shared.offsets).threads};
-  access.cost = access_cost(layout, access, 16, address_bits);
+  estimate_cost(layout, access, 16, address_bits);
   return access;
 }
 
@@ -188,7 +188,7 @@ SharedLayout PanelForm::layout(const ir::Type& type) const {
 
 SharedAccess plan_shared_access(const Layout& layout, const SharedLayout& shared, bool has_matrix_instruction) {
   SharedAccess best{SharedAccess::Kind::Vector, vector_bits(layout, shared, 16), layout.mapped(shared.offsets).threads};
-  best.cost = access_cost(layout, best, shared.element_bytes << best.moved.size(), kLaneBits);
+  estimate_cost(layout, best, shared.element_bytes << best.moved.size(), kLaneBits);
   if (!has_matrix_instruction) return best;
   for (const std::optional<SharedAccess>& other : {try_matrix(layout, shared), try_transposed_matrix(layout, shared)}) {
     if (other && other->cost < best.cost) best = *other;

@@ -49,6 +49,7 @@ struct SharedAccess {
   Kind kind = Kind::Vector;
   IndexBits moved;      ///< The register bits that one instruction covers, in the order of its operands.
   LinearMap addresses;  ///< From a thread's number to the byte offset that it supplies.
+  int conflicts = 1;    ///< How many addresses of a phase share a bank.
   int cost = 0;         ///< Roughly in cycles for each warp, bank conflicts included.
 };
 

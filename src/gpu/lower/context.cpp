@@ -159,7 +159,8 @@ std::optional<SharedTile> Context::in_shared(Value value) {
   return tile;
 }
 
-SharedTile Context::staged(Value value, const PanelForm& form) {
+SharedTile Context::staged(Value value, const PanelForm& form,
+                           const std::function<void(thread::BufferId)>& before_write) {
   const SharedLayout layout = form.layout(type(value));
   Binding& binding = bindings_[value.id];
   for (const auto& [tile, scope] : binding.staged) {
@@ -172,6 +173,7 @@ SharedTile Context::staged(Value value, const PanelForm& form) {
     const Tile held = source ? read_shared(*this, *source, transfer_layout(source->layout, layout, plan.thread_bits),
                                            type(value).bits())
                              : get(value, held_layout(value));
+    if (before_write) before_write(*tile.buffer);
     mark_shared(*this, tile, true);
     write_shared(*this, held, tile);
   });

@@ -81,7 +81,9 @@ class Context {
   /// Where `value` is, if it or the tile that it is a view of was loaded into shared memory.
   std::optional<SharedTile> in_shared(ir::Value value);
   /// `value` in shared memory in this form, written there once, where it is defined.
-  SharedTile staged(ir::Value value, const PanelForm& form);
+  /// `before_write` runs once the value is ready to be written.
+  SharedTile staged(ir::Value value, const PanelForm& form,
+                    const std::function<void(thread::BufferId)>& before_write = {});
 
   /// Runs `body` with the values defined in `loop` unbound, so that it can lower another iteration.
   void in_other_iteration(const ir::Op& loop, const std::function<void()>& body);
@@ -99,6 +101,11 @@ class Context {
   Operand is_first_of(uint32_t replica_bits);
   Operand is_leader() { return is_first_of((1U << plan.thread_bits) - 1); }
   int thread_count() const { return 1 << plan.thread_bits; }
+
+  /// About the operation being lowered.
+  void remark(std::string topic, std::string message) {
+    plan.remarks.push_back({function.location(b.location()).source, std::move(topic), std::move(message)});
+  }
 
   /// Identifies "the same addresses from the same threads", for thread::Access.
   uint32_t owner_id(ir::Value pointers, const Layout& layout);

@@ -126,9 +126,8 @@ Tiles exchange(Context& context, const Tiles& tiles, const Layout& to) {
     rounds |= std::bit_floor(common);
   }
   if (elements() > 256) {
-    context.plan.remarks.push_back(
-        {context.function.location(context.b.location()).source, "layout-conversion",
-         fmt::format("{} bytes pass through shared memory", element_bytes << std::popcount(all))});
+    context.remark("layout-conversion",
+                   fmt::format("{} bytes pass through shared memory", element_bytes << std::popcount(all)));
   }
 
   const Layout from_part = without_registers(from, rounds);

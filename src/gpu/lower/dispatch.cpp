@@ -110,9 +110,10 @@ void lower_kernel(Context& context) {
     const ir::Type& type = function.type(value);
     const std::string load = fmt::format("ld.param.b{} $0, [{}]", 8 * type.bytes(), parameter_name(i));
     const Operand loaded = b.pure(load, thread::width_for(8 * type.bytes()), {});
-    if (type.is_integer() && type.bits() >= 32) {
+    if (!type.is_float() && type.bits() >= 32) {
       const ir::Parameter& parameter = function.parameters()[i];
-      b.with_possible_bits(loaded, low_bits(type.bits() - (parameter.non_negative ? 1 : 0)) & -parameter.divisibility);
+      b.with_possible_bits(
+          loaded, low_bits(type.bits() - (parameter.non_negative || type.pointer ? 1 : 0)) & -parameter.divisibility);
     }
     context.define_scalar(value, b.unpack({loaded}, type.bits(), 1)[0]);
   }

@@ -69,16 +69,13 @@ class ForLoop {
 
   void lower() {
     if (context_.plan.pipelines.contains(&op_)) ring_.emplace(context_, op_, !running_.empty());
-    if (context_.plan.lookaheads.contains(&op_)) lookahead_.emplace(context_, op_);
+
     carried_.assign({op_.operands.begin() + 3, op_.operands.end()});
     const Operand start = context_.scalar(op_.operands[0]);
     const Operand enter = b_.compare(Predicate::Lt, start, context_.scalar(op_.operands[1]));
     const Operand index = b_.copy(start);
     if (b_.is_non_negative(start)) b_.with_possible_bits(index, low_bits(thread::bit_count(index.width) - 1));
-    const Operands variables = concatenated({{index},
-                                             carried_.variables(),
-                                             ring_ ? ring_->variables() : Operands{},
-                                             lookahead_ ? lookahead_->variables() : Operands{}});
+    const Operands variables = concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : Operands{}});
     if (gains_from_turns()) turns_.emplace(context_);
     b_.loop(
         enter, variables, [&] { lower_iteration(index, variables); }, !ring_ && !holds(op_, OpKind::Dot));
@@ -95,13 +92,14 @@ class ForLoop {
   }
 
   bool runs_ahead(const Op* load) const {
-    return (ring_ && std::ranges::count(context_.plan.pipelines.at(&op_).loads, load) != 0) ||
-           (lookahead_ && std::ranges::count(context_.plan.lookaheads.at(&op_).loads, load) != 0);
+    return ring_ && std::ranges::count(context_.plan.pipelines.at(&op_).loads, load) != 0;
   }
 
   bool gains_from_turns() const {
-    return !getenv("X_NOTURNS") && ring_ && !ring_->has_block_barriers() && context_.thread_count() == 256 &&
-           dots_.size() > 1 && is_running(dots_.back()) && feeds_dot(context_.plan.uses, dots_.front()->result());
+    // With a smaller ring two programs share the multiprocessor, and overlap by themselves.
+    return context_.plan.ring_bytes >= 96 * 1024 && ring_ && !ring_->has_block_barriers() &&
+           context_.thread_count() == 256 && dots_.size() > 1 && is_running(dots_.back()) &&
+           feeds_dot(context_.plan.uses, dots_.front()->result());
   }
 
   /// While the iteration's first dot runs there is nothing else to do, so that is when the ring moves on.
@@ -128,16 +126,11 @@ class ForLoop {
     }
     if (turns_) turns_->begin_iteration(b_.compare(Predicate::Eq, index, context_.scalar(op_.operands[0])));
     if (ring_) ring_->begin_iteration();
-    if (lookahead_) lookahead_->begin_iteration();
-    // The next loads go out behind a wgmma, when the registers that it was staged from are free again.
-    Operands fetched = lookahead_ && dots_.empty() ? lookahead_->fetch() : Operands{};
     for (const Op* inner : body_.ops) {
       if (inner->kind == OpKind::Yield || runs_ahead(inner)) continue;
       if (turns_ && inner == dots_.back()) context_.before_next_wgmma = [this] { turns_->take(); };
       lower_op(context_, *inner);
-      if (dots_.empty() || inner != dots_.front()) continue;
-      after_first_dot();
-      if (lookahead_) fetched = lookahead_->fetch();
+      if (!dots_.empty() && inner == dots_.front()) after_first_dot();
     }
     b_.set_location(op_.location);
     finish_earlier_dots();
@@ -147,7 +140,7 @@ class ForLoop {
     if (ring_ && running_.empty()) ring_->release();
     const Operands ring_next = ring_ ? ring_->advance() : Operands{};
     const Operand done = has_next_iteration(context_, op_, index).negated();
-    b_.assign_all(variables, concatenated({next, ring_next, fetched}));
+    b_.assign_all(variables, concatenated({next, ring_next}));
     b_.leave_if(done);
   }
 
@@ -172,7 +165,7 @@ class ForLoop {
   std::vector<std::pair<const Op*, size_t>> running_;  ///< Dots that run into the next iteration, and what they yield.
   std::vector<const Op*> dots_;                        ///< The body's own wgmma dots.
   std::optional<Ring> ring_;
-  std::optional<Lookahead> lookahead_;
+
   std::optional<Turns> turns_;
 };
 

@@ -56,28 +56,4 @@ Operands Producer::step(const Operands& state, const std::function<void()>& star
   return next;
 }
 
-Lookahead::Lookahead(Context& context, const Op& loop)
-    : context_(context), pipeline_(context.plan.lookaheads.at(&loop)), producer_(context, loop, pipeline_) {
-  for (const Op* load : pipeline_.loads) results_.push_back(load->result());
-  const Operands state = producer_.initial_state();
-  state_size_ = std::ssize(state);
-  variables_ = context.b.copies(fetch(state));
-}
-
-void Lookahead::begin_iteration() const {
-  CarriedValues(context_, results_, {variables_.begin() + state_size_, variables_.end()}).bind(results_);
-}
-
-Operands Lookahead::fetch() const { return fetch({variables_.begin(), variables_.begin() + state_size_}); }
-
-Operands Lookahead::fetch(const Operands& state) const {
-  const CarriedValues loaded(context_, results_);
-  Operands next = producer_.step(state, [&] {
-    for (const Op* load : pipeline_.loads) lower_op(context_, *load);
-    loaded.assign(results_);
-  });
-  next.insert(next.end(), loaded.variables().begin(), loaded.variables().end());
-  return next;
-}
-
 }  // namespace tilec::gpu

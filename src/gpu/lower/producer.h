@@ -25,28 +25,4 @@ class Producer {
   const Pipeline& pipeline_;
 };
 
-/// Lowers the loads of a loop that run one iteration ahead, into registers.
-class Lookahead {
- public:
-  /// Emits the first iteration's loads.
-  Lookahead(Context& context, const ir::Op& loop);
-
-  /// What the loop must carry for it.
-  const Operands& variables() const { return variables_; }
-  /// Defines the loads' results.
-  void begin_iteration() const;
-  /// Starts the next iteration's loads, and returns the next values of `variables()`.
-  Operands fetch() const;
-
- private:
-  Operands fetch(const Operands& state) const;
-
-  Context& context_;
-  const Pipeline& pipeline_;
-  Producer producer_;
-  ir::Values results_;
-  Operands variables_;  ///< The producer's state, then the loaded registers.
-  ptrdiff_t state_size_ = 0;
-};
-
 }  // namespace tilec::gpu

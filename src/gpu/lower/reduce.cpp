@@ -40,9 +40,16 @@ Tiles reduce_within_warps(Context& context, const Combiner& combiner, Tiles tile
     Operands value = Combiner::element(tiles, index);
     if (instruction != nullptr)
       return Operands{context.b.read(fmt::format("redux.sync.{} $0, $1, -1", instruction), Width::B32, value)};
+    uint32_t lane_bits = 0;
     for (const uint32_t bit : analysis::bits_of(lanes)) {
-      const int lane_bit = tiles[0].layout.thread_bit_of(bit);
-      value = combiner.combine_pair(value, combiner.neighbour(tiles, value, lane_bit), context.thread_bit(lane_bit));
+      value = combiner.combine(value, combiner.neighbour(tiles, value, tiles[0].layout.thread_bit_of(bit)));
+      lane_bits |= 1U << tiles[0].layout.thread_bit_of(bit);
+    }
+    // The lanes combined in different orders. Unless that cannot matter, or only the first is read next, all take its
+    // result.
+    for (size_t i = 0; i < value.size() && lanes != 0 && !combiner.simple() && (reduced.warp_mask() & mask) == 0; ++i) {
+      value[i] =
+          shuffle(context, value[i], tiles[i].bits, "idx", context.b.bit_and(context.thread_id(), 31 & ~lane_bits));
     }
     return value;
   });
@@ -57,7 +64,7 @@ void lower_reduce(Context& context, const ir::Op& op) {
   Tiles tiles = reduce_within_warps(context, combiner, combiner.operands(), mask);
   if ((tiles[0].layout.warp_mask() & mask) != 0) {
     tiles = reduce_within_warps(context, combiner,
-                                convert(context, tiles, Combiner::gathered_from_warps(tiles[0].layout, mask)), mask);
+                                exchange(context, tiles, Combiner::gathered_from_warps(tiles[0].layout, mask)), mask);
   }
   for (size_t i = 0; i < tiles.size(); ++i) {
     tiles[i].layout = tiles[i].layout.mapped(LinearMap::without(mask, analysis::index_bit_count(shape)));

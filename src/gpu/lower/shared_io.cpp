@@ -16,6 +16,8 @@ class SharedTransfer {
         shared_(shared),
         access_(plan_shared_access(layout, shared.layout, has_matrix_instruction)),
         ordered_(layout.with_leading_registers(access_.moved)) {
+    if (access_.conflicts > 1 && index.offset == 0)
+      context.remark("bank-conflicts", fmt::format("{}-way conflicts in shared memory", access_.conflicts));
     // The index's constant is applied with each register's, so that all of them share the thread's part.
     fixed_ = static_cast<uint32_t>(index.offset);
     thread_part_ =

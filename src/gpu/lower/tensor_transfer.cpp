@@ -103,8 +103,9 @@ void TensorTransfer::locate_tile() {
         b_.select(context_.scalar(condition), coordinates_[0], i32(type_.shape[tensor_.dimensions[0].axis]));
   }
   if (!tensor_.floating) return;
-  const auto [low, high] = b_.halves(address);
-  coordinates_.insert(coordinates_.end(), {b_.shift_right(low, log2_of(TensorCopy::kLowStride)), high});
+  const Operand distance = b_.sub(address, evaluate(context_, tensor_.recipe.address));
+  coordinates_.push_back(b_.bit_and(b_.low_word(b_.shift_right(distance, TensorCopy::kLowStrideBits)), (1 << 30) - 1));
+  coordinates_.push_back(b_.low_word(b_.shift_right(distance, TensorCopy::kHighStrideBits)));
 }
 
 /// The engine starts from the input position of the first pixel's first tap, and walks the output from there.

@@ -47,6 +47,16 @@ bool is_invariant(const Context& context, const Op& dot, Side side) {
   return context.plan.uses.parent(context.plan.viewed(dot.operands[side])) != context.plan.uses.parent(dot);
 }
 
+/// Whether A comes from registers: it is at hand there, and not already where wgmma can read it.
+bool takes_a_from_registers(const Context& context, const Op& dot) {
+  if (is_read_in_place(context, dot, DotLayout::A) || is_invariant(context, dot, DotLayout::A)) return false;
+  const Value a = dot.operands[DotLayout::A];
+  const Op* source = context.function.definition(context.plan.viewed(a));
+  return context.plan.residence[a.id] == Residence::Recomputed ||
+         (source != nullptr && context.plan.copy_of(*source) != nullptr) ||
+         converts_within_warps(context.layout_of(a), context.plan.dots.at(&dot).operand(DotLayout::A));
+}
+
 /// How many elements of K are summed inside the tensor cores before they are added at full precision.
 int chunk_length(const Context& context, const Op& dot) {
   const int limit = dot.attributes.imprecise_k;
@@ -62,9 +72,16 @@ class SharedOperand {
       : context_(context), layout_(context.plan.dots.at(&dot)), side_(side) {
     const Value value = dot.operands[side];
     const ir::Type& type = context.type(value);
+    // A dot that runs across iterations is still reading what the last one staged.
+    const auto await_last_iteration = [&](thread::BufferId buffer) {
+      if (!context.carried_accumulators.contains(&dot) || is_invariant(context, dot, side)) return;
+      await_dot(context, &dot);
+      context.b.mark(
+          {.space = Access::Space::SharedAsync, .is_completion = true, .outlasts_iteration = true, .buffer = buffer});
+    };
     tile_ = is_read_in_place(context, dot, side)
                 ? *context.in_shared(value)
-                : context.staged(value, PanelForm::of(type, staging_axis(context, dot, side)));
+                : context.staged(value, PanelForm::of(type, staging_axis(context, dot, side)), await_last_iteration);
     const PanelForm form = *readable_form(type, side, tile_.layout);
     transposed_ = form.inner_axis != type.rank() - (side == DotLayout::A ? 1 : 2);
     offsets_ = tile_.layout.through(layout_.operand_map(side)).offsets;
@@ -108,12 +125,8 @@ class WgmmaDot {
         dot_(dot),
         layout_(context.plan.dots.at(&dot)),
         right_(context, dot, DotLayout::B) {
-    const Value a = dot.operands[DotLayout::A];
-    const bool is_loaded = context.in_shared(a).has_value();
-    const bool is_near = context.plan.residence[a.id] == Residence::Recomputed || is_loaded ||
-                         converts_within_warps(context.held_layout(a), layout_.operand(DotLayout::A));
-    if (!is_read_in_place(context, dot, DotLayout::A) && !is_invariant(context, dot, DotLayout::A) && is_near) {
-      left_registers_ = context.get(a, layout_.operand(DotLayout::A));
+    if (takes_a_from_registers(context, dot)) {
+      left_registers_ = context.get(dot.operands[DotLayout::A], layout_.operand(DotLayout::A));
     } else {
       left_.emplace(context, dot, DotLayout::A);
     }
@@ -290,18 +303,20 @@ const Op* dot_running_across(const Context& context, const Op& loop, size_t inde
   }
   if (uses.only(dot->operands[2]) == nullptr) return nullptr;
 
-  // The next iteration must not touch its operands while it runs: they stay put, or come after another dot's wait.
+  // The next iteration must not touch its operands while it runs. They stay put, in a ring or outside the loop; or they
+  // are staged for this dot alone, which waits first; or they are computed after another dot's wait.
   const auto pipeline = context.plan.pipelines.find(&loop);
-  const auto stays_put = [&](Side side) {
+  const auto is_safe_in_shared = [&](Side side) {
+    if (is_invariant(context, *dot, side)) return true;
+    if (!is_read_in_place(context, *dot, side))
+      return uses.only(dot->operands[side]) != nullptr && uses.parent(dot->operands[side]) == &loop;
     const Op* load = context.function.definition(context.plan.viewed(dot->operands[side]));
-    const bool in_ring =
-        pipeline != context.plan.pipelines.end() && std::ranges::count(pipeline->second.loads, load) != 0;
-    return is_invariant(context, *dot, side) || (in_ring && is_read_in_place(context, *dot, side));
+    return pipeline != context.plan.pipelines.end() && std::ranges::count(pipeline->second.loads, load) != 0;
   };
-  const Value a = dot->operands[DotLayout::A];
-  const bool a_follows_wait =
-      follows_a_wait(context, a, loop, 12) && converts_within_warps(context.layout_of(a), layout.operand(DotLayout::A));
-  return stays_put(DotLayout::B) && (stays_put(DotLayout::A) || a_follows_wait) ? dot : nullptr;
+  const bool a_is_safe = takes_a_from_registers(context, *dot)
+                             ? follows_a_wait(context, dot->operands[DotLayout::A], loop, 12)
+                             : is_safe_in_shared(DotLayout::A);
+  return a_is_safe && is_safe_in_shared(DotLayout::B) ? dot : nullptr;
 }
 
 }  // namespace tilec::gpu

@@ -6,6 +6,7 @@
 #include "gpu/plan.h"
 #include "ir/im2col.h"
 #include "ir/view_access.h"
+#include "passes/fold.h"
 #include "support/bits.h"
 
 namespace tilec::gpu {
@@ -32,7 +33,7 @@ std::optional<TensorCopy> try_tensor_copy(Plan& plan, const Op& op, const ir::Ty
   std::variant<TensorCopy, std::string> outcome =
       plan_tensor_copy(plan.function, plan.facts, op, plan.options.capability);
   if (const auto* copy = std::get_if<TensorCopy>(&outcome); copy != nullptr && !is_meant_for_engine(plan, op)) {
-    if (getenv("X_NOTMA") || bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled) {
+    if (bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled) {
       outcome = "the tile is too small to gain from it";
     } else if (plan.aliasing.is_ordered_within(op, plan.function.body())) {
       outcome = kMustStayInOrder;
@@ -78,25 +79,12 @@ void add_load_copy(Plan& plan, const Op& load, bool prefer_tensor) {
   plan.copies.emplace(&load, AsyncCopy{PanelForm::of(tile, plan.access(load).inner_axis())});
 }
 
-/// Whether a load feeds a dot that runs on tensor cores. Multiply-adds leave no idle time in which to drive the engine.
-bool feeds_tensor_cores(const Plan& plan, const Op& load) {
+/// Whether the copy engine beats cp.async on a pointer load in a ring. Fetching a map and setting up mbarriers slows a
+/// small program, and multiply-adds leave no idle time in which to drive the engine.
+bool gains_from_engine(const Plan& plan, const Op& load) {
   const auto uses_fma = [](const auto& dot) { return dot.second.unit() == DotLayout::Unit::Fma; };
-  return feeds_dot(plan.uses, load.result()) && !std::ranges::all_of(plan.dots, uses_fma);
-}
-
-/// The loads that cannot go to shared memory by themselves can still be one iteration early.
-void plan_lookahead(Plan& plan, const Op& loop, const std::vector<const Op*>& candidates, const ProducerSlice& ring) {
-  constexpr int kMostRegisters = 64;
-  ProducerSlice slice(plan, loop);
-  int64_t registers = 0;
-  for (const Op* load : candidates) {
-    const int64_t more = ceil_div(plan.function.type(load->result()).size(), int64_t{1} << plan.thread_bits);
-    if (ring.needs(*load) || slice.needs(*load) || registers + more > kMostRegisters || slice.add(*load) != nullptr)
-      continue;
-    registers += more;
-    plan.remark(*load, "pipeline", "loaded into registers one iteration ahead");
-  }
-  if (!slice.is_empty()) plan.lookaheads.emplace(&loop, slice.finish(0));
+  const bool is_large = plan.options.num_warps >= 8 || bytes_of(plan.function.type(load.result())) >= 16384;
+  return is_large && feeds_dot(plan.uses, load.result()) && !std::ranges::all_of(plan.dots, uses_fma);
 }
 
 void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
@@ -104,12 +92,13 @@ void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
   const int stages = is_requested ? loop.attributes.num_stages : plan.options.num_stages;
   const bool has_dot = holds(loop, OpKind::Dot);
   if (!has_dot && !is_requested) return;
-  const int slots = stages + extra_slots;
+  const int64_t trips = passes::constant_trip_count(plan.function, loop).value_or(stages + extra_slots);
+  const auto slots = static_cast<int>(std::min<int64_t>(stages + extra_slots, trips));
   const char* loop_obstacle = slots < 2 ? "shared memory has no room for a ring" : ProducerSlice::obstacle_in(loop);
   if (stages < 2) loop_obstacle = "num_stages is 1";
 
   ProducerSlice slice(plan, loop);
-  std::vector<const Op*> uncopyable;
+
   int slot_bytes = 0;
   // Last first, so that a load which gives another its addresses is already in the slice, and stays an ordinary one.
   const std::vector<Op*>& ops = loop.regions[0].ops;
@@ -120,16 +109,16 @@ void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
     const bool for_dot = feeds_dot(plan.uses, load.result());
     if (!tile.is_tile() || (!for_dot && !is_requested && bytes_of(tile) > kSmallestTensorCopy)) continue;
     const char* obstacle = loop_obstacle != nullptr ? loop_obstacle : obstacle_to_copying(plan, load);
-    if (obstacle != nullptr && loop_obstacle == nullptr && for_dot) uncopyable.push_back(&load);
+
     if (obstacle == nullptr) obstacle = slice.add(load);
     plan.remark(load, "pipeline",
                 obstacle == nullptr ? fmt::format("pipelined through {} slots", slots)
                                     : fmt::format("not pipelined: {}", obstacle));
     if (obstacle != nullptr) continue;
-    add_load_copy(plan, load, feeds_tensor_cores(plan, load));
+    add_load_copy(plan, load, gains_from_engine(plan, load));
     slot_bytes += bytes_of(tile);
   }
-  if (!getenv("X_NOAHEAD")) plan_lookahead(plan, loop, uncopyable, slice);
+
   if (slice.is_empty()) return;
   plan.slot_bytes = std::max(plan.slot_bytes, slot_bytes);
   plan.ring_bytes = std::max(plan.ring_bytes, slot_bytes * slots);
@@ -145,15 +134,11 @@ bool is_only_multiplied(const Plan& plan, Value value) {
   });
 }
 
-/// Whether `op` runs ahead, or is part of what does.
+/// Whether `op` is part of a ring's producer.
 bool runs_ahead(const Plan& plan, const Op& op) {
   for (const Op* inner = &op; plan.uses.parent(*inner) != nullptr; inner = plan.uses.parent(*inner)) {
-    for (const auto* pipelines : {&plan.pipelines, &plan.lookaheads}) {
-      const auto found = pipelines->find(plan.uses.parent(*inner));
-      if (found == pipelines->end()) continue;
-      if (std::ranges::count(found->second.producer, inner) + std::ranges::count(found->second.loads, inner) != 0)
-        return true;
-    }
+    const auto found = plan.pipelines.find(plan.uses.parent(*inner));
+    if (found != plan.pipelines.end() && std::ranges::count(found->second.producer, inner) != 0) return true;
   }
   return false;
 }
@@ -188,8 +173,7 @@ void plan_async_stores(Plan& plan) {
       const Layout& held = plan.layouts[values.id];
       const bool is_scattered = plan.residence[values.id] != Residence::Recomputed &&
                                 held.threads != plan.access(op).coalesced(plan.thread_bits).threads;
-      if (!is_scattered || plan.tensor_maps.empty() || plan.function.type(values).rank() < 2 || getenv("X_NOSTORE"))
-        return;
+      if (!is_scattered || plan.tensor_maps.empty() || plan.function.type(values).rank() < 2) return;
     }
     if (std::optional<TensorCopy> tensor = try_tensor_copy(plan, op, plan.function.type(values)))
       add_tensor_copy(plan, op, std::move(*tensor));

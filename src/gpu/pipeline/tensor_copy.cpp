@@ -161,7 +161,10 @@ class TensorCopyPlanner {
   }
 
   bool add_bound(const Op& compare, const LinearMap& source) {
-    const Predicate predicate = compare.attributes.predicate;
+    const auto is_non_negative = [&](Value value) { return facts_[value].sign == analysis::Sign::NonNegative; };
+    Predicate predicate = compare.attributes.predicate;
+    if (predicate == Predicate::LtU && std::ranges::all_of(compare.operands, is_non_negative))
+      predicate = Predicate::Lt;
     if (predicate < Predicate::Lt || predicate > Predicate::Ge) return false;
     const bool swapped = predicate == Predicate::Gt || predicate == Predicate::Ge;
     const TensorCopy::Bound bound{compare.operands[swapped ? 1 : 0], compare.operands[swapped ? 0 : 1],
@@ -185,6 +188,21 @@ class TensorCopyPlanner {
     return false;
   }
 
+  /// The pointer argument that the access derives from, or else any.
+  std::optional<LaunchValue> nearby_argument() const {
+    Value pointer = op_.operands[0];
+    for (const Op* op = function_.definition(pointer);
+         op != nullptr && !op->operands.empty() && function_.type(op->operands[0]).pointer;
+         op = function_.definition(pointer)) {
+      pointer = op->operands[0];
+    }
+    const ir::Values& arguments = function_.body().arguments;
+    auto found = std::ranges::find(arguments, pointer);
+    if (found == arguments.end())
+      found = std::ranges::find_if(arguments, [&](Value value) { return function_.type(value).pointer; });
+    return found == arguments.end() ? std::nullopt : affine_.at_launch(*found);
+  }
+
   const char* finish() {
     TensorMapRecipe& recipe = copy_.recipe;
     copy_.form = PanelForm::of(tile_, copy_.dimensions[0].axis);
@@ -201,11 +219,13 @@ class TensorCopyPlanner {
       recipe.box[1] = 1;
     }
     if (copy_.floating) {
-      recipe.address = launch_constant(0);
-      for (const auto& [extent, stride] : {std::pair(int64_t{1} << 28, int64_t{TensorCopy::kLowStride}),
-                                           std::pair(int64_t{1} << 25, int64_t{1} << 32)}) {
-        recipe.extents.push_back(launch_constant(extent));
-        recipe.byte_strides.push_back(launch_constant(stride));
+      const std::optional<LaunchValue> anchor = nearby_argument();
+      if (!anchor) return "the kernel has no pointer argument to base a tensor map on";
+      const LaunchValue piece = launch_constant(16);
+      recipe.address = combine(LaunchValue::Step::Mul, combine(LaunchValue::Step::Div, *anchor, piece), piece);
+      for (const int stride_bits : {TensorCopy::kLowStrideBits, TensorCopy::kHighStrideBits}) {
+        recipe.extents.push_back(launch_constant(int64_t{1} << 30));
+        recipe.byte_strides.push_back(launch_constant(int64_t{1} << stride_bits));
         recipe.box.push_back(1);
       }
     }

@@ -14,8 +14,10 @@ namespace tilec::gpu {
 ///
 /// That takes a map that holds for the whole launch, although bases and bounds often differ between programs:
 ///
-/// - A *floating* map starts at address 0 and has two more dimensions, with strides of 16 and 2^32 bytes. Their
-///   coordinates spell out any aligned address, so only the row strides need be known at launch.
+/// - A *floating* map has two more dimensions, with strides of 16 and 2^34 bytes. Their coordinates spell out the
+///   distance, modulo 2^64, from the map's base to any aligned address, so only the row strides need be known at
+///   launch. The base is one of the kernel's pointers, because the engine touches it for elements that are out of
+///   bounds.
 /// - A *folded* axis is only as long as the tile, and its offset is part of that address. To mask off its last `c`
 ///   elements, the copy starts at coordinate `c`, and the address is moved back to make up for it.
 struct TensorCopy {
@@ -37,7 +39,8 @@ struct TensorCopy {
     Im2col,  ///< The dimensions are the tile's channels and pixels.
   };
 
-  static constexpr int kLowStride = 16;
+  static constexpr int kLowStrideBits = 4;
+  static constexpr int kHighStrideBits = 34;
 
   Mode mode = Mode::Tiled;
 

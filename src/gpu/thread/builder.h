@@ -133,7 +133,8 @@ class Builder {
   struct RegisterInfo {
     uint32_t depth = 0;  ///< Of the scope in which its value is set.
     uint64_t possible = ~uint64_t{0};
-    /// For a narrow element that was unpacked: from which B32 and which byte of it.
+    /// For a narrow element that was unpacked: from which B32 and which byte of it. For a B64: the B32 that it
+    /// sign-extends.
     uint32_t word = 0;
     int byte = 0;
   };

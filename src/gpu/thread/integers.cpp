@@ -69,6 +69,14 @@ Operand Builder::sub(Operand a, Operand b) {
 
 Operand Builder::mul(Operand a, Operand b) {
   if (a.is_constant()) std::swap(a, b);
+  const auto narrow_source = [&](Operand value) {
+    return value.width == Width::B64 && value.offset == 0 ? registers_[value.reg].word : 0;
+  };
+  if (narrow_source(a) != 0 && narrow_source(b) != 0) {
+    const Operand product =
+        pure("mul.wide.s32", Width::B64, {{narrow_source(a), Width::B32}, {narrow_source(b), Width::B32}});
+    return with_possible_bits(product, possible_product(possible_bits(a), possible_bits(b)));
+  }
   if (!b.is_constant())
     return with_possible_bits(commutative("mul.lo.s", a, b), possible_product(possible_bits(a), possible_bits(b)));
   const int64_t offset = wrapping_product(a.offset, b.offset);
@@ -183,6 +191,7 @@ Operand Builder::widen(Operand a, bool is_signed) {
                       possible_bits(a.base()) + a.offset <= 0xFFFFFFFF;
   const Operand source = splits ? a.base() : in_register(a);
   const Operand wide = pure(is_signed ? "cvt.s64.s32" : "cvt.u64.u32", Width::B64, {source});
+  if (is_signed || is_non_negative(source)) registers_[wide.reg].word = source.reg;
   return with_possible_bits(wide, possible_bits(source) | (is_signed ? ~low_bits(32) : 0)).plus(splits ? a.offset : 0);
 }
 

@@ -78,6 +78,7 @@ struct Access {
   bool writes = false;
   /// Only says that something which was ordered when it started is ending now, so nothing has to come before it.
   bool is_completion = false;
+  bool outlasts_iteration = false;  ///< The access goes on into the next iteration of the loop around it.
   Order order = Order::None;
   BufferId buffer = 0;
   uint64_t roots = 0;  ///< For global memory, the parameters that it may be reached from.

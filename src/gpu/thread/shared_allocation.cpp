@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "gpu/thread/program.h"
 
@@ -34,7 +35,9 @@ class LiveRanges {
       }
       if (instruction.kind != Kind::Loop) continue;
       const int start = ++now_;
+      const int outer_start = std::exchange(loop_start_, start);
       visit(instruction.index);
+      loop_start_ = outer_start;
       ++now_;
       // What enters a loop and is used in it is needed again by the next iteration.
       for (Interval& range : ranges_) {
@@ -48,11 +51,13 @@ class LiveRanges {
     Interval& range = ranges_[access.buffer];
     range.last = ++now_;
     if (range.first < 0) range.first = now_;
+    if (access.outlasts_iteration) range.first = std::min(range.first, loop_start_ - 1);
   }
 
   const Program& program_;
   std::vector<Interval> ranges_;
   int now_ = 0;
+  int loop_start_ = 1;
 };
 
 }  // namespace
