@@ -1,14 +1,15 @@
 """A kernel with its arguments, and how it is run and judged.
 
-A case is Python text that defines `kernel`, `arguments` and `launch`, and finds `tl`, `jit`, `Buffer` and `Descriptor`
-already defined. The same text runs under tilec and under the NumPy reference.
+A case is Python text that defines `kernel`, `arguments` and `launch`, and finds `tl`, `jit` and the classes of
+arguments already defined. The same text runs under tilec and under the NumPy reference.
 """
 
 import itertools
 import linecache
 import re
+import types
 import zlib
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -17,6 +18,7 @@ import tilec.language
 from fuzz import dtypes, reference
 from fuzz.reference import memory
 from fuzz.reference.tile import as_tile, require
+from tilec.tma import Im2colDescriptor
 from tilec.tools.tensor_descriptor import TensorDescriptor
 
 ALIGNMENT = 256
@@ -58,6 +60,20 @@ class Descriptor:
 
 
 @dataclass(frozen=True)
+class Windows:
+    """An im2col descriptor."""
+
+    base: Buffer
+    shape: tuple
+    strides: tuple
+    block_shape: tuple
+    kernel_size: tuple
+    stride: tuple
+    dilation: tuple
+    padding: tuple
+
+
+@dataclass(frozen=True)
 class Failure:
     device: str
     kind: str
@@ -67,7 +83,7 @@ class Failure:
 
 def execute(text, language, jit, **names):
     path = f"<case {zlib.crc32(text.encode()):08x}>"
-    names.update(tl=language, jit=jit, Buffer=Buffer, Descriptor=Descriptor, __name__="case")
+    names.update(tl=language, jit=jit, Buffer=Buffer, Descriptor=Descriptor, Windows=Windows, __name__="case")
     linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
     try:
         exec(compile(text, path, "exec"), names)
@@ -81,12 +97,23 @@ def buffers_of(arguments):
     return {name: value for name, value in members.items() if isinstance(value, Buffer)}
 
 
-def bind(arguments, pointers, make_descriptor, make_scalar):
+def im2col_descriptor(pointer, shape, strides, *options):
+    byte_strides = tuple(stride * pointer.dtype.itemsize for stride in strides)
+    if not isinstance(pointer, OnGpu):
+        return Im2colDescriptor(np.lib.stride_tricks.as_strided(pointer, shape, byte_strides), *options)
+    view = {"shape": shape, "strides": byte_strides, "typestr": pointer.dtype.str, "data": (pointer.data_ptr(), False)}
+    return Im2colDescriptor(types.SimpleNamespace(__cuda_array_interface__=view, dtype=pointer.dtype), *options)
+
+
+FOR_TILEC = {int: int, Descriptor: TensorDescriptor, Windows: im2col_descriptor}
+FOR_REFERENCE = {int: as_tile, Descriptor: memory.make_tensor_descriptor, Windows: memory.Windows}
+
+
+def bind(arguments, pointers, makers):
     def value_of(name, argument):
-        if isinstance(argument, Descriptor):
-            view = (argument.shape, argument.strides, argument.block_shape)
-            return make_descriptor(pointers[name], *map(list, view), argument.padding)
-        return pointers[name] if name in pointers else make_scalar(argument)
+        if isinstance(argument, (Descriptor, Windows)):
+            return makers[type(argument)](pointers[name], *astuple(argument)[1:])
+        return pointers[name] if name in pointers else makers[int](argument)
 
     return {name: value_of(name, argument) for name, argument in arguments.items()}
 
@@ -141,7 +168,7 @@ class Case:
             name: memory.Pointer(memory.Memory(self.expected[name], each.offset, dtypes.BY_NAME[each.dtype], each.role))
             for name, each in self.buffers.items()
         }
-        values = bind(arguments, pointers, memory.make_tensor_descriptor, as_tile)
+        values = bind(arguments, pointers, FOR_REFERENCE)
         memory.running.grid = grid = (*launch["grid"], 1, 1)[:3]
         with np.errstate(all="ignore"):
             for memory.running.number, memory.running.place in enumerate(itertools.product(*map(range, grid))):
@@ -155,7 +182,7 @@ class Case:
         else:
             arrays = {name: aligned_copy(array) for name, array in self.initial.items()}
             pointers = {name: arrays[name][each.offset :] for name, each in self.buffers.items()}
-        kernel[launch.pop("grid")](**bind(arguments, pointers, TensorDescriptor, int), **launch)
+        kernel[launch.pop("grid")](**bind(arguments, pointers, FOR_TILEC), **launch)
         if device == "cuda":
             return {name: pointer.whole.numpy().view(pointer.dtype) for name, pointer in pointers.items()}
         return arrays
@@ -165,7 +192,7 @@ class Case:
         kernel, arguments, launch = execute(self.text, tilec.language, tilec.jit)
         pointers = {name: aligned_copy(self.initial[name])[each.offset :] for name, each in self.buffers.items()}
         with tilec.using_device("sim", arch):
-            return kernel.warmup(**bind(arguments, pointers, TensorDescriptor, int), **launch).asm[name]
+            return kernel.warmup(**bind(arguments, pointers, FOR_TILEC), **launch).asm[name]
 
     def check(self, device, arch=None):
         """Returns a Failure, or None if the device agrees with the reference. OutOfResources gets through."""

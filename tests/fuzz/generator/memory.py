@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from fuzz.case import Buffer, Descriptor
-from fuzz.dtypes import BF16, BOOL, F16, F32, F64, FP8, I32, I64, U32
+from fuzz.case import Buffer, Descriptor, Windows
+from fuzz.dtypes import BF16, BOOL, F16, F32, F64, FP8, I8, I32, I64, U32
 from fuzz.generator.writer import Value, along, capacity
 
 
@@ -250,9 +250,33 @@ def accessors(tensor, padding="zero"):
     return f"{descriptor}.load({coordinates})", lambda value: f"{descriptor}.store({coordinates}, {value})"
 
 
+def load_windows(writer, shape, dtype, bound):
+    """The inputs that one tap of a convolution's filter meets."""
+    axes = range(writer.choice([1, 2, 2, 3]))
+    kernel, stride, dilation = (
+        tuple(writer.choice(some) for _ in axes) for some in ([1, 2, 3], [1, 1, 2, 3], [1, 1, 2])
+    )
+    padding = tuple(writer.randint(0, 2) for _ in axes)
+    extents = [(kernel[axis] - 1) * dilation[axis] + writer.randint(1, 12 // len(axes)) for axis in axes]
+    extents = (writer.randint(1, 3), *extents, writer.randint(1, 2 * shape[1]))
+    strides = [math.ceil(extents[-1] / 16) * 16, 1]
+    for extent in reversed(extents[:-1]):
+        strides.insert(0, strides[0] * extent + writer.choice([0, 0, 16]))
+    buffer = Buffer(dtype.name, strides[0], bound, offset=writer.choice([0, 16]))
+    name = writer.argument("w", Windows(buffer, extents, tuple(strides[1:]), shape, kernel, stride, dilation, padding))
+    counter = (writer.loop or writer.choice(writer.counters)).text
+    pixel = f"tl.program_id(0) * {shape[0]} + {writer.number(writer.choice([0, 0, 5]))}"
+    taps = ", ".join(f"({counter} + {axis}) % {kernel[axis]}" for axis in axes)
+    return writer.define(
+        f"{name}.load([{pixel}, {counter} // 2 % 2 * {shape[1]}], [{taps}])", shape, dtype, bound or math.inf
+    )
+
+
 def load(writer, shape, dtype, bound=None, moves_along=None):
     """With `moves_along`, the tile walks that axis as the enclosing loop goes, like an operand of a matmul."""
     bound = bound or writer.choice([3, 8] if dtype.is_float else [3, 100, None])
+    if len(shape) == 2 and dtype in (F16, F32, I8) and shape[1] * dtype.size >= 16 and writer.chance(0.07):
+        return load_windows(writer, shape, dtype, bound)
     form = choose_form(writer, shape, dtype, 1 if moves_along is None else 2)
     tensor = Tensor(writer, shape, dtype, "input", form, bound, moves_along)
     padding = "nan" if dtype in (F16, BF16, F32, F64) and form != "pointer" and writer.oddity(0.15) else "zero"

@@ -215,3 +215,29 @@ class make_tensor_descriptor:
     def atomic_add(self, offsets, value):
         pointer, inside = self.elements(offsets, value)
         pointer.update(inside, np.add, value)
+
+
+class Windows:
+    """`tilec.tma.Im2colDescriptor`."""
+
+    def __init__(self, base, shape, strides, block_shape, kernel_size, stride, dilation, padding):
+        self.base, self.shape, self.strides, self.block_shape = base, shape, strides, block_shape
+        self.kernel_size, self.stride, self.dilation, self.padding = kernel_size, stride, dilation, padding
+        spans = (np.array(kernel_size) - 1) * dilation + 1
+        self.output_shape = (shape[0], *(np.array(shape[1:-1]) + 2 * np.array(padding) - spans) // stride + 1)
+
+    def load(self, start, taps):
+        pixels, channels = (int(first) + np.arange(side) for first, side in zip(start, self.block_shape, strict=True))
+        require(
+            pixels[0] >= 0 and channels[0] >= 0 and channels[0] * self.base.memory.dtype.size % 16 == 0, "bad start"
+        )
+        require(all(0 <= int(tap) < size for tap, size in zip(taps, self.kernel_size, strict=True)), "not a tap")
+        inside = pixels < np.prod(self.output_shape)
+        image, *places = np.unravel_index(pixels * inside, self.output_shape)
+        offsets = image * self.strides[0]
+        for axis, place in enumerate(places):
+            place = place * self.stride[axis] + int(taps[axis]) * self.dilation[axis] - self.padding[axis]
+            inside &= (place >= 0) & (place < self.shape[axis + 1])
+            offsets = offsets + place * self.strides[axis + 1]
+        pointer = Pointer(self.base.memory, offsets[:, None] + channels)
+        return pointer.read(inside[:, None] & (channels < self.shape[-1]), 0)
