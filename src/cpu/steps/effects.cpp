@@ -34,12 +34,7 @@ std::string element_text(const ir::Type& type, int64_t element, bool is_signed, 
 void run_print(Program& program, const Step& step) {
   const ir::Op& op = *step.op;
   const std::string pid = fmt::format("pid ({}, {}, {})", program.id()[0], program.id()[1], program.id()[2]);
-  std::string prefix = op.attributes.text;
-  if (!op.operands.empty()) {
-    if (prefix.ends_with(' ')) prefix.pop_back();
-    prefix += prefix.ends_with(':') ? " " : ": ";
-  }
-  if (!prefix.starts_with(' ') && prefix.size() > 2) prefix.insert(0, " ");
+  const std::string prefix = ir::print_prefix(op);
 
   std::string lines = op.operands.empty() ? pid + prefix + "\n" : "";
   for (size_t i = 0; i < op.operands.size(); ++i) {
