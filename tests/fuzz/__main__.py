@@ -28,6 +28,8 @@ from fuzz.generator import generate  # noqa: E402
 from fuzz.sandbox import Sandbox  # noqa: E402
 from fuzz.shrink import shrink  # noqa: E402
 
+CASES_PER_PROGRESS_LINE = 2500
+
 
 def parse_options():
     parser = argparse.ArgumentParser("fuzz", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -73,6 +75,8 @@ class Campaign:
                 result = sandbox.check(source.read_text() if self.options.replay else source, self.options.devices)
                 with self.lock:
                     self.outcomes["failed" if isinstance(result, Failure) else result or "agreed"] += 1
+                    if self.outcomes.total() % CASES_PER_PROGRESS_LINE == 0:
+                        print(self.summary(), file=sys.stderr)
                 if isinstance(result, Failure):
                     self.report(sandbox, source, result)
 
@@ -113,8 +117,11 @@ class Campaign:
                 self.is_stopped = True
         for (device, kind), sources in self.failures.items():
             print(f"{len(sources)} on {device}: {kind} ({', '.join(sources[:8])})")
+        print(self.summary())
+
+    def summary(self):
         counts = ", ".join(f"{count} {outcome}" for outcome, count in self.outcomes.most_common())
-        print(f"{counts} on {', '.join(self.options.devices)} in {time.monotonic() - self.start:.0f} s")
+        return f"{counts} on {', '.join(self.options.devices)} in {time.monotonic() - self.start:.0f} s"
 
 
 def main():

@@ -8,6 +8,7 @@ import pytest
 from sim.harness import aligned, run
 
 from tilec._core import sim
+from tilec.errors import ExecutionError
 
 REGISTERS = {"h": 16, "r": 32, "d": 64}
 
@@ -188,3 +189,16 @@ def test_tensor_store_writes_whole_chunks_and_shows_only_after_a_full_wait(wait,
     """
     run(body, target, result, sim.encode_tiled(2, target.ctypes.data, [3], [], [8]), threads=1, shared=32)
     assert (result[0], target.tolist()) == (seen, [7, 7, 7, 7, 0, 0, 0, 0])
+
+
+def test_box_that_leaves_its_tensor_needs_the_base_to_be_mapped():
+    source = aligned(np.zeros(8, np.uint32))
+    far_base = sim.encode_tiled(2, source.ctypes.data - (1 << 38), [8, 2], [1 << 38], [8, 1])
+    body = """
+        mbarrier.init.shared.b64 [shared+128], 1; mbarrier.arrive.expect_tx.shared.b64 _, [shared+128], 32;
+        cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes [shared], [%arg1, {X, 1}], [shared+128];
+        again: mbarrier.try_wait.parity.shared.b64 %p0, [shared+128], 0; @!%p0 bra again;
+    """
+    run(body.replace("X", "0"), source, far_base, threads=1, shared=256)
+    with pytest.raises(ExecutionError, match="touch the map's base"):
+        run(body.replace("X", "4"), source, far_base, threads=1, shared=256)

@@ -80,6 +80,20 @@ void check_coordinates(Warp& warp, const MapFields& map, std::span<const int64_t
   }
 }
 
+/// An H100 faults if a box leaves its tensor and the map's base is not mapped, though no element comes from there.
+void check_base(Warp& warp, const MapFields& map, const Transfer& transfer, int lane) {
+  const auto is_inside = [&](const BoxRow& row) { return row.first == 0 && row.end == transfer.row_bytes; };
+  GlobalMemory& memory = warp.block().grid().memory;
+  if (std::ranges::all_of(transfer.rows, is_inside)) return;
+  // A chunk lies within one page, so it is mapped if either end is.
+  if (memory.find(map.address, 1, false) != nullptr || memory.find(map.address + kChunk - 1, 1, false) != nullptr)
+    return;
+  fail(warp, lane,
+       "a box that leaves its tensor makes the copy engine touch the map's base, which is out of bounds: " +
+           memory.describe(map.address),
+       FaultKind::OutOfBounds);
+}
+
 /// `operands` are the map and its coordinates; `offsets` are those of im2col.
 Transfer plan_tensor_transfer(Warp& warp, const Instruction& instruction, const Operand* operands,
                               std::span<const Operand> offset_operands, bool is_store, int lane) {
@@ -106,11 +120,13 @@ Transfer plan_tensor_transfer(Warp& warp, const Instruction& instruction, const 
   double rows = 1;
   for (int axis = 1; axis < map.rank(); ++axis) rows *= std::max(map.box[axis] / map.element_strides[axis], 1U);
   if (rows * static_cast<double>(map.row_bytes()) > (1 << 18)) fail(warp, lane, "the box is larger than shared memory");
-  return {.rows = box_rows(map, tensor_mode(instruction), coordinates, offsets),
-          .row_bytes = map.box[0] * map.element_bits() / 8,
-          .swizzle_bytes = map.swizzle_bytes,
-          .element = map.element,
-          .fill_nan = map.fill_nan != 0};
+  Transfer transfer{.rows = box_rows(map, tensor_mode(instruction), coordinates, offsets),
+                    .row_bytes = map.box[0] * map.element_bits() / 8,
+                    .swizzle_bytes = map.swizzle_bytes,
+                    .element = map.element,
+                    .fill_nan = map.fill_nan != 0};
+  check_base(warp, map, transfer, lane);
+  return transfer;
 }
 
 Transfer plan_plain_transfer(Warp& warp, const Operand& address, const Operand& size, int lane) {
