@@ -26,10 +26,13 @@ runtime::ParameterRule rule_of(nb::handle parameter) {
   return rule;
 }
 
-void check_unchanged(const PythonHost::UsedGlobal& used, const std::string& kernel) {
+PyObject* current_value(const PythonHost::UsedGlobal& used) {
   PyObject* scope = used.scope.ptr();
-  PyObject* now = PyCell_Check(scope) ? PyCell_GET(scope) : PyDict_GetItem(scope, used.name.ptr());
-  if (now == used.value.ptr()) return;
+  return PyCell_Check(scope) ? PyCell_GET(scope) : PyDict_GetItem(scope, used.name.ptr());
+}
+
+void check_equal(const PythonHost::UsedGlobal& used, const std::string& kernel) {
+  PyObject* now = current_value(used);
   const nb::object current = nb::borrow(now);
   if (now != nullptr && current.equal(used.value)) return;
   throw LaunchError(fmt::format("Global variable {} has changed since we compiled this kernel, from {} to {}",
@@ -37,6 +40,12 @@ void check_unchanged(const PythonHost::UsedGlobal& used, const std::string& kern
                                 now != nullptr ? nb::str(current).c_str() : "nothing"))
       .with_help(
           fmt::format("pass it to {} as a tl.constexpr parameter, so that each value gets its own code", kernel));
+}
+
+void check_unchanged(const std::vector<PythonHost::UsedGlobal>& globals, const std::string& kernel) {
+  if (std::ranges::all_of(globals, [](const auto& used) { return current_value(used) == used.value.ptr(); })) return;
+  // A copy, because comparing runs Python code, which may free the original.
+  for (const PythonHost::UsedGlobal& used : std::vector(globals)) check_equal(used, kernel);
 }
 
 /// A launch that no compiled kernel fits. `JITFunction._compile` gets it, and calls `lower`.
@@ -242,7 +251,7 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
   // Python code may run from here on, and may clear the table.
   nb::object kernel = compiled->kernel;
   const nb::object executable = compiled->executable;
-  for (const PythonHost::UsedGlobal& used : compiled->used_globals) check_unchanged(used, name_);
+  check_unchanged(compiled->used_globals, name_);
   if (!launches) return kernel;
 
   const runtime::Grid grid = evaluate_grid(request.grid, call);

@@ -129,14 +129,15 @@ class Tuning {
     return results;
   }
 
-  std::vector<runtime::Timings> race(size_t count, nb::handle run) {
+  std::pair<std::vector<runtime::Timings>, std::optional<size_t>> race(size_t count, nb::handle run) {
     const cuda::Stream stream = current_stream(cuda::current_context().device->ordinal);
     const nb::gil_scoped_release release;
     const auto run_one = [&](size_t index) {
       const nb::gil_scoped_acquire gil;
       return nb::cast<bool>(run(index));
     };
-    return runtime::race(count, run_one, stream, progress_);
+    runtime::Race result = runtime::race(count, run_one, stream, progress_);
+    return {std::move(result.timings), result.winner};
   }
 
   runtime::StoredWinner stored(const std::string& problem, std::vector<std::string> configs) const {

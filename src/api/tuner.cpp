@@ -83,7 +83,7 @@ class Kernel::Tuner {
     prepare_all(progress);
     const size_t fallback = first_that_compiles();
     if (cuda::is_capturing(stream_)) return {fallback, false};  // Nothing can be timed now.
-    const std::optional<size_t> winner = runtime::fastest(race(progress));
+    const std::optional<size_t> winner = race(progress);
     if (!winner) std::rethrow_exception(errors_[fallback]);
     stored.store(*winner);
     return {*winner, true};
@@ -99,7 +99,7 @@ class Kernel::Tuner {
     }
   }
 
-  std::vector<runtime::Timings> race(runtime::TuningProgress& progress) {
+  std::optional<size_t> race(runtime::TuningProgress& progress) {
     const std::vector<Region> restored = regions_of(kernel_.tuning_->restore_value);
     std::deque<cuda::Buffer> copies;
     for (const Region& region : restored) {
@@ -113,9 +113,9 @@ class Kernel::Tuner {
       }
       return ran;
     };
-    std::vector<runtime::Timings> timings = runtime::race(count(), run, stream_, progress);
+    const std::optional<size_t> winner = runtime::race(count(), run, stream_, progress).winner;
     cuda::synchronize(stream_);  // The copies are about to be freed.
-    return timings;
+    return winner;
   }
 
   std::vector<Region> regions_of(const std::vector<std::string>& names) const {

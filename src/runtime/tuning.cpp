@@ -29,7 +29,7 @@ class Stopwatch {
  public:
   explicit Stopwatch(cuda::Stream stream) : stream_(stream) {
     // Clearing takes the GPU longer than the host needs to queue a launch, so the events see only the kernel.
-    const size_t bytes = std::max(size_t{128} << 20, size_t{2} * cuda::current_context().device->l2_bytes);
+    const size_t bytes = std::max(size_t{256} << 20, size_t{2} * cuda::current_context().device->l2_bytes);
     try {
       scratch_.emplace(bytes);
     } catch (const LaunchError&) {
@@ -147,15 +147,15 @@ std::vector<std::exception_ptr> prepare_all(std::span<Executable* const> executa
   return errors;
 }
 
-std::vector<Timings> race(size_t count, const std::function<bool(size_t)>& run, cuda::Stream stream,
-                          TuningProgress& progress) {
-  std::vector<Timings> timings(count);
+Race race(size_t count, const std::function<bool(size_t)>& run, cuda::Stream stream, TuningProgress& progress) {
   std::vector<size_t> field;
   for (size_t config = 0; config < count; ++config) {
     progress.show("warming up", config, count);
     if (run(config)) field.push_back(config);
   }
 
+  Race result{std::vector<Timings>(count)};
+  std::vector<Timings>& timings = result.timings;
   Stopwatch stopwatch(stream);
   for (const Round& round : kRounds) {
     for (size_t i = 0; i < field.size(); ++i) {
@@ -165,21 +165,14 @@ std::vector<Timings> race(size_t count, const std::function<bool(size_t)>& run, 
       const auto samples = static_cast<size_t>(std::clamp(affordable, 1.0F, static_cast<float>(round.samples)));
       if (!stopwatch.measure([&] { return run(field[i]); }, samples, times)) times.clear();
     }
-    const std::optional<size_t> leader = fastest(timings);
-    if (!leader) break;
-    const float limit = median(timings[*leader]) * round.survives_within;
-    std::erase_if(field, [&](size_t config) { return timings[config].empty() || timings[config].front() > limit; });
-    if (field.size() <= 1) break;
+    std::erase_if(field, [&](size_t config) { return timings[config].empty(); });
+    if (field.empty()) break;
+    result.winner = std::ranges::min(field, {}, [&](size_t config) { return median(timings[config]); });
+    const float limit = median(timings[*result.winner]) * round.survives_within;
+    std::erase_if(field, [&](size_t config) { return timings[config].front() > limit; });
+    if (field.size() == 1) break;
   }
-  return timings;
-}
-
-std::optional<size_t> fastest(const std::vector<Timings>& timings) {
-  std::optional<size_t> best;
-  for (size_t i = 0; i < timings.size(); ++i) {
-    if (!timings[i].empty() && (!best || median(timings[i]) < median(timings[*best]))) best = i;
-  }
-  return best;
+  return result;
 }
 
 StoredWinner::StoredWinner(const Settings& settings, const std::string& kernel, const cuda::Device& gpu,

@@ -43,14 +43,16 @@ std::vector<std::exception_ptr> prepare_all(std::span<Executable* const> executa
 /// Times in milliseconds, sorted. Empty for a config that cannot run.
 using Timings = std::vector<float>;
 
+struct Race {
+  std::vector<Timings> timings;
+  /// Of those in the last round, since earlier timings may have come from a cooler and faster GPU. None if none ran.
+  std::optional<size_t> winner;
+};
+
 /// Times `count` configs on the GPU, each from a cold L2 cache. After every round, those that are too far behind to
 /// win are dropped, so most are timed only a few times. `run` queues one launch of a config on `stream`, or returns
 /// false if that config cannot run.
-std::vector<Timings> race(size_t count, const std::function<bool(size_t)>& run, cuda::Stream stream,
-                          TuningProgress& progress);
-
-/// The config with the lowest median, if any ran.
-std::optional<size_t> fastest(const std::vector<Timings>& timings);
+Race race(size_t count, const std::function<bool(size_t)>& run, cuda::Stream stream, TuningProgress& progress);
 
 /// The outcome of one tuning run in the disk cache.
 class StoredWinner {

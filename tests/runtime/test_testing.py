@@ -35,6 +35,33 @@ def test_report_prints_its_table_and_saves_its_plot(tmp_path, capsys, monkeypatc
     assert (tmp_path / "out" / "area.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_peak_rates_are_an_h100s_on_the_cpu():
+    assert testing.get_dram_gbps() == pytest.approx(3352, abs=1)
+    assert testing.get_max_tensorcore_tflops(np.dtype("float16"), 1e6) == pytest.approx(132 * 4 * 512 / 1e3)
+
+
+def test_profiler_totals_launches_and_scopes_while_it_is_active(tmp_path):
+    import triton
+    from triton import profiler
+    from triton.profiler import viewer
+
+    @triton.jit(launch_metadata=lambda grid, kernel, args: {"name": f"work {args['n']}", "flops16": args["n"]})
+    def work(n):
+        pass
+
+    profiler.start(str(tmp_path / "run"), hook="triton")
+    with profiler.scope("outer", {"bytes": 8}):
+        work[(1,)](5)
+        work[(1,)](5)
+    profiler.deactivate()
+    work[(1,)](6)
+    profiler.finalize()
+    table, _ = viewer.parse(["count", "time/s", "flop16/s", "bytes"], tmp_path / "run.hatchet")
+    assert set(table) == {"outer", "outer/work 5"} and table["outer"][3] == 8
+    count, seconds, rate, _ = table["outer/work 5"]
+    assert (count, seconds * rate) == pytest.approx((2, 10)) and seconds < table["outer"][1]
+
+
 def test_assert_close():
     testing.assert_close(np.ones(3), np.ones(3) + 0.005)
     with pytest.raises(AssertionError):

@@ -16,6 +16,8 @@ from tilec.runtime.devices import get_device
 from tilec.runtime.jit import JITFunction, finish_warmup
 from tilec.runtime.tensors import MockTensor
 
+_NEVER = [float("inf")] * 3
+
 
 def _can_compile_alone(kernel: Any) -> bool:
     """Whether `warmup=True` is sure to launch nothing. An unknown wrapper might ignore it."""
@@ -123,23 +125,25 @@ def _has_own_timing(tuner: Autotuner) -> bool:
     return getattr(tuner._bench, "__func__", None) is not Autotuner._bench or tuner.do_bench is not do_bench
 
 
-def _time(tuner: Autotuner, candidates: list[Candidate], kwargs: dict[str, Any], tuning: core.Tuning) -> list[Any]:
-    """Each config's median, low and high times in milliseconds, or whatever the tuner's own timing gives."""
-    never = [float("inf")] * 3
-    if not _has_own_timing(tuner):
-        samples = tuning.race(len(candidates), lambda index: candidates[index].survives(candidates[index].launch))
-        return [[times[int(len(times) * at)] for at in (0.5, 0.2, 0.8)] if times else never for times in samples]
-    timings = []
-    for done, candidate in enumerate(candidates):
-        tuning.show_timing(done, len(candidates))
-        timings.append(
-            tuner._bench(*candidate.args, config=candidate.config, **kwargs) if not candidate.error else never
-        )
-    return timings
+def _race(candidates: list[Candidate], tuning: core.Tuning) -> tuple[list[Any], int]:
+    """Each config's median, low and high times in milliseconds, and the winner."""
+    samples, best = tuning.race(len(candidates), lambda index: candidates[index].survives(candidates[index].launch))
+    return [
+        [times[int(len(times) * at)] for at in (0.5, 0.2, 0.8)] if times else _NEVER for times in samples
+    ], best or 0
 
 
-def _median(timing: Any) -> Any:
-    return timing[0] if isinstance(timing, (list, tuple)) else timing
+def _bench_each(
+    tuner: Autotuner, candidates: list[Candidate], kwargs: dict[str, Any], tuning: core.Tuning
+) -> tuple[list[Any], int]:
+    """As `_race`, by the tuner's own timing, which gives a number or a list that starts with one."""
+    timings, ranks = [], []
+    for index, candidate in enumerate(candidates):
+        tuning.show_timing(index, len(candidates))
+        timing = _NEVER if candidate.error else tuner._bench(*candidate.args, config=candidate.config, **kwargs)
+        timings.append(timing)
+        ranks.append((candidate.error is not None, timing[0] if isinstance(timing, (list, tuple)) else timing, index))
+    return timings, min(ranks)[2]
 
 
 def _choose_on_gpu(
@@ -147,7 +151,8 @@ def _choose_on_gpu(
 ) -> tuple[Candidate, bool]:
     _lower_all(candidates)
     names = [f"{each.config} {each.kernel.hash if each.kernel else tuner.base_fn.__name__}" for each in candidates]
-    keeps_winner = _can_compile_alone(tuner.fn) and (tuner.cache_results or not _has_own_timing(tuner))
+    has_own_timing = _has_own_timing(tuner)
+    keeps_winner = _can_compile_alone(tuner.fn) and (tuner.cache_results or not has_own_timing)
     stored = tuning.stored_winner(repr(key), names) if keeps_winner else None
     if stored is not None and (known := stored.load()) is not None:
         return candidates[known], True
@@ -156,9 +161,8 @@ def _choose_on_gpu(
     fallback = _first_survivor(candidates)
     if kwargs.get("warmup") or cuda.is_capturing():  # Nothing can be timed now, so a later launch will tune.
         return fallback, False
-    timings = _time(tuner, candidates, kwargs, tuning)
+    timings, best = _bench_each(tuner, candidates, kwargs, tuning) if has_own_timing else _race(candidates, tuning)
     tuner.configs_timings = {candidate.config: timing for candidate, timing in zip(candidates, timings, strict=True)}
-    best = min(range(len(candidates)), key=lambda index: (candidates[index].error is not None, _median(timings[index])))
     winner = _first_survivor([candidates[best]])
     if stored is not None:
         stored.store(best)

@@ -1,9 +1,21 @@
 """Triton's `testing` module: timing, comparing and reporting."""
 
+from tilec.testing.peaks import get_dram_gbps, get_max_simd_tflops, get_max_tensorcore_tflops, nvsmi
 from tilec.testing.report import Benchmark, Mark, perf_report
-from tilec.testing.timing import do_bench, do_bench_cudagraph, get_dram_gbps
+from tilec.testing.timing import do_bench, do_bench_cudagraph
 
-__all__ = ["Benchmark", "Mark", "assert_close", "do_bench", "do_bench_cudagraph", "get_dram_gbps", "perf_report"]
+__all__ = [
+    "Benchmark",
+    "Mark",
+    "assert_close",
+    "do_bench",
+    "do_bench_cudagraph",
+    "get_dram_gbps",
+    "get_max_simd_tflops",
+    "get_max_tensorcore_tflops",
+    "nvsmi",
+    "perf_report",
+]
 
 
 def assert_close(x: object, y: object, atol: object = None, rtol: object = None, err_msg: str = "") -> None:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tilec._core import cuda
-from tilec.runtime import driver
 from tilec.runtime.devices import get_device
 
 _L2_FLUSH_BYTES = 256 << 20
@@ -141,9 +140,3 @@ def do_bench_cudagraph(
                 fn()
         torch.cuda.synchronize()
         return _summarize([milliseconds(graph.replay, 1) / count for _ in range(10)], quantiles, return_mode)
-
-
-def get_dram_gbps(device: int | None = None) -> float:
-    """The peak bandwidth of a GPU's memory."""
-    properties = driver.active.utils.get_device_properties(device)
-    return 2 * properties["mem_clock_rate"] * properties["mem_bus_width"] / 8 / 1e6

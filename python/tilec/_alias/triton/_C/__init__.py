@@ -1,0 +1,1 @@
+"""Triton's native module. tilec has only the one part of it that the tutorials use."""
