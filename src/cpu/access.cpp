@@ -1,5 +1,7 @@
 #include "cpu/access.h"
 
+#include <utility>
+
 namespace tilec::cpu {
 
 void Access::reset(int element_bytes, int lane_step) {
@@ -17,15 +19,22 @@ void Access::scatter(const uint64_t* addresses, const uint8_t* mask, int count) 
   uint64_t lowest = ~uint64_t{0};
   uint64_t highest = 0;
   int active = 0;
-  for (int lane = 0; lane < count;) {
-    const int first = lane++;
-    if (mask != nullptr && mask[first] == 0) continue;
-    while (lane < count && addresses[lane] == addresses[lane - 1] + bytes && (mask == nullptr || mask[lane] != 0))
-      ++lane;
-    *next++ = {addresses[first], first, lane - first};
-    lowest = std::min({lowest, addresses[first], addresses[lane - 1]});
-    highest = std::max({highest, addresses[first], addresses[lane - 1]});
-    active += lane - first;
+  const int step = lane_step_;
+  for (int column = 0; column < step; ++column) {
+    for (int lane = column; lane < count;) {
+      const int first = std::exchange(lane, lane + step);
+      if (mask != nullptr && mask[first] == 0) continue;
+      int length = 1;
+      uint64_t last = addresses[first];
+      for (; lane < count && addresses[lane] == last + bytes && (mask == nullptr || mask[lane] != 0); lane += step) {
+        last += bytes;
+        ++length;
+      }
+      *next++ = {addresses[first], first, length};
+      lowest = std::min({lowest, addresses[first], last});
+      highest = std::max({highest, addresses[first], last});
+      active += length;
+    }
   }
   run_count_ = next - runs_.data();
   lowest_ = lowest;

@@ -72,9 +72,14 @@ void set_pointers(Program& program, const MemoryOperands& operands, Access& acce
     return set_affine(access, type.bytes, pointers.affine, mask != nullptr ? mask->box : whole_box(type), type);
   }
   const Buffer active = mask != nullptr ? program.dense(operands.mask) : Buffer();
-  access.reset(type.bytes);
-  access.scatter(program.dense(operands.pointers).data<uint64_t>(), active ? active.data<uint8_t>() : nullptr,
-                 type.count);
+  const Buffer written_out = program.dense(operands.pointers);
+  const uint64_t* addresses = written_out.data<uint64_t>();
+  // Gathered rows are often loaded transposed, and then the runs go down the columns.
+  const int width = type.rank >= 2 ? type.full->shape.back() : type.count;
+  const bool goes_down =
+      width < type.count && addresses[width] == addresses[0] + type.bytes && addresses[1] != addresses[0] + type.bytes;
+  access.reset(type.bytes, goes_down ? width : 1);
+  access.scatter(addresses, active ? active.data<uint8_t>() : nullptr, type.count);
 }
 
 void set_view(Program& program, const ir::Op& op, Access& access) {

@@ -77,6 +77,30 @@ kernel wrap(%out: *i64, %base: i32) {
   EXPECT_THAT(out, ElementsAre(INT32_MAX - 1, INT32_MAX, INT32_MIN, INT32_MIN + 1));
 }
 
+TEST(Executor, GatheredRowsLoadTransposed) {
+  std::vector<int32_t> x = {0, 1, 2, 10, 11, 12, 20, 21, 22};
+  std::vector<int32_t> starts = {6, 0};
+  std::vector<int32_t> out(6);
+  TextLaunch(R"(
+kernel gather(%x: *i32, %starts: *i32, %out: *i32) {
+  %zero = constant : i32
+  %one = constant {bits=1} : i64
+  %two = constant {bits=2} : i64
+  %row = view_load %starts, %one, %two, %two, %one, %zero, %zero : i32[1,2]
+  %rows = broadcast %row : i32[3,2]
+  %lanes = arange : i32[3]
+  %column = reshape %lanes : i32[3,1]
+  %columns = broadcast %column : i32[3,2]
+  %at = add %rows, %columns : i32[3,2]
+  %xs = broadcast %x : *i32[3,2]
+  %p = add_ptr %xs, %at : *i32[3,2]
+  %v = load %p : i32[3,2]
+  view_store %out, %two, %two, %two, %one, %zero, %zero, %v
+})")
+      .run(1, x, starts, out);
+  EXPECT_THAT(out, ElementsAre(20, 0, 21, 1, 22, 2));
+}
+
 TEST(Executor, CombinersSeeTheirOperandsInOrderOnAnyExtent) {
   // The combiner keeps its right side unless that is zero.
   std::vector<int32_t> x = {4, 0, 7, 0, 0, 9, 0};
