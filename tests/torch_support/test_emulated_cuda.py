@@ -57,6 +57,10 @@ ON_GPU = {
     "module from meta": lambda: torch.nn.Linear(2, 2, device="meta").to_empty(device="cuda").weight,
     "deepcopy": lambda: copy.deepcopy(torch.nn.Linear(2, 2, device="cuda")).weight,
     "pickle": lambda: pickle.loads(pickle.dumps(torch.ones(3).cuda())),
+    "legacy constructor": lambda: torch.cuda.FloatTensor([1, 2]),
+    "vmap": lambda: torch.vmap(lambda x: x + torch.ones(2, device=x.device))(torch.ones(2, 2).cuda()),
+    "recurrent": lambda: torch.nn.LSTM(2, 2).cuda()(torch.ones(1, 1, 2).cuda())[0],
+    "traced": lambda: torch.jit.trace(torch.neg, torch.ones(2).cuda())(torch.ones(2).cuda()),
     "sparse": lambda: torch.eye(3).cuda().to_sparse(),
 }
 ON_CPU = {
@@ -123,6 +127,38 @@ def test_default_device():
         assert torch.get_default_device() == GPU
         assert not torch.ones(2, device="cpu").is_cuda
     assert not torch.ones(2).is_cuda
+
+
+@emulated_only
+def test_default_tensor_type():
+    torch.set_default_tensor_type(torch.cuda.HalfTensor)
+    try:
+        assert isinstance(torch.ones(1), torch.cuda.HalfTensor)
+    finally:
+        torch.set_default_tensor_type("torch.FloatTensor")
+    assert torch.ones(1).type() == "torch.FloatTensor"
+
+
+def test_attention_backend_that_only_a_gpu_has():
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    x = torch.ones(1, 1, 8, 16, dtype=torch.float16, device="cuda")
+    with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+        assert torch.equal(F.scaled_dot_product_attention(x, x, x), x)
+
+
+@pytest.mark.filterwarnings("ignore:.*Profiler clears events")
+def test_profiler(capfd):
+    activity = torch.profiler.ProfilerActivity
+    with torch.profiler.profile(activities=[activity.CPU, activity.CUDA]) as trace:
+        torch.ones(2, device="cuda").neg()
+    assert "aten::neg" in [event.name for event in trace.events()]
+    assert "Failed to record" not in capfd.readouterr().err
+
+
+def test_export():
+    model, x = torch.nn.Linear(2, 2).cuda(), torch.ones(1, 2).cuda()
+    assert torch.equal(torch.export.export(model, (x,)).module()(x), model(x))
 
 
 def test_checkpoints_remember_the_device():

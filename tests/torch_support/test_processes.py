@@ -47,3 +47,22 @@ def test_emulation_can_be_turned_off(tmp_path):
     pytest.importorskip("torch")
     source = "import torch; print(torch.cuda.is_available())"
     assert tilec_run(tmp_path, source, TILEC_EMULATE_CUDA="0").stdout == "False\n"
+
+
+def test_ranks_have_a_gpu_each_and_talk_through_gloo(tmp_path):
+    pytest.importorskip("torch")
+    source = f"""
+        import os, torch, torch.distributed as dist
+
+        rank = int(os.fork() == 0)
+        torch.cuda.set_device(rank)
+        dist.init_process_group("nccl", init_method="file://{tmp_path}/store", rank=rank, world_size=2)
+        total = torch.full((1,), rank + 5, device="cuda")
+        dist.all_reduce(total)
+        os.write(1, f"{{total}} {{total.device}}\\n".encode())
+        dist.barrier()
+        dist.destroy_process_group()
+    """
+    done = tilec_run(tmp_path, source, LOCAL_WORLD_SIZE="2", GLOO_SOCKET_IFNAME="lo")
+    assert sorted(line.split()[-1] for line in done.stdout.splitlines() if "tensor" in line) == ["cuda:0", "cuda:1"]
+    assert done.stdout.count("[11]") == 2

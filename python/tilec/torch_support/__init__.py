@@ -46,8 +46,8 @@ def adapt_torch() -> None:
 
     _emulating = _needs_emulation()
     if _emulating:
-        from tilec.torch_support import callbacks, calls, cuda_module, generators, library
+        from tilec.torch_support import callbacks, calls, cuda_module, generators, library, subsystems
 
-        for part in (cuda_module, generators, callbacks, library, calls):
+        for part in (cuda_module, generators, callbacks, library, subsystems, calls):
             part.install()
     eager_compile.install(_emulating)

@@ -154,10 +154,7 @@ def _to(func: Function, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
     copy = kwargs.pop("copy", False)
     if len(args) > 2 and isinstance(args[-2], bool):  # `non_blocking` and `copy`, by position.
         args, copy = args[:-1], args[-1]
-    if isinstance(target, Tensor):
-        place = settle(target)
-    else:
-        place = place_named(target)
+    place = settle(target) if isinstance(target, Tensor) else place_named(target)
     if isinstance(target, int):  # A build of PyTorch for the CPU cannot parse an index.
         args, kwargs = (("cpu", *args[1:]), kwargs) if args else (args, {**kwargs, "device": "cpu"})
     device, dtype, _, memory_format = torch._C._nn._parse_to(*args, **kwargs)
@@ -218,6 +215,17 @@ def _product(func: Function, /, *args: Any, **kwargs: Any) -> Any:
         dtype = kwargs.pop("out_dtype")
         args = tuple(_move(each, place, dtype) for each in args)
     return _call(func, *args, **kwargs)
+
+
+@handles(torch.nn.functional.scaled_dot_product_attention)
+def _attention(func: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """The program may have ruled out every implementation but one that only a GPU has."""
+    had_fallback = torch.backends.cuda.math_sdp_enabled()
+    torch.backends.cuda.enable_math_sdp(True)
+    try:
+        return _call(func, *args, **kwargs)
+    finally:
+        torch.backends.cuda.enable_math_sdp(had_fallback)
 
 
 @handles(Tensor.numpy)

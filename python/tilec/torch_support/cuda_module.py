@@ -5,8 +5,9 @@ Only the functions that reach the driver are replaced. PyTorch builds the others
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-import functools
+import operator
 import os
 import sys
 import uuid
@@ -17,7 +18,7 @@ import torch
 
 from tilec.runtime import driver
 from tilec.torch_support import streams
-from tilec.torch_support.placement import HOST, gpu_named, place_named, place_of_storage, put_storage, state
+from tilec.torch_support.placement import gpu_named, state
 
 _MEMORY_BYTES = 80 << 30
 _CUDA_VERSION = "12.8"
@@ -94,6 +95,10 @@ def _refuse_graphs(*args: object, **kwargs: object) -> NoReturn:
     raise NotImplementedError("CUDA graphs need a GPU, and tilec is emulating one on the CPU")
 
 
+def _no_memory_stats(device: Any = None) -> dict[str, int]:
+    return collections.defaultdict(int)
+
+
 def _constant(value: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: value
 
@@ -130,6 +135,8 @@ def _replace_device_functions() -> None:
         "Event": streams.Event,
         "is_current_stream_capturing": _constant(False),
         "mem_get_info": _constant((_MEMORY_BYTES, _MEMORY_BYTES)),
+        "memory_stats": _no_memory_stats,
+        "memory_summary": _constant("tilec is emulating this GPU, and keeps no statistics of its memory"),
         "memory_stats_as_nested_dict": lambda device=None: {},
         **{name: _constant(None) for name in ("ipc_collect", "set_per_process_memory_fraction", "_sleep")},
     }
@@ -138,7 +145,8 @@ def _replace_device_functions() -> None:
         "current_device_index": lambda: state.current_gpu,
         "set_device_index": set_device,
         "device_index": lambda index: torch.cuda.device(-1 if index is None else index),
-        "memory_stats": lambda device_index=None: {},
+        "memory_stats": _no_memory_stats,
+        "get_memory_info": _constant((_MEMORY_BYTES, _MEMORY_BYTES)),
     }
     _replace("torch.cuda", shared | cuda)
     _replace("torch.accelerator", shared | accelerator)
@@ -149,39 +157,32 @@ def _replace_device_functions() -> None:
     torch.version.cuda = torch.version.cuda or _CUDA_VERSION
 
 
-def _replace_inductor_helpers() -> None:
-    """Kernels that Inductor once generated are kept as source, with wrappers that use these."""
-    torch._C._cuda_getCurrentRawStream = lambda index: streams.current_stream(index).cuda_stream
-    torch._C._dynamo.guards._empty_strided_cuda = lambda size, stride, dtype: torch.empty_strided(
-        size, stride, dtype=dtype, device="cuda"
-    )
+def _replace_tensor_types() -> None:
+    """`torch.cuda.FloatTensor` and its relatives."""
 
+    class TensorType(type):
+        on_cpu: Any
+        dtype: Any
 
-def _saved_location(storage: Any) -> str | None:
-    place = place_of_storage(storage)
-    return None if place == HOST else f"cuda:{place}"
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return cls.on_cpu(*args).cuda(kwargs.get("device"))
 
+        def __instancecheck__(cls, value: Any) -> bool:
+            return isinstance(value, torch.Tensor) and bool(value.is_cuda and value.dtype == cls.dtype)
 
-def _restore_location(storage: Any, location: str) -> Any:
-    if not location.startswith("cuda"):
-        return None
-    put_storage(getattr(storage, "_untyped_storage", storage), place_named(location))
-    return storage
+    for name in ("Half", "BFloat16", "Float", "Double", "Byte", "Char", "Short", "Int", "Long", "Bool"):
+        on_cpu = getattr(torch, f"{name}Tensor")
+        members = {"__module__": "torch.cuda", "on_cpu": on_cpu, "dtype": on_cpu.dtype, "is_cuda": True}
+        setattr(torch.cuda, on_cpu.__name__, TensorType(on_cpu.__name__, (), members))
 
+    def set_default_tensor_type(kind: Any) -> None:
+        kind = operator.attrgetter(kind.removeprefix("torch."))(torch) if isinstance(kind, str) else kind
+        torch.set_default_dtype(kind.dtype)
+        torch.set_default_device("cuda" if kind.is_cuda else None)
 
-def _use_gloo_for_nccl() -> None:
-    init_process_group = torch.distributed.init_process_group
-
-    @functools.wraps(init_process_group)
-    def init_on_cpu(backend: Any = None, *args: Any, device_id: Any = None, **kwargs: Any) -> Any:
-        return init_process_group("gloo" if backend is None or "nccl" in backend.lower() else backend, *args, **kwargs)
-
-    torch.distributed.init_process_group = init_on_cpu
+    torch.set_default_tensor_type = set_default_tensor_type
 
 
 def install() -> None:
     _replace_device_functions()
-    _replace_inductor_helpers()
-    torch.serialization.register_package(0, _saved_location, _restore_location)
-    if torch.distributed.is_available():
-        _use_gloo_for_nccl()
+    _replace_tensor_types()

@@ -37,6 +37,8 @@ def bearer(tensor: Any) -> Any:
         with torch._C.DisableTorchFunction():
             return _storage_of(tensor)
     except (RuntimeError, NotImplementedError):
+        if torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # Under `vmap` or `grad`, which unwrap results.
+            return bearer(torch._C._functorch.get_unwrapped(tensor))
         return tensor
 
 
