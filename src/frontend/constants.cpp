@@ -201,6 +201,9 @@ Value fold_binary(Host& host, Operator op, const Value& left, const Value& right
   if (result) return *result;
   const bool host_may_know = left.is(Kind::Foreign) || right.is(Kind::Foreign) || left.is(Kind::String) ||
                              (left.is_integer() && right.is_integer());
+  const bool explodes = (op == Operator::Pow || op == Operator::Shl || op == Operator::Mul) && right.is_integer() &&
+                        right.integer() > kMaxOperations && (op != Operator::Mul || left.is(Kind::String));
+  if (host_may_know && explodes) throw error("{} {} {} is too large", left.repr(), spelling(op), right.repr());
   if (host_may_know) return host.apply(function_name(op), {left, right});
   throw error("'{}' cannot be applied to {} and {}", spelling(op), left.describe(), right.describe());
 }

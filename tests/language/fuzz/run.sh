@@ -18,4 +18,4 @@ done
 ${CXX:-clang++} -fsanitize=fuzzer,address,undefined "${objects[@]}" -lfmt -o fuzzer
 
 PYTHONPATH="$root/python:$root/tests" ${PYTHON:-python3} "$root/tests/language/fuzz/seeds.py" corpus
-./fuzzer corpus -max_len=2000 -max_total_time=60 -close_fd_mask=1 "$@"
+./fuzzer corpus -max_len=2000 -max_total_time=60 -close_fd_mask=1 -print_funcs=0 "$@"
