@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
+
+#include "cuda/toolkit.h"
 
 namespace tilec::api {
 
@@ -16,12 +17,7 @@ constexpr const char* kOptionNames[kOptionCount] = {
     "num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "launch_cooperative_grid", "debug"};
 
 std::vector<std::string> with_environment_paths(std::vector<std::string> paths) {
-  const char* variable = std::getenv("TILEC_PATH");
-  for (std::string_view rest = variable != nullptr ? variable : ""; !rest.empty();) {
-    const size_t end = std::min(rest.find(':'), rest.size());
-    if (end > 0) paths.emplace_back(rest.substr(0, end));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-  }
+  std::ranges::move(cuda::folders_in_variable("TILEC_PATH"), std::back_inserter(paths));
   return paths;
 }
 

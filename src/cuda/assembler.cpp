@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <iterator>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "cuda/device.h"
+#include "cuda/ptxas.h"
 #include "cuda/toolkit.h"
 
 namespace tilec::cuda {
@@ -151,7 +153,25 @@ std::optional<Assembly> assemble_with_jit_link(const std::string& ptx, const std
 
 }  // namespace
 
-bool can_assemble(int capability) { return driver_targets(capability) || JitLink::get().major_version != 0; }
+std::optional<Assembly> assemble_with_ptxas(const std::string& ptx, const std::string& target, bool line_info) {
+  static std::atomic<size_t> last_that_worked = 0;
+  const size_t first = last_that_worked;
+  for (size_t i = 0; i < ptxas_count(); ++i) {
+    const size_t index = (first + i) % ptxas_count();
+    std::optional<PtxasOutput> output = run_ptxas(index, ptx, target, line_info);
+    if (!output || (output->cubin.empty() && is_too_old(output->log))) continue;
+    if (output->cubin.empty()) refuse(output->log);
+    last_that_worked = index;
+    Assembly assembly = finish(std::move(output->cubin), std::move(output->log));
+    assembly.is_whole_program = true;
+    return assembly;
+  }
+  return std::nullopt;
+}
+
+bool can_assemble(int capability) {
+  return JitLink::get().major_version != 0 || ptxas_count() > 0 || driver_targets(capability);
+}
 
 Assembly assemble(const std::string& ptx, const std::string& target, Assembler preferred, bool line_info) {
   const int capability = std::atoi(target.c_str() + std::strlen("sm_"));
@@ -159,9 +179,11 @@ Assembly assemble(const std::string& ptx, const std::string& target, Assembler p
   const bool jit_link_first =
       preferred == Assembler::JitLink && (!driver_usable() || JitLink::get().major_version <= driver().version / 1000);
   std::optional<Assembly> assembly;
+  if (preferred == Assembler::Ptxas) assembly = assemble_with_ptxas(ptx, target, line_info);
   if (jit_link_first) assembly = assemble_with_jit_link(ptx, target, line_info);
   if (!assembly) assembly = assemble_with_driver(ptx, capability, line_info);
   if (!assembly && !jit_link_first) assembly = assemble_with_jit_link(ptx, target, line_info);
+  if (!assembly && preferred != Assembler::Ptxas) assembly = assemble_with_ptxas(ptx, target, line_info);
   if (assembly) return std::move(*assembly);
 
   if (driver_targets(capability)) {
@@ -169,7 +191,7 @@ Assembly assemble(const std::string& ptx, const std::string& target, Assembler p
                                   version_text(driver().version), target))
         .with_help(fmt::format("update the driver, or let a newer nvJitLink assemble: {}", kToolkitHelp));
   }
-  throw LaunchError(fmt::format("assembling for {} with no such GPU needs nvJitLink, which {}", target,
+  throw LaunchError(fmt::format("assembling for {} with no such GPU needs ptxas or nvJitLink, which {}", target,
                                 JitLink::get().major_version == 0 ? "was not found" : "is too old for it here"))
       .with_help(kToolkitHelp);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "support/error.h"
@@ -13,9 +14,12 @@ class AssemblerError : public ErrorKind<AssemblerError> {
   using ErrorKind::ErrorKind;
 };
 
+/// The two that run in this process make relocatable code, and for that NVIDIA's assembler takes all the registers that
+/// one block may have, rather than leaving room for more blocks.
 enum class Assembler : uint8_t {
   Driver,   ///< Needs a GPU of the target architecture, and nothing else.
   JitLink,  ///< Needs no GPU, and many can run at once.
+  Ptxas,    ///< Sees the whole program. It is a process of its own, which costs about 8 ms.
 };
 
 struct Assembly {
@@ -23,13 +27,17 @@ struct Assembly {
   std::string log;  ///< The assembler's remarks, such as that it serialised wgmma.
   int registers = 0;
   int spill_bytes = 0;  ///< Of spill stores, for each thread.
+  bool is_whole_program = false;
 };
 
-/// Whether `assemble` has either assembler for this compute capability.
+/// Whether `assemble` has any assembler for this compute capability.
 bool can_assemble(int capability);
 
-/// Assembles a module for `target`, such as "sm_90a". Uses the other assembler if the preferred one is absent or too
-/// old for the PTX. Throws AssemblerError for bad PTX, and LaunchError if neither will do.
+/// Assembles a module for `target`, such as "sm_90a". Uses another assembler if the preferred one is absent or too
+/// old for the PTX. Throws AssemblerError for bad PTX, and LaunchError if none will do.
 Assembly assemble(const std::string& ptx, const std::string& target, Assembler preferred, bool line_info);
+
+/// As `assemble`, but only by ptxas. Nothing if there is none that will do.
+std::optional<Assembly> assemble_with_ptxas(const std::string& ptx, const std::string& target, bool line_info);
 
 }  // namespace tilec::cuda

@@ -23,15 +23,17 @@ int attribute_of(FunctionHandle function, int attribute) {
 
 }  // namespace
 
-std::optional<Function> load_function(const std::string& cubin, const std::string& entry, int threads,
+std::optional<Function> load_function(const std::string& code, const std::string& entry, int threads,
                                       int shared_bytes) {
   const Driver& api = driver();
   const ActiveContext active = current_context();
   const RelaxedCapture relaxed;
 
   ModuleHandle module = nullptr;
-  const Status status = api.cuModuleLoadData(&module, cubin.data());
-  if (status == kInvalidImage || status == kNoBinaryForGpu || status == kUnsupportedPtxVersion) return std::nullopt;
+  const Status status = api.cuModuleLoadData(&module, code.data());
+  for (const Status refusal : {kInvalidImage, kNoBinaryForGpu, kUnsupportedPtxVersion, kJitCompilerNotFound}) {
+    if (status == refusal) return std::nullopt;
+  }
   if (status != kSuccess) fail(status, "loading " + entry);
 
   Function function{.context = active.context,

@@ -29,9 +29,9 @@ struct Function {
   }
 };
 
-/// Loads `entry` into the current context, ready for blocks of this size. Gives nothing if the driver does not take
-/// this cubin, as when a newer toolkit made it. Throws OutOfResources if such a block does not fit the GPU.
-std::optional<Function> load_function(const std::string& cubin, const std::string& entry, int threads,
-                                      int shared_bytes);
+/// Loads `entry` from a cubin or from PTX into the current context, ready for blocks of this size. Gives nothing if the
+/// driver does not take this code, as when a newer toolkit made it. Throws OutOfResources if such a block does not fit
+/// the GPU.
+std::optional<Function> load_function(const std::string& code, const std::string& entry, int threads, int shared_bytes);
 
 }  // namespace tilec::cuda

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <glob.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdlib>
 #include <mutex>
@@ -75,6 +76,33 @@ void* SharedLibrary::address_of(const std::string& symbol) const { return dlsym(
 void add_package_folders(const std::vector<std::string>& folders) {
   const std::scoped_lock lock(folders_mutex);
   added_folders().insert(added_folders().end(), folders.begin(), folders.end());
+}
+
+std::vector<std::string> find_toolkit_programs(const std::string& name) {
+  std::vector<std::string> paths;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* toolkit = std::getenv(variable)) paths.push_back(fmt::format("{}/bin/{}", toolkit, name));
+  }
+  for (const std::string& folder : folders_in_variable("PATH")) paths.push_back(folder + '/' + name);
+  paths.push_back("/usr/local/cuda/bin/" + name);
+  const std::vector<std::string> folders = package_folders();
+  for (const char* pattern : {"/nvidia/*/bin/", "/triton/backends/nvidia/bin/"}) {
+    for (const std::string& folder : folders) {
+      if (!folder.empty()) std::ranges::move(matches(folder + pattern + name + '*'), std::back_inserter(paths));
+    }
+  }
+  return paths;
+}
+
+std::vector<std::string> folders_in_variable(const char* name) {
+  std::vector<std::string> folders;
+  const char* text = std::getenv(name);
+  for (std::string_view rest = text != nullptr ? text : ""; !rest.empty();) {
+    const size_t end = std::min(rest.find(':'), rest.size());
+    if (end > 0) folders.emplace_back(rest.substr(0, end));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return folders;
 }
 
 SharedLibrary open_toolkit_library(std::string_view name) {

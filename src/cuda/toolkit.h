@@ -36,6 +36,13 @@ void add_package_folders(const std::vector<std::string>& folders);
 /// then looks in NVIDIA's Python packages, on the loader's path, and under CUDA_HOME, CUDA_PATH and /usr/local/cuda.
 SharedLibrary open_toolkit_library(std::string_view name);
 
+/// The paths at which a program of the toolkit may be, best first: under CUDA_HOME and CUDA_PATH, on PATH, under
+/// /usr/local/cuda, and in NVIDIA's and Triton's Python packages.
+std::vector<std::string> find_toolkit_programs(const std::string& name);
+
+/// The entries of an environment variable that is a list like PATH.
+std::vector<std::string> folders_in_variable(const char* name);
+
 /// What to tell a user who lacks one of these libraries.
 inline constexpr const char* kToolkitHelp =
     "install it with `pip install 'tilec[cuda]'`, or set CUDA_HOME to a CUDA toolkit of version 12 or later";

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "ir/text.h"
@@ -11,6 +12,8 @@ namespace tilec::runtime {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+constexpr int kManyRegisters = 64;
 
 double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
@@ -41,6 +44,7 @@ CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const
   }
   if (request.last_stage == Stage::Cubin) {
     key += fmt::format(" cubin=sm_{} line_info={}", request.target.gpu_capability, settings.line_info);
+    if (settings.assembler) key += fmt::format(" assembler={}", static_cast<int>(*settings.assembler));
   }
   // The simulator's reports quote the paths in the PTX. Otherwise a cache must serve a copy of the sources elsewhere.
   key += '\n' + tile_text + positions_of(request.function, request.last_stage == Stage::Ptx);
@@ -70,14 +74,37 @@ void compile_to_ptx(Build& result, const BuildRequest& request, const Settings& 
   result.compile_ms = milliseconds_since(start);
 }
 
+/// Whether relocatable code is likely to be slower: the kernel has latency to hide, calls to inline, or so many
+/// threads or instructions that its registers decide how many blocks share a multiprocessor.
+bool needs_whole_program(const gpu::Kernel& kernel) {
+  constexpr int kManyThreads = 512;
+  constexpr int kManyLines = 700;
+  const auto has = [&](const char* text) { return kernel.ptx.find(text) != std::string::npos; };
+  return kernel.threads >= kManyThreads || std::ranges::count(kernel.ptx, '\n') >= kManyLines || has("$L_loop") ||
+         has(".func");
+}
+
+/// Small kernels are assembled in this process, where they lose nothing and save the time to start ptxas.
+cuda::Assembly assemble_well(const gpu::Kernel& kernel, const std::string& machine, cuda::Assembler in_process,
+                             bool line_info) {
+  const auto with_ptxas = [&] { return cuda::assemble_with_ptxas(kernel.ptx, machine, line_info); };
+  const bool is_sensitive = needs_whole_program(kernel);
+  std::optional<cuda::Assembly> whole = is_sensitive ? with_ptxas() : std::nullopt;
+  if (whole) return std::move(*whole);
+  cuda::Assembly quick = cuda::assemble(kernel.ptx, machine, in_process, line_info);
+  if (!is_sensitive && !quick.is_whole_program && quick.registers > kManyRegisters) whole = with_ptxas();
+  return std::move(whole).value_or(std::move(quick));
+}
+
 void assemble(Build& result, const BuildRequest& request, const Settings& settings) {
   const Clock::time_point start = Clock::now();
   const Target& target = request.target;
   const std::string machine =
       target.gpu_capability == target.capability ? result.kernel.target : fmt::format("sm_{}", target.gpu_capability);
   try {
-    result.assembly =
-        cuda::assemble(result.kernel.ptx, machine, settings.assembler.value_or(request.assembler), settings.line_info);
+    result.assembly = settings.assembler
+                          ? cuda::assemble(result.kernel.ptx, machine, *settings.assembler, settings.line_info)
+                          : assemble_well(result.kernel, machine, request.assembler, settings.line_info);
   } catch (cuda::AssemblerError& error) {
     const CacheEntry refused(settings, result.name + "_refused", result.kernel.ptx);
     if (refused.store({{"ptx", result.kernel.ptx}})) error.add_note("the PTX is in " + refused.folder());
@@ -87,6 +114,10 @@ void assemble(Build& result, const BuildRequest& request, const Settings& settin
 }
 
 }  // namespace
+
+bool Build::has_second_best_cubin() const {
+  return !assembly.is_whole_program && (needs_whole_program(kernel) || assembly.registers > kManyRegisters);
+}
 
 CacheEntry cache_entry_of(const BuildRequest& request, const Settings& settings) {
   return entry_of(request, settings, ir::print(request.function, true));

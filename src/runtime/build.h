@@ -33,6 +33,9 @@ struct Build {
   bool from_cache = false;
   double compile_ms = 0;  ///< From tile IR to PTX, when this process did it.
   double assemble_ms = 0;
+
+  /// Whether ptxas would probably have made faster code, and there was none.
+  bool has_second_best_cubin() const;
 };
 
 /// Where the result of a request is kept. The key is the tile IR with its source positions, the options, the target and

@@ -108,6 +108,7 @@ Files to_files(const Build& build, const BuildRequest& request) {
   }
   if (request.last_stage == Stage::Cubin) {
     json["registers"] = build.assembly.registers;
+    json["whole_program"] = build.assembly.is_whole_program;
     json["spill_bytes"] = build.assembly.spill_bytes;
   }
   Files files = {{"json", json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'}};
@@ -122,6 +123,7 @@ Build from_files(Files files) {
   Build build{.name = json.at("name")};
   if (json.contains("entry")) gpu::visit_kernel(build.kernel, gpu::reader(json));
   build.assembly.registers = json.value("registers", 0);
+  build.assembly.is_whole_program = json.value("whole_program", false);
   build.assembly.spill_bytes = json.value("spill_bytes", 0);
   visit_stages(build, [&](const char* extension, std::string& bytes) { bytes = std::move(files[extension]); });
   return build;

@@ -124,15 +124,15 @@ class Executable::Variant {
     const std::scoped_lock lock(mutex_);
     if (const cuda::Function* function = find(context)) return *function;
 
-    const auto try_load = [&](const std::string& cubin) {
-      return cuda::load_function(cubin, kernel.entry, kernel.threads, kernel.shared_bytes);
+    const auto try_load = [&](const std::string& code) {
+      return cuda::load_function(code, kernel.entry, kernel.threads, kernel.shared_bytes);
     };
-    std::optional<cuda::Function> function = try_load(built.assembly.cubin);
-    if (!function && !settings_.require_cache) {
-      // The cubin may have come from a machine with a newer driver.
-      const std::string machine = fmt::format("sm_{}", request_.target.gpu_capability);
-      function = try_load(cuda::assemble(kernel.ptx, machine, cuda::Assembler::Driver, settings_.line_info).cubin);
-    }
+    // Loading PTX makes the driver assemble it as a whole program, as ptxas would, but it keeps the cubin to itself.
+    const bool may_assemble = !settings_.require_cache;
+    std::optional<cuda::Function> function;
+    if (may_assemble && !settings_.assembler && built.has_second_best_cubin()) function = try_load(kernel.ptx);
+    if (!function) function = try_load(built.assembly.cubin);
+    if (!function && may_assemble) function = try_load(kernel.ptx);  // The cubin is from a newer toolkit.
     if (!function) {
       throw LaunchError(fmt::format("the NVIDIA driver (CUDA {}) is too old to load the machine code of {}",
                                     cuda::version_text(cuda::driver().version), built.name));

@@ -39,7 +39,8 @@ std::string cache_folder() {
 cuda::Assembler parse_assembler(std::string_view name) {
   if (name == "driver") return cuda::Assembler::Driver;
   if (name == "nvjitlink") return cuda::Assembler::JitLink;
-  throw LaunchError(fmt::format("unknown assembler '{}': choose driver or nvjitlink", name));
+  if (name == "ptxas") return cuda::Assembler::Ptxas;
+  throw LaunchError(fmt::format("unknown assembler '{}': choose driver, nvjitlink or ptxas", name));
 }
 
 [[noreturn]] void refuse(const cuda::Device& gpu, int capability) {

@@ -1,8 +1,11 @@
 """The GPU launch path, against a mock driver."""
 
+import json
+import signal
 import sys
 import threading
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -147,7 +150,38 @@ def test_first_launch_may_happen_during_graph_capture():
 
 @on_mock_gpu(TILEC_ASSEMBLER="nvjitlink")
 def test_cubin_that_the_driver_refuses_is_assembled_again():
-    assert check_fill().asm["cubin"].startswith(b"\x7fELF") and mock_state().links == 1
+    assert check_fill().asm["cubin"].startswith(b"\x7fELF") and mock_state().loads == 1
+
+
+@triton.jit
+def count_to(out, n):
+    for i in range(n):
+        tl.atomic_add(out + tl.arange(0, 16), i)
+
+
+def check_loop():
+    out = tilec.to_device(np.zeros(16, "int32"))
+    kernel = count_to[(1,)](out, 4)
+    assert out.numpy().tolist() == [6] * 16
+    return json.loads(Path(kernel.build.folder, "count_to.json").read_text())
+
+
+@on_mock_gpu(TRITON_PTXAS_PATH="/bin/false")
+def test_kernel_with_a_loop_goes_to_the_first_ptxas_that_works():
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    metadata = check_loop()
+    assert metadata["whole_program"] and metadata["registers"] > 0 and mock_state().links == 0
+
+
+@on_mock_gpu()
+def test_wrong_inline_ptx_is_reported_with_the_assemblers_words():
+    @triton.jit
+    def wrong(out, n):
+        for i in range(n):
+            tl.store(out, tl.inline_asm_elementwise("nop.s33 $0, $1;", "=r,r", [i], tl.int32, True, 1))
+
+    with pytest.raises(triton.runtime.errors.PTXASError, match=r"(?s)nop.*the PTX is in"):
+        wrong[(1,)](tilec.to_device(np.zeros(1, "int32")), 4)
 
 
 @on_mock_gpu()

@@ -152,7 +152,8 @@ void write(const std::string& path, std::string_view bytes) {
 /// Builds for one architecture, and writes the stages.
 BundledCode compile_for(int capability, const Request& request, api::Source& source,
                         const frontend::NativeKernel& kernel, const Interface& interface) {
-  const runtime::Settings settings = runtime::Settings::from_environment();
+  runtime::Settings settings = runtime::Settings::from_environment();
+  if (!settings.assembler) settings.assembler = cuda::Assembler::Ptxas;  // Its start-up does not matter here.
   const runtime::Target target{runtime::Device::Cuda, capability, capability};
   frontend::Options lowering = runtime::lowering_options(target, request.options, settings);
   lowering.debug |= kernel.debug;

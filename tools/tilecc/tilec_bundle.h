@@ -251,17 +251,20 @@ static inline int tilec_bundle_encode(const tilec_bundle* bundle, const uint64_t
   for (uint32_t axis = 0; axis < rank; ++axis) box[axis] = (uint32_t) * (*cursor)++;
   const uint64_t address = tilec_bundle_evaluate(cursor, arguments);
   for (uint32_t axis = 0; axis < rank; ++axis) extents[axis] = tilec_bundle_evaluate(cursor, arguments);
-  uint64_t span = extents[0] * fields[1];
+  double span = (double)(extents[0] * fields[1]);
   for (uint32_t axis = 1; axis < rank; ++axis) {
     strides[axis - 1] = tilec_bundle_evaluate(cursor, arguments);
-    span += (extents[axis] - 1) * strides[axis - 1];
+    span += (double)(extents[axis] - 1) * (double)strides[axis - 1];
   }
-  if (bundle->encode(map, (int)fields[0], rank, (void*)(uintptr_t)address, extents, strides, box, element_strides,
+  if (address == 0 ||
+      bundle->encode(map, (int)fields[0], rank, (void*)(uintptr_t)address, extents, strides, box, element_strides,
                      NO_INTERLEAVE, (int)fields[3], L2_PROMOTION_128B, (int)fields[4]) != 0) {
     return 0;
   }
-  /* Drivers up to CUDA 13.1 set a bit that is only valid for tensors of at least 128 KiB. */
-  if (bundle->driver_version <= 13010 && span < 128 * 1024) map[1] &= ~((uint64_t)1 << 21);
+  /* Drivers up to CUDA 13.1 set a bit that is only valid for tensors of at least 128 KiB. A map that spans all memory
+   * says nothing of the tensor at its base. */
+  if (bundle->driver_version <= 13010 && (span < 128 * 1024 || span > (double)((uint64_t)1 << 56)))
+    map[1] &= ~((uint64_t)1 << 21);
   return 1;
 }
 
