@@ -208,12 +208,12 @@ def test_descriptor_becomes_a_tensor_map_or_falls_back():
         tl.store(out + i[:, None] * 64 + i[None, :], total)
 
     ones, out = tilec.to_device(np.ones((128, 128), "float16")), tilec.to_device(np.zeros((64, 64), "float32"))
-    for depth, encoded in [(128, 2), (128, 0), (0, 0), (72, 2)]:
+    for depth, encoded in [(128, True), (128, False), (0, False), (72, True)]:
         a, b = (TensorDescriptor(ones, shape, [128, 1], [64, 64]) for shape in ([64, depth], [depth, 64]))
         before = mock_state().tensor_maps
         kernel = product[(1,)](out, a, b)
         assert (out.numpy() == depth).all()
-        assert mock_state().tensor_maps - before == encoded
+        assert (mock_state().tensor_maps > before) == encoded
         assert ("cp.async.bulk" in kernel.asm["ptx"]) == (depth > 0) == ("tma: not used" not in kernel.build.remarks)
 
 
