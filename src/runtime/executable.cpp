@@ -163,12 +163,14 @@ class Executable::Parameters {
 Executable::Executable(ir::Function function, const KernelOptions& options, const Target& target, Settings settings)
     : function_(std::move(function)), options_(options), target_(target), settings_(std::move(settings)) {
   options_.validate();
+  coverage_ = Coverage::instrument(function_, target.device);
   const cuda::Assembler assembler = target.device == Device::Cuda ? cuda::Assembler::Driver : cuda::Assembler::JitLink;
   for (size_t i = 0; i < variants_.size(); ++i) {
     const bool use_tensor_maps = i + 1 < variants_.size();
     const Stage stage = use_tensor_maps ? static_cast<Stage>(i) : last_stage();
-    variants_[i] = std::make_unique<Variant>(
-        BuildRequest{function_, options_, target_, stage, use_tensor_maps, assembler}, settings_);
+    variants_[i] = std::make_unique<Variant>(BuildRequest{coverage_ ? coverage_->gpu_function() : function_, options_,
+                                                          target_, stage, use_tensor_maps, assembler},
+                                             settings_);
   }
 }
 
@@ -201,6 +203,11 @@ const cpu::Kernel& Executable::cpu_kernel() {
   return *cpu_kernel_;
 }
 
+std::vector<check::CoverageEvent> Executable::take_coverage() {
+  const std::scoped_lock lock(cpu_mutex_);
+  return coverage_ ? coverage_->take_events(cpu_kernel_.get()) : std::vector<check::CoverageEvent>();
+}
+
 const cuda::Function& Executable::load(const cuda::ActiveContext& gpu) {
   return variant(Stage::Cubin, !fell_back_).function_in(gpu.context);
 }
@@ -209,6 +216,7 @@ Executable::Variant& Executable::bind(std::span<const uint64_t> values, Paramete
   TILEC_ASSERT(values.size() == function_.parameters().size());
   // A parameter narrower than 64 bits is the first bytes of its value, on the little-endian hosts that CUDA has.
   for (const uint64_t& value : values) parameters.pointers.push_back(const_cast<uint64_t*>(&value));
+  if (coverage_) parameters.pointers.push_back(&coverage_->flags());
   Variant& usual = variant(last_stage());
   const std::vector<gpu::TensorMapRecipe>& recipes = usual.build().kernel.tensor_maps;
   if (recipes.empty()) return usual;
@@ -247,6 +255,7 @@ void Executable::simulate(const cpu::Launch& launch) {
   simulated.shared_bytes = kernel.shared_bytes;
   simulated.parameters = {parameters.pointers.begin(), parameters.pointers.size()};
   simulated.memory = named_memory(function_, launch);
+  if (coverage_) simulated.memory.push_back({coverage_->flags(), coverage_->flag_count()});
   simulated.poll = launch.poll;
   simulated.print = launch.print;
   simulated.threads = launch.threads;

@@ -12,6 +12,7 @@
 #include "cuda/function.h"
 #include "frontend/lower.h"
 #include "runtime/build.h"
+#include "runtime/coverage.h"
 #include "runtime/settings.h"
 
 namespace tilec::runtime {
@@ -60,6 +61,9 @@ class Executable {
   /// Runs to the end on the CPU executor or in the simulator, whichever is the target.
   void launch(const cpu::Launch& launch);
 
+  /// What has run since the last call, if the function was lowered for coverage.
+  std::vector<check::CoverageEvent> take_coverage();
+
  private:
   class Variant;
   class Parameters;
@@ -74,6 +78,7 @@ class Executable {
   KernelOptions options_;
   Target target_;
   Settings settings_;
+  std::unique_ptr<Coverage> coverage_;
   std::array<std::unique_ptr<Variant>, 4> variants_;  ///< One for each stage, and the last again with no tensor maps.
   std::atomic<bool> fell_back_ = false;
   std::mutex cpu_mutex_;

@@ -23,6 +23,7 @@ class Specialization:
         cooperative: bool,
         debug: bool,
         sanitize_overflow: bool,
+        coverage: bool,
         dot_precision: str | None,
     ) -> Executable: ...
 

@@ -13,7 +13,7 @@ from tilec import knobs
 from tilec._core import launch as core
 from tilec.compiler.kernel import CompiledKernel, launch
 from tilec.errors import CompilationError
-from tilec.runtime import intercept, source
+from tilec.runtime import intercept, kernel_coverage, source
 from tilec.runtime.constexpr import ConstexprFunction, constexpr_function
 from tilec.runtime.options import IGNORED_OPTIONS, Options, parse_options
 from tilec.runtime.parameters import KernelParam, parameters_of, type_canonicalisation_dict
@@ -273,6 +273,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self._notify(knobs.runtime.jit_cache_hook, specialization, constants, options)
         # An interceptor wants the kernel's own assertions, and finds overflow better than the traps do.
         is_intercepted = intercept.get_interceptor() is not None
+        recorder = kernel_coverage.current_recorder()
         start = time.perf_counter()
         executable = specialization.lower(
             self,
@@ -284,8 +285,11 @@ class JITFunction(JITCallable, KernelInterface[T]):
             cooperative=bool(options.launch_cooperative_grid),
             debug=options.debug or is_intercepted,
             sanitize_overflow=bool(options.sanitize_overflow) and not is_intercepted,
+            coverage=recorder is not None,
             dot_precision=options.default_dot_input_precision,
         )
+        if recorder is not None:
+            recorder.add(executable)
         kernel = CompiledKernel(self, executable, specialization, constants, given, options)
         kernel.lower_ms = (time.perf_counter() - start) * 1e3
         self._notify(knobs.runtime.jit_post_compile_hook, specialization, constants, options, kernel)
