@@ -59,18 +59,28 @@ bool Aliasing::releases(const ir::Op& atomic) {
   return atomic.attributes.semantics == ir::Semantics::Release || atomic.attributes.semantics == ir::Semantics::AcqRel;
 }
 
-bool Aliasing::is_ordered_within(const ir::Op& access, const ir::Block& block) const {
-  const bool writes = access.is(ir::WritesGlobal);
-  bool ordered = false;
-  ir::walk(block, [&](const ir::Op& other) {
-    if (&other == &access || !other.regions.empty()) return;
-    const bool atomic = other.kind == OpKind::Atomic || other.kind == OpKind::AtomicCas;
-    const bool synchronises = atomic && (acquires(other) || (writes && releases(other)));
-    const unsigned conflicts = writes ? ir::ReadsGlobal | ir::WritesGlobal : ir::WritesGlobal;
-    ordered |= other.kind == OpKind::Barrier || other.attributes.is_volatile || synchronises ||
-               ((ir::effects_of(other) & conflicts) != 0 && (roots(other) & roots(access)) != 0);
+const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {
+  const auto [entry, is_new] = summaries_.try_emplace(&block);
+  Summary& summary = entry->second;
+  if (!is_new) return summary;
+  ir::walk(block, [&](const ir::Op& op) {
+    if (!op.regions.empty()) return;
+    const bool atomic = op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas;
+    summary.orders_all |= op.kind == OpKind::Barrier || op.attributes.is_volatile || (atomic && acquires(op));
+    summary.orders_writes |= atomic && releases(op);
+    const unsigned effects = ir::effects_of(op);
+    if ((effects & (ir::ReadsGlobal | ir::WritesGlobal)) == 0) return;
+    if ((effects & ir::WritesGlobal) != 0) summary.written |= roots(op);
+    summary.accessed_twice |= summary.accessed & roots(op);
+    summary.accessed |= roots(op);
   });
-  return ordered;
+  return summary;
+}
+
+bool Aliasing::is_ordered_within(const ir::Op& access, const ir::Block& block) const {
+  const Summary& summary = summarise(block);
+  if (!access.is(ir::WritesGlobal)) return summary.orders_all || (summary.written & roots(access)) != 0;
+  return summary.orders_all || summary.orders_writes || (summary.accessed_twice & roots(access)) != 0;
 }
 
 }  // namespace tilec::analysis

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/function.h"
@@ -24,11 +25,22 @@ class Aliasing {
   bool acquires(const ir::Op& atomic) const;
   static bool releases(const ir::Op& atomic);
 
-  /// Whether anything under `block` other than `access` might have to stay in order with it: a conflicting access to
-  /// the same memory, a barrier, or an atomic that synchronises with other programs.
+  /// Whether anything else under `block`, which holds `access`, might have to stay in order with it: a conflicting
+  /// access to the same memory, a barrier, or an atomic that synchronises with other programs.
   bool is_ordered_within(const ir::Op& access, const ir::Block& block) const;
 
  private:
+  struct Summary {
+    Roots written = 0;
+    Roots accessed = 0;
+    Roots accessed_twice = 0;  ///< By two operations or more.
+    bool orders_all = false;
+    bool orders_writes = false;
+  };
+
+  const Summary& summarise(const ir::Block& block) const;
+
+  mutable std::unordered_map<const ir::Block*, Summary> summaries_;
   std::vector<Roots> roots_;
   std::vector<bool> is_watched_;
 };

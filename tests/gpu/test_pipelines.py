@@ -1,0 +1,94 @@
+"""Loops whose loads run ahead. The simulator also reports any missing wait, fence or barrier in them."""
+
+import numpy as np
+import pytest
+from language.kernels import kernel, random
+
+pytestmark = pytest.mark.devices("sim", "cuda")
+
+TRIPS = [0, 1, 2, 3, 4, 5, 9, -1]
+
+MATMUL = """
+    rows, inner, columns = tl.arange(0, 128), tl.arange(0, 64), tl.arange(0, 64)
+    acc = tl.full((128, 64), 1.0, tl.float32)
+    left = a + rows[:, None] * pitch + inner[None, :]
+    for step in range(tl.load(trips + tl.program_id(0))):
+        k = {first_row} + inner
+        x = tl.load(left, (rows[:, None] < m) & (inner[None, :] < depth - step * 64), 0.0)
+        acc = tl.dot(x, tl.load(b + k[:, None] * 64 + columns[None, :]), acc)
+        left += 64
+    tl.store(out + (tl.program_id(0) * 128 + rows[:, None]) * 64 + columns[None, :], acc, rows[:, None] < m)
+"""
+
+
+@pytest.mark.parametrize("num_stages", [1, 2, 4])
+@pytest.mark.parametrize(
+    ("num_warps", "pitch", "indirect", "instruction"),
+    [
+        (8, 576, False, "cp.async.bulk.tensor"),
+        (8, 576, True, "cp.async.bulk.tensor"),
+        (2, 576, True, "cp.async.cg"),
+        (4, 577, False, "cp.async.cg"),
+    ],
+)
+def test_every_trip_count_with_masks_and_loaded_addresses(device, num_stages, num_warps, pitch, indirect, instruction):
+    m, depth, order = 100, 560, np.array([3, 0, 8, 1, 7, 2, 6, 4, 5], "int32")
+    a, b = random((m, pitch), "float16", -2, 2), random((9, 64, 64), "float16", -2, 2, seed=1)
+    out = device.zeros((len(TRIPS), 128, 64))
+    function = kernel(
+        "a, b, out, trips, order, m, depth, pitch",
+        MATMUL.format(first_row=f"{'tl.load(order + step)' if indirect else 'step'} * 64"),
+    )
+    arrays = device.array(a), device.array(b), out, device.array(TRIPS, "int32"), device.array(order)
+    result = function[(len(TRIPS),)](*arrays, m, depth, pitch, num_warps=num_warps, num_stages=num_stages)
+
+    a[:, depth:] = 0
+    rows_of_b = (b[order] if indirect else b).reshape(-1, 64).astype("float32")
+    for got, trips in zip(out, TRIPS, strict=True):
+        k = 64 * max(trips, 0)
+        np.testing.assert_array_equal(got[:m], 1 + a[:, :k].astype("float32") @ rows_of_b[:k])
+        assert not got[m:].any()
+    if num_stages > 1 and device.capability == 90:
+        assert instruction in result.asm["ptx"]
+
+
+ATTENTION = """
+    m, n, d = tl.arange(0, 128), tl.arange(0, 64), tl.arange(0, 128)
+    queries = tl.load(q + m[:, None] * 128 + d[None, :])
+    acc, peak, total = tl.zeros((128, 128), tl.float32), tl.full((128,), -1e30, tl.float32), tl.zeros((128,), tl.float32)
+    for start in range(0, tl.program_id(0) * 64, 64):
+        at = (start + n[:, None]) * 128 + d[None, :]
+        scores = tl.dot(queries, tl.trans(tl.load(k + at))) * scale
+        new_peak = tl.maximum(peak, tl.max(scores, 1))
+        weights, decay = tl.exp2(scores - new_peak[:, None]), tl.exp2(peak - new_peak)
+        total = total * decay + tl.sum(weights, 1)
+        acc = tl.dot(weights.to(tl.float16), tl.load(v + at), acc * decay[:, None])
+        peak = new_peak
+    tl.store(out + (tl.program_id(0) * 128 + m[:, None]) * 128 + d[None, :], acc / tl.maximum(total, 1e-9)[:, None])
+"""
+
+
+@pytest.mark.parametrize("scale", [0.125, -0.125, 0.0])
+def test_warp_groups_that_take_turns_for_any_length_and_sign_of_scale(device, scale):
+    q, k, v = (random((rows, 128), "float16", seed=seed) for seed, rows in enumerate((128, 320, 320)))
+    out = device.empty((6, 128, 128))
+    result = kernel("q, k, v, out, scale", ATTENTION)[(6,)](*map(device.array, (q, k, v)), out, scale, num_warps=8)
+    assert not out[0].any()
+    for blocks in range(1, 6):
+        weights = np.exp2(q.astype("float64") @ k[: 64 * blocks].T * scale)
+        np.testing.assert_allclose(out[blocks], weights / weights.sum(1, keepdims=True) @ v[: 64 * blocks], atol=3e-3)
+    assert ("bar.arrive" in result.asm["ptx"]) == (device.capability == 90)
+
+
+def test_a_tile_before_its_pointer_argument_is_reached(device):
+    body = """
+        at = tl.arange(0, 128)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        acc = tl.zeros((128, 128), tl.float32)
+        for step in range(1, n):
+            tile = tl.load(end - step * 8192 + at)
+            acc = tl.dot(tile, tl.trans(tile), acc)
+        tl.store(out + tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :], acc)
+    """
+    tiles, out = device.array(random((4, 128, 64), "float16", -2, 2)), device.empty((128, 128))
+    kernel("end, out, n", body)[(1,)](tiles[3], out, 4, num_warps=8)
+    np.testing.assert_array_equal(out, sum(tile @ tile.T for tile in tiles[:3].astype("float32")))
