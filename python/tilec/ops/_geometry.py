@@ -122,7 +122,7 @@ def offsets_of(index, sizes, strides):
 @tilec.jit
 def row_starts(row, length, inner):
     """Where rows along the middle dimension of a contiguous (outer, length, inner) tensor begin."""
-    return row // inner * inner * length + row % inner
+    return row * length if inner == 1 else row // inner * inner * length + row % inner
 
 
 @tilec.jit

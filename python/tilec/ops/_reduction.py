@@ -26,6 +26,7 @@ Dims = int | Sequence[int] | None
 
 _TILE = 2048
 _TALLEST = 128
+_WARPS = 4
 _SHORTEST_SHARE = 8
 """In tiles. A program that shares a row with others gets at least this much of it."""
 
@@ -137,7 +138,8 @@ def _tile_for(rows: list[Dimension], columns: list[Dimension]) -> tuple[int, int
     if rows and columns and 0 < rows[0].strides[0] < columns[0].strides[0]:
         height = block_for(row_count, _TALLEST)
         return height, block_for(column_count, _TILE // height)
-    width = block_for(column_count, _TILE)
+    # With rows to spare, each warp takes one of its own, and needs no other's help to finish it.
+    width = block_for(column_count, _TILE // (_WARPS if row_count >= _WARPS * geometry.PROGRAMS_TO_FILL_GPU else 1))
     return block_for(row_count, _TILE // width), width
 
 

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ import tilec
 import tilec.language as tl
 from tilec.ops import _operands as operands
 from tilec.ops._autograd import differentiable_as
-from tilec.ops._geometry import PROGRAMS_TO_FILL_GPU, Rows, cdiv, row_starts
+from tilec.ops._geometry import PROGRAMS_TO_FILL_GPU, Rows, cdiv, row_starts, warps_for
 
 _SHORTEST_SHARE = 8
 """In tiles. Sharing a row among programs costs a second reading of it."""
@@ -62,6 +63,7 @@ def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     parts = cdiv(tiles, share)
     compute = operands.compute_type(out.dtype) if out.dtype.is_floating_point else torch.int64
     launch = operands.launcher(cumsum_kernel, (programs, parts), device)
+    launch = functools.partial(launch, num_warps=warps_for(rows.height * rows.width))
     sizes = rows.count, rows.length, rows.inner, share * rows.width
     input, carries = input.contiguous(), None
     if parts > 1:
