@@ -171,8 +171,10 @@ void SharedMemory::record(const Accessor& accessor, Granule& granule, uint32_t a
       }
     } else if (overlap != 0 && !is_same_kind && accessor.knowledge->ordered[earlier.agent] >= earlier.time &&
                kind != AccessKind::Atomic) {
+      // Whatever follows this read follows that one too.
       earlier.bytes &= ~bytes;
     }
+    // Lanes that do the same at one time share a record, and a lane's newer access stands for its older one.
     if (is_same_kind && earlier.bytes == bytes && earlier.time == accessor.time) {
       earlier.lanes |= accessor.lanes;
       is_merged = true;
