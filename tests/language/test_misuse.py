@@ -30,8 +30,9 @@ FUNCTIONS = {
     for name, value in vars(tl).items()
     if hasattr(value, "__wrapped__") and name != "static_print"
 }
-FUNCTIONS |= dict.fromkeys(["len", "min", "max", "abs", "int", "float", "sum", "zip", "isinstance", "getattr", "list", "dict", "libdevice.pow"], 2)
-FUNCTIONS |= dict.fromkeys(["d.load", "d.store", "d.gather", "d.scatter", "d.atomic_add", "tl.block_type", "tl.pointer_type"], 3)
+TAKE_TWO = "len min max abs int float sum zip isinstance getattr list dict libdevice.pow"
+TAKE_THREE = "d.load d.store d.gather d.scatter d.atomic_add tl.block_type tl.pointer_type"
+FUNCTIONS |= dict.fromkeys(TAKE_TWO.split(), 2) | dict.fromkeys(TAKE_THREE.split(), 3)
 
 
 def operand(generator, is_first=False):
