@@ -193,3 +193,26 @@ def test_attention_with_a_mask(compare, place, kind):
         return module.scaled_dot_product_attention(q, k, v, mask if kind == "bool" else mask.to(q), scale=0.3)
 
     compare(attend, (2, 2, 20, 16), (2, 2, 70, 16), (2, 2, 70, 40))
+
+
+TWICE = {
+    "log_softmax": lambda module, x: module.log_softmax(x, 0),
+    "layer_norm": lambda module, x: module.layer_norm(x, (4,), x[0], x[1]),
+    "rms_norm": lambda module, x: module.rms_norm(x, (4,), x[0]),
+    "cross_entropy": lambda module, x: module.cross_entropy(x, torch.tensor([0, 3, 1]), label_smoothing=0.1),
+    "embedding": lambda module, x: module.embedding(torch.tensor([0, 2, 0]), x),
+    "attention": lambda module, x: module.scaled_dot_product_attention(x, x, x, is_causal=True),
+}
+
+
+@pytest.mark.parametrize("name", TWICE)
+def test_second_derivatives(name):
+    def curvature(module):
+        (slope,) = torch.autograd.grad(TWICE[name](module, x).sin().sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), x)
+
+    x = torch.linspace(-2, 3, 12).cos().view(3, 4).requires_grad_()
+    expected = curvature(F)
+    torch.testing.assert_close(curvature(ops), expected, rtol=1e-4, atol=1e-4)
+    with ops.enable():
+        torch.testing.assert_close(curvature(F), expected, rtol=1e-4, atol=1e-4)

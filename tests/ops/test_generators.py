@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -67,6 +68,7 @@ def test_numbers_keep_their_precision(place):
     assert ops.mul(x, 0.1).tolist() == ops.mul(x, torch.tensor(0.1, dtype=torch.float64)).tolist() == [0.1, 0.1]
     assert ops.add(x.long(), 2**60 + 1).tolist() == [2**60 + 2] * 2
     assert ops.mul(x.half() / 1024, 1e5).isfinite().all()
+    assert ops.mul(x, np.float32(0.5)).tolist() == [0.5, 0.5]
     assert ops.eq(x.half() * 0.1, 0.1).all()
 
 

@@ -83,6 +83,7 @@ def test_inference_mode():
         expected = model(tokens)
         with ops.enable():
             torch.testing.assert_close(model(tokens), expected)
+            assert torch.where(torch.tensor([False, True]))[0].tolist() == [1]
     assert {"aten.addmm.default", "aten.scaled_dot_product_attention.default"} <= ops.stats().tilec.keys()
 
 

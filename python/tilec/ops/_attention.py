@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import tilec.language as tl
 from tilec.ops import _attention_kernels as kernels
@@ -67,6 +68,13 @@ def _forward(q: Tensor, k: Tensor, v: Tensor, mask: Any, causal: bool, scale: fl
     return out
 
 
+def _reference(context: Any, q: Tensor, k: Tensor, v: Tensor, mask: Any, *_: Any) -> Tensor:
+    causal, scale = context.options
+    with sdpa_kernel(SDPBackend.MATH):
+        operator = torch.ops.aten.scaled_dot_product_attention.default
+        return operator.decompose(q, k, v, mask, 0.0, causal, scale=scale, enable_gqa=True)
+
+
 class _Attention(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, q: Tensor, k: Tensor, v: Tensor, mask: Any, causal: bool, scale: float) -> Tensor:
@@ -77,7 +85,7 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc]
         return out
 
     @staticmethod
-    @kernel_backward
+    @kernel_backward(_reference)
     def backward(context: Any, dy: Tensor) -> Any:
         q, k, v, mask, out, log_totals = context.saved_tensors
         dy = dy if dy.stride(3) == 1 and index_type(dy) == tl.int32 else dy.contiguous()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -43,14 +44,31 @@ def differentiable_as(like: Function) -> Callable[[Function], Function]:
     return decorate
 
 
-def kernel_backward(backward: Function) -> Function:
-    """For the `backward` of a torch.autograd.Function that launches kernels, which have no derivative themselves."""
+def kernel_backward(reference: Function) -> Callable[[Function], Function]:
+    """For the `backward` of a torch.autograd.Function that launches kernels, which have no derivative themselves.
 
-    @functools.wraps(backward)
-    def call(context: Any, *gradients: Any) -> Any:
-        # Function modes may not have seen the saved tensors being made, so they must not see them being used.
-        with torch._C.DisableTorchFunction():
-            return backward(context, *gradients)
+    Under `create_graph` the gradients must have one, so they come from `reference(context, *saved_tensors)`, which
+    repeats the forward pass with PyTorch's operators. The inputs that may need gradients are the first arguments of
+    `forward`, and the first saved tensors.
+    """
 
-    once: Function = torch.autograd.function.once_differentiable(call)
-    return once
+    def decorate(backward: Function) -> Function:
+        @functools.wraps(backward)
+        def call(context: Any, upstream: Any) -> Any:
+            # Function modes may not have seen the saved tensors being made, so they must not see them being used.
+            with torch._C.DisableTorchFunction():
+                if torch.is_grad_enabled():
+                    return _differentiate(reference, context, upstream)
+                return backward(context, upstream)
+
+        return call
+
+    return decorate
+
+
+def _differentiate(reference: Function, context: Any, upstream: Any) -> tuple[Any, ...]:
+    # A view for each keeps the gradients apart when one tensor is given as several arguments.
+    saved = [None if each is None else each.view_as(each) for each in context.saved_tensors]
+    inputs = list(itertools.compress(saved, context.needs_input_grad))
+    gradients = iter(torch.autograd.grad(reference(context, *saved), inputs, upstream, create_graph=True))
+    return tuple(next(gradients) if is_needed else None for is_needed in context.needs_input_grad)

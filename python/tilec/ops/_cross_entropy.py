@@ -18,6 +18,9 @@ from tilec.ops._autograd import kernel_backward
 from tilec.ops._geometry import Rows, cdiv, decode_number, warps_for, widen
 from tilec.ops._softmax import log_softmax, merge_chunk
 
+REDUCTIONS = ("none", "mean", "sum")
+"""In the order of ATen's numbers for them."""
+
 # With label smoothing s, class weights w, C classes and L = logsumexp(x), the loss of a row whose label is t is
 #     (1 - s) * w[t] * (L - x[t])  +  s / C * sum over c of w[c] * (L - x[c])
 
@@ -101,6 +104,10 @@ def cross_entropy_backward_kernel(
     tl.store(dx + at, tl.where(label != ignored, result, 0), inside)
 
 
+def _reference(context: Any, logits: Tensor, labels: Tensor, weight: Any, *_: Any) -> Tensor:
+    return torch.ops.aten.cross_entropy_loss.default.decompose(logits, labels.flatten(), weight, *context.options)
+
+
 class _CrossEntropy(torch.autograd.Function):  # type: ignore[misc]
     """On contiguous logits of shape (rows, classes)."""
 
@@ -123,13 +130,14 @@ class _CrossEntropy(torch.autograd.Function):  # type: ignore[misc]
             loss, total_weight = reductions.sum(stats[:2], 1)
             if reduction == "mean":
                 loss, divisor = elementwise.div(loss, total_weight), total_weight
-        context.save_for_backward(stats, logits, labels, weight, divisor)
+        context.save_for_backward(logits, labels, weight, stats, divisor)
+        context.options = REDUCTIONS.index(reduction), ignored, s
         return loss.to(logits.dtype, copy=divisor is None)
 
     @staticmethod
-    @kernel_backward
+    @kernel_backward(_reference)
     def backward(context: Any, upstream: Tensor) -> Any:
-        stats, logits, labels, weight, divisor = context.saved_tensors
+        logits, labels, weight, stats, divisor = context.saved_tensors
         if divisor is not None:
             upstream = elementwise.div(upstream, divisor)
         dx, stride = torch.empty_like(logits), upstream.stride(0) if upstream.dim() else 0
@@ -168,7 +176,7 @@ def cross_entropy(
 ) -> Tensor:
     operands.check_tensors("cross_entropy", input, target, weight)
     operands.check_type("cross_entropy", input.dtype, operands.FLOATS)
-    if reduction not in ("none", "mean", "sum"):
+    if reduction not in REDUCTIONS:
         raise ValueError(f"{reduction} is not a valid value for reduction")
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0. Got: {label_smoothing}")

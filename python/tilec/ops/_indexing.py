@@ -12,7 +12,7 @@ from torch import Tensor
 import tilec
 import tilec.language as tl
 from tilec.ops import _operands as operands
-from tilec.ops._autograd import differentiable_as, kernel_backward, needs_grad
+from tilec.ops._autograd import differentiable_as, needs_grad
 from tilec.ops._geometry import around, block_for, cdiv, decode_number, widen
 
 _TILE = 2048
@@ -114,9 +114,11 @@ class _Embedding(torch.autograd.Function):  # type: ignore[misc]
         return embedding_forward(weight, indices)
 
     @staticmethod
-    @kernel_backward
     def backward(context: Any, grad_output: Tensor) -> Any:
-        return embedding_backward(grad_output, context.saved_tensors[0], *context.options), None, None
+        arguments = grad_output, context.saved_tensors[0], *context.options
+        if torch.is_grad_enabled():  # Under `create_graph` the gradient needs a derivative of its own.
+            return torch.ops.aten.embedding_dense_backward(*arguments, False), None, None
+        return embedding_backward(*arguments), None, None
 
 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:

@@ -202,25 +202,32 @@ def norm_backward(
     return dx, reductions.sum(partials, 1).to((input if weight is None else weight).dtype)
 
 
+def _reference(context: Any, input: Tensor, weight: Any, bias: Any, means: Any, rstds: Tensor) -> Tensor:
+    if means is None:
+        return torch.ops.aten.rms_norm.default.decompose(input, context.shape, weight, context.eps)
+    return torch.layer_norm(input, context.shape, weight, bias, context.eps)
+
+
 class _Norm(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, input: Tensor, shape: Any, weight: Any, bias: Any, eps: Any, centre: bool) -> Tensor:
+    def forward(context: Any, input: Tensor, weight: Any, bias: Any, shape: Any, eps: Any, centre: bool) -> Tensor:
         out, means, rstds = norm_forward(input, shape, weight, bias, eps, centre)
-        context.save_for_backward(input, means, rstds, weight)
-        context.shape = shape
+        context.save_for_backward(input, weight, bias, means, rstds)
+        context.shape, context.eps = shape, eps
         return out
 
     @staticmethod
-    @kernel_backward
+    @kernel_backward(_reference)
     def backward(context: Any, grad_output: Tensor) -> Any:
-        input, means, rstds, weight = context.saved_tensors
+        input, weight, bias, means, rstds = context.saved_tensors
         dx, stack = norm_backward(grad_output, input, context.shape, means, rstds, weight)
-        _, _, wants_weight, wants_bias, _, _ = context.needs_input_grad
-        return dx, None, stack[0] if wants_weight else None, stack[1] if wants_bias else None, None, None
+        return dx, None if weight is None else stack[0], None if bias is None else stack[1], None, None, None
 
 
-def _norm(*args: Any) -> Tensor:
-    return _Norm.apply(*args) if needs_grad(args) else norm_forward(*args)[0]
+def _norm(input: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: float | None, centre: bool) -> Tensor:
+    if needs_grad((input, weight, bias)):
+        return _Norm.apply(input, weight, bias, shape, eps, centre)
+    return norm_forward(input, shape, weight, bias, eps, centre)[0]
 
 
 def layer_norm(

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -229,7 +230,7 @@ class Pointwise:
         for position, each in enumerate(args):
             if isinstance(each, Tensor):
                 operands.check_type(self.__name__, each.dtype, operands.ALL_TYPES)
-            elif not isinstance(each, (int, float, complex)):
+            elif not isinstance(each, Number):
                 raise TypeError(f"{self.__name__}: `{self._names[position]}` is a {type(each).__name__}, not a number")
         common = operands.promote(args[i] for i in range(self._operand_count) if i not in self._conditions)
         if self._promotion == "float" and common in (*operands.INTEGERS, torch.bool):

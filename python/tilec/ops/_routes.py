@@ -16,7 +16,7 @@ from tilec.ops import _reductions as reductions
 from tilec.ops import _softmax as softmax
 from tilec.ops._attention import scaled_dot_product_attention
 from tilec.ops._convolution import conv2d
-from tilec.ops._cross_entropy import cross_entropy
+from tilec.ops._cross_entropy import REDUCTIONS, cross_entropy
 from tilec.ops._operands import Function
 from tilec.ops._scan import cumsum
 
@@ -109,7 +109,7 @@ def _cross_entropy(
     ignore_index: int = -100,
     smoothing: float = 0.0,
 ) -> Tensor:
-    name = ("none", "mean", "sum")[reduction]
+    name = REDUCTIONS[reduction]
     return cross_entropy(input, target, weight, ignore_index=ignore_index, reduction=name, label_smoothing=smoothing)
 
 
@@ -147,6 +147,7 @@ for _name in ("sum", "nansum", "prod", "mean", "amax", "amin", "argmax", "argmin
     ROUTES.update(dict.fromkeys(_overloads(_name, _REDUCTION_OVERLOADS), getattr(reductions, _name)))
 for _name in ("any", "all"):
     ROUTES.update(dict.fromkeys(_overloads(_name, _REDUCTION_OVERLOADS), _any_or_all(getattr(reductions, _name))))
+del ROUTES[aten.where.default]  # With one argument it is `nonzero`.
 
 COMPOSITE_ROUTES: dict[Any, Function] = {
     aten.scaled_dot_product_attention.default: scaled_dot_product_attention,

@@ -102,7 +102,8 @@ class Router(TorchDispatchMode):  # type: ignore[misc]
 
 def _route_composite(operator: Any, *args: Any, **kwargs: Any) -> Any:
     """Runs in the place of autograd's kernel, on every thread."""
-    if isinstance(_get_current_dispatch_mode(), Router) and not torch._C._are_functorch_transforms_active():
+    is_transformed = torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+    if isinstance(_get_current_dispatch_mode(), Router) and not is_transformed:
         with _pop_mode_temporarily(), torch._C.DisableTorchFunction():
             result = _try(COMPOSITE_ROUTES[operator], operator, args, kwargs)
         if result is not _REFUSED:

@@ -12,7 +12,7 @@ from torch import Tensor
 import tilec
 import tilec.language as tl
 from tilec.ops import _operands as operands
-from tilec.ops._autograd import kernel_backward, needs_grad
+from tilec.ops._autograd import needs_grad
 from tilec.ops._geometry import Rows, cdiv, row_starts, warps_for, widen
 from tilec.ops._reductions import rescale
 
@@ -117,13 +117,16 @@ class _Softmax(torch.autograd.Function):  # type: ignore[misc]
     def forward(context: Any, input: Tensor, dim: int, log: bool) -> Tensor:
         output = softmax_forward(input, dim, log)
         context.save_for_backward(output)
-        context.options = dim, log, input.dtype
+        context.options = dim, log
         return output
 
     @staticmethod
-    @kernel_backward
     def backward(context: Any, grad_output: Tensor) -> Any:
-        return softmax_backward(grad_output, context.saved_tensors[0], *context.options), None, None
+        (output,), (dim, log) = context.saved_tensors, context.options
+        if torch.is_grad_enabled():  # Under `create_graph` the gradient needs a derivative of its own.
+            formula = torch._log_softmax_backward_data if log else torch._softmax_backward_data
+            return formula(grad_output, output, dim, output.dtype), None, None
+        return softmax_backward(grad_output, output, dim, log, output.dtype), None, None
 
 
 def _softmax(input: Tensor, dim: int, log: bool, dtype: Any) -> Tensor:
