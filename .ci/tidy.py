@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the product's C++, skipping each file that passed before with the same text and headers.
+"""Runs clang-tidy on the project's C++, skipping each file that passed before with the same text and headers.
 
 python .ci/tidy.py BUILD_FOLDER CACHE_FOLDER
 """
@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-CHECKED = ("src", "python", "tools")
+CHECKED = ("src", "python", "tools", "tests", "benchmarks")
 
 
 def output_of(*command: str | Path) -> str:
