@@ -11,7 +11,7 @@ import argparse
 import contextlib
 import json
 import os
-import resource
+import re
 import subprocess
 import sys
 import time
@@ -86,6 +86,13 @@ def time_proofs(tool):
     return times
 
 
+def peak_bytes(reset=False):
+    """The most resident memory that the process has had since the last reset, on Linux."""
+    if reset:
+        Path("/proc/self/clear_refs").write_text("5")
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def time_growth(_):
     import torch
     from streaming import add_kernel, embedding_kernel
@@ -96,19 +103,19 @@ def time_growth(_):
         table[ids] = 1
         out = torch.empty(3, 4096, dtype=torch.float16)
         embedding_kernel[(1,)](table, ids, out, WIDTH=4096)
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        before = peak_bytes(reset=True)
         figures["3 rows of 4 GiB, ms"] = best_ms(lambda: embedding_kernel[(3,)](table, ids, out, WIDTH=4096), 1)
-        figures["3 rows of 4 GiB, extra MB"] = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3
+        figures["3 rows of 4 GiB, extra MB"] = (peak_bytes() - before) / 1e6
         for n in (400_000, 4_000_000, 40_000_000):
             a, b, c = torch.ones(3, n)
 
             def add(a=a, b=b, c=c, n=n):
                 add_kernel[(-(-n // 1024),)](a, b, c, n, BLOCK=1024)
 
-            before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            before = peak_bytes(reset=True)
             figures[f"add {n:,}, ms"] = best_ms(add, 5)
-        extra = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-        figures[f"add {n:,}, extra bytes per element"] = extra * 1e3 / (3 * n)
+        extra = peak_bytes() - before
+        figures[f"add {n:,}, extra bytes per element"] = extra / (3 * n)
     return figures
 
 

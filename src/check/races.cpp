@@ -117,8 +117,10 @@ std::optional<Race> RaceDetector::record(const cpu::Program& program, const ir::
 }
 
 RaceDetector::Page& RaceDetector::page_at(uint64_t number) {
-  if (latest_page_.second == nullptr || latest_page_.first != number) latest_page_ = {number, &pages_[number]};
-  return *latest_page_.second;
+  constexpr uint64_t kPages = std::tuple_size_v<PageGroup>;
+  const uint64_t group = number / kPages;
+  if (latest_group_.second == nullptr || latest_group_.first != group) latest_group_ = {group, &groups_[group]};
+  return (*latest_group_.second)[number % kPages];
 }
 
 void RaceDetector::visit_page(Visit& visit, uint64_t page_address, int begin, int end) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -56,7 +57,9 @@ class RaceDetector {
 
   /// Ordered and disjoint.
   using Page = std::vector<Range>;
-  static constexpr uint64_t kPageBytes = 2048;
+  static constexpr uint64_t kPageBytes = 4096;
+  /// Neighbouring pages share an entry of the table, which keeps that within the caches.
+  using PageGroup = std::array<Page, 16>;
 
   /// The access that is being recorded.
   struct Visit {
@@ -89,8 +92,8 @@ class RaceDetector {
   int64_t program_ = 0;
   std::vector<Event> events_;
   std::vector<EventId> latest_events_;  ///< By operation.
-  std::unordered_map<uint64_t, Page> pages_;
-  std::pair<uint64_t, Page*> latest_page_{0, nullptr};
+  std::unordered_map<uint64_t, PageGroup> groups_;
+  std::pair<uint64_t, PageGroup*> latest_group_{0, nullptr};
 };
 
 }  // namespace tilec::check
