@@ -374,6 +374,7 @@ def test_torch_compile():
     x = torch.ones(2, device="cuda")
     assert torch.compile(lambda x: doubled(x) + 1, fullgraph=True)(x).tolist() == [3, 3]
     assert torch.compile(mode="max-autotune")(doubled)(x).tolist() == [2, 2]
+    assert torch.compile(Double).apply(x).tolist() == [2, 2]
     model = torch.nn.Linear(2, 2).cuda()
     compiled = torch.compile(model)
     assert compiled._orig_mod is model and torch.equal(compiled(x), model(x))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -19,6 +20,9 @@ def _eagerly(model: Any) -> Any:
         _announce()
         # The same wrapper as for a compiled module, so `_orig_mod` and the names in a checkpoint are as usual.
         return torch.compiler.disable(model)
+    if not isinstance(model, FunctionType):  # Such as a class, which has to stay one.
+        _announce()
+        return model
 
     @functools.wraps(model)
     def call(*args: Any, **kwargs: Any) -> Any:
