@@ -82,7 +82,7 @@ def edited(text, find_edits):
 
 
 def without_dead_code(text):
-    """Drops the assignments, arguments and functions that nothing uses."""
+    """Drops the assignments that nothing uses."""
     tree = ast.parse(text)
     kernel = kernel_of(tree)
     read = {each.id for each in ast.walk(kernel) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)}
@@ -90,19 +90,21 @@ def without_dead_code(text):
         for block in filter(None, (getattr(node, "body", []), getattr(node, "orelse", []))):
             live = [each for each in block if not isinstance(each, ast.Assign) or names_in(each.targets[0]) & read]
             block[:] = [each for each in live if not isinstance(each, ast.Pass)] or [ast.Pass()]
-    result = without_unused_arguments(ast.unparse(tree))
+    result = ast.unparse(tree)
     return result if result == text else without_dead_code(result)
 
 
 def without_unused_arguments(text):
-    tree = ast.parse(text)
-    kernel, arguments = kernel_of(tree), tree.body[1].value
-    used = names_in(kernel) | {"kernel"}
-    kernel.args.args = [each for each in kernel.args.args if each.arg in used]
-    kept = [(key, value) for key, value in zip(arguments.keys, arguments.values, strict=True) if key.value in used]
-    arguments.keys, arguments.values = [key for key, _ in kept], [value for _, value in kept]
-    tree.body = [each for each in tree.body if getattr(each, "name", "kernel") in used]
-    return ast.unparse(tree)
+    """Drops the functions and arguments that the kernel does not name: all, or all but one, which may be the cause."""
+    for spared in [None, *(each.arg for each in kernel_of(ast.parse(text)).args.args)]:
+        tree = ast.parse(text)
+        kernel, arguments = kernel_of(tree), tree.body[1].value
+        used = names_in(kernel) | {"kernel", spared}
+        kernel.args.args = [each for each in kernel.args.args if each.arg in used]
+        kept = [(key, value) for key, value in zip(arguments.keys, arguments.values, strict=True) if key.value in used]
+        arguments.keys, arguments.values = [key for key, _ in kept], [value for _, value in kept]
+        tree.body = [each for each in tree.body if getattr(each, "name", "kernel") in used]
+        yield ast.unparse(tree)
 
 
 def with_halved_extents(text):
@@ -130,10 +132,12 @@ def with_one_effect(text):
 PASSES = (
     with_one_effect,
     lambda text: [without_dead_code(text)],
+    without_unused_arguments,
     lambda text: edited(text, statement_edits),
     lambda text: edited(text, launch_edits),
     lambda text: edited(text, expression_edits),
     with_halved_extents,
+    without_unused_arguments,
 )
 
 
@@ -153,4 +157,4 @@ def shrink(text, still_fails, seconds=60):
                 else:
                     position += 1
                 tried.add(candidate)
-    return without_unused_arguments(text).replace("\n\n@jit", "\n\n\n@jit") + "\n"
+    return text.replace("\n\n@jit", "\n\n\n@jit") + "\n"
