@@ -94,6 +94,11 @@ Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
   plan_async_stores(*this);
 }
 
+GlobalAccess Plan::access(const Op& op) const {
+  const GlobalAccess whole(function, facts, op, options.capability);
+  return op.kind == OpKind::Load && copy_of(op) != nullptr ? whole.with_partial_vectors() : whole;
+}
+
 const AsyncCopy* Plan::copy_of(const Op& op) const {
   const auto found = copies.find(&op);
   return found == copies.end() ? nullptr : &found->second;

@@ -46,7 +46,7 @@ struct Plan {
   /// Every ring gets `extra_slots` more than its loop asks for.
   Plan(const ir::Function& source, const Options& target, int extra_slots);
 
-  GlobalAccess access(const ir::Op& op) const { return {function, facts, op, options.capability}; }
+  GlobalAccess access(const ir::Op& op) const;
   const AsyncCopy* copy_of(const ir::Op& op) const;
   /// The load or other value that `value` is a view of, or itself.
   ir::Value viewed(ir::Value value) const;

@@ -92,3 +92,21 @@ def test_a_tile_before_its_pointer_argument_is_reached(device):
     tiles, out = device.array(random((4, 128, 64), "float16", -2, 2)), device.empty((128, 128))
     kernel("end, out, n", body)[(1,)](tiles[3], out, 4, num_warps=8)
     np.testing.assert_array_equal(out, sum(tile @ tile.T for tile in tiles[:3].astype("float32")))
+
+
+@pytest.mark.parametrize("depth", [1, 67, 128, 191])
+def test_a_descriptor_whose_shape_is_loaded_still_copies_whole_vectors(device, depth):
+    body = """
+        depth, pitch = tl.load(sizes), tl.load(sizes + 1)
+        source = tl.make_tensor_descriptor(x, [60, depth], [pitch, 1], [64, 64])
+        acc = tl.zeros((64, 64), tl.float32)
+        for k in range(-64, depth, 64):
+            tile = source.load([0, k])
+            acc = tl.dot(tile, tl.trans(tile), acc)
+        tl.store(out + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], acc)
+    """
+    x, out = random((60, 192), "float16", -2, 2), device.empty((64, 64))
+    result = kernel("x, sizes, out", body)[(1,)](device.array(x), device.array([depth, 192], "int32"), out)
+    inside = np.pad(x[:, :depth].astype("float32"), ((0, 4), (0, 0)))
+    np.testing.assert_array_equal(out, inside @ inside.T)
+    assert "cp.async.cg" in result.asm["ptx"]

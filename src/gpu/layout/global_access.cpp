@@ -19,11 +19,40 @@ int widest_bytes(const ir::Op& op, ir::Scalar element, int capability) {
   return element == ir::Scalar::BF16 ? 2 : 4;
 }
 
+/// Whether `mask` is true up to some element of each vector and false from there on. lower/async_load.cpp follows the
+/// same cases to count the elements.
+bool is_prefix(const ir::Function& function, const analysis::FactTable& facts, ir::Value mask, IndexBits vector,
+               int depth) {
+  if ((gpu::mask_of(vector) & ~facts[mask].constant_bits()) == 0) return true;
+  const ir::Op* op = function.definition(mask);
+  if (op == nullptr || depth == 0) return false;
+  if (op->kind == OpKind::CmpI) {
+    const ir::Predicate predicate = op->attributes.predicate;
+    const analysis::Facts& index = facts[op->operands[0]];
+    IndexBits run = index.contiguous_run(1);
+    run.resize(vector.size());
+    // An unsigned index that is aligned cannot wrap around within the vector.
+    const bool aligned = index.keeping(gpu::mask_of(vector)).alignment >= static_cast<int>(vector.size());
+    return (predicate == ir::Predicate::Lt || (predicate == ir::Predicate::LtU && aligned)) && run == vector &&
+           function.type(op->operands[0]).bits() == 32 &&
+           (gpu::mask_of(vector) & ~facts[op->operands[1]].constant_bits()) == 0;
+  }
+  if (analysis::only_moves_elements(op->kind)) {
+    std::ranges::transform(vector, vector.begin(), analysis::source_index_map(function, *op));
+  } else if (op->kind != OpKind::And) {
+    return false;
+  }
+  return std::ranges::all_of(op->operands,
+                             [&](ir::Value part) { return is_prefix(function, facts, part, vector, depth - 1); });
+}
+
 }  // namespace
 
 GlobalAccess::GlobalAccess(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op,
                            int capability)
-    : op_(op),
+    : function_(function),
+      facts_(facts),
+      op_(op),
       type_(function.type(op.operands[0])),
       element_bytes_(ir::byte_width(type_.scalar)),
       widest_bytes_(widest_bytes(op, type_.scalar, capability)),
@@ -34,6 +63,12 @@ GlobalAccess::GlobalAccess(const ir::Function& function, const analysis::FactTab
 
 ir::Value GlobalAccess::mask_of(const ir::Op& op) {
   return op.kind == OpKind::AtomicCas ? ir::Value{} : op.operand_or_none(op.kind == OpKind::Load ? 1 : 2);
+}
+
+GlobalAccess GlobalAccess::with_partial_vectors() const {
+  GlobalAccess unmasked = *this;
+  unmasked.mask_constant_ = ~0U;
+  return !mask_of(op_) || is_prefix(function_, facts_, mask_of(op_), unmasked.vector_bits(), 10) ? unmasked : *this;
 }
 
 IndexBits GlobalAccess::vector_bits(uint32_t available) const {

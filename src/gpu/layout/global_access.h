@@ -16,6 +16,9 @@ class GlobalAccess {
   /// The operation's mask, or none.
   static ir::Value mask_of(const ir::Op& op);
 
+  /// Lets a vector be masked off from some element to its end, which cp.async can do, if the mask is of that kind.
+  GlobalAccess with_partial_vectors() const;
+
   /// The index bits of the widest vector that is contiguous, aligned and masked as one, among `available` bits.
   IndexBits vector_bits(uint32_t available = ~0U) const;
   bool is_contiguous() const { return !run_.empty(); }
@@ -34,12 +37,14 @@ class GlobalAccess {
  private:
   int cost(const Layout& layout) const;
 
+  const ir::Function& function_;
+  const analysis::FactTable& facts_;
   const ir::Op& op_;
   const ir::Type& type_;  ///< Of the pointers.
   int element_bytes_;
   int widest_bytes_;
   const analysis::Facts& pointers_;
-  uint32_t mask_constant_ = ~0U;
+  uint32_t mask_constant_ = ~0U;  ///< The index bits that the mask does not keep out of a vector.
   IndexBits run_;
 };
 

@@ -209,8 +209,8 @@ SharedLayout choose_exchange_layout(const Layout& from, const Layout& to, uint32
   for (const auto& [side, other] : {std::pair(&from, &to), std::pair(&to, &from)}) {
     // Registers that both sides have come first, since they widen both accesses.
     IndexBits registers = side->registers.images;
-    std::ranges::stable_partition(registers,
-                                  [mask = other->register_mask()](uint32_t bit) { return (bit & mask) != 0; });
+    std::stable_partition(registers.begin(), registers.end(),
+                          [mask = other->register_mask()](uint32_t bit) { return (bit & mask) != 0; });
     for (size_t length = word_bits; length <= chunk_bits; ++length) offer(registers, length);
     const IndexBits& lanes = side->threads.images;
     registers.resize(std::min(registers.size(), word_bits));

@@ -37,7 +37,7 @@ VectorAccess::VectorAccess(Context& context, const ir::Op& op) : layout(context.
   bytes = static_cast<int>(length) * ir::byte_width(context.type(op.operands[0]).scalar);
   if (context.type(op.operands[0]).is_tile()) context.plan.remark(op, "vector-width", access.explain(layout));
 
-  Layout starts = layout;
+  starts = layout;
   starts.registers.images.erase(starts.registers.images.begin(), starts.registers.images.begin() + std::ssize(vector));
   pointers = context.get(op.operands[0], starts).registers;
   const ir::Value mask = GlobalAccess::mask_of(op);

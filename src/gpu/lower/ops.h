@@ -133,6 +133,7 @@ struct VectorAccess {
   void mark(Context& context, const ir::Op& op, Access::Order order = Access::Order::None) const;
 
   Layout layout;  ///< With each vector's elements in consecutive registers.
+  Layout starts;  ///< Of each vector's first element.
   size_t length = 1;
   int bytes = 0;  ///< Of one vector.
   Operands pointers;

@@ -61,7 +61,7 @@ const char* obstacle_to_copying(const Plan& plan, const Op& load) {
   const ir::Type& tile = plan.function.type(load.result());
   if (load.attributes.is_volatile || tile.is_bool()) return "it is volatile, or of booleans";
   if (load.operands.size() > 2) return "`other` is not zero";
-  const IndexBits vector = plan.access(load).vector_bits();
+  const IndexBits vector = plan.access(load).with_partial_vectors().vector_bits();
   const uint32_t along = analysis::axis_mask(tile.shape, plan.access(load).inner_axis());
   const bool in_order =
       vector == analysis::bits_of((along & -along) * ((1U << vector.size()) - 1)) && (mask_of(vector) & ~along) == 0;
