@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "gpu/inline_function.h"
+
 namespace tilec::gpu {
 namespace {
 
@@ -62,17 +64,24 @@ std::string ModuleSymbols::string_constant(std::string_view text) {
   return name;
 }
 
-std::string ModuleSymbols::print(const ir::Function& function, const Options& options) const {
+std::string ModuleSymbols::link(const ir::Function& function, const Options& options, thread::Program& program) const {
   std::string text;
   for (const std::string& definition : definitions_) text += definition;
   if (libdevice_.empty()) return text;
   try {
     if (!options.libdevice) throw Error("libdevice is not available");
-    return text + options.libdevice(libdevice_, options.capability);
+    text += options.libdevice(libdevice_, options.capability);
   } catch (const Error& error) {
     throw function.error_at(*first_libdevice_caller_,
                             fmt::format("cannot call {}: {}", libdevice_[0].symbol, error.what()));
   }
+  for (const LibdeviceFunction& callee : libdevice_) {
+    const std::optional<std::string> body = inline_template(text, callee);
+    for (thread::Opcode& opcode : program.opcodes) {
+      if (body && opcode.text.find(", tilec" + callee.symbol + ",") != std::string::npos) opcode.text = *body;
+    }
+  }
+  return text;
 }
 
 std::string entry_name(std::string_view name) {
@@ -92,7 +101,7 @@ std::string parameter_name(size_t index) { return fmt::format("tilec_param{}", i
 std::string tensor_map_name(size_t index) { return fmt::format("tilec_map{}", index); }
 
 std::string print_module(const Kernel& kernel, const ir::Function& function, const Options& options,
-                         const thread::Program& program, const ModuleSymbols& symbols) {
+                         thread::Program& program, const ModuleSymbols& symbols) {
   std::vector<std::string_view> paths;
   std::vector<int> file_numbers(function.location_count());
   for (ir::LocationId id = 0; id < function.location_count(); ++id) {
@@ -106,7 +115,7 @@ std::string print_module(const Kernel& kernel, const ir::Function& function, con
                                  ptx_version(options.capability), kernel.target);
   for (size_t i = 0; i < paths.size(); ++i) text += file_directive(i + 1, std::string(paths[i]));
   if (!program.buffers.empty()) text += fmt::format(".extern .shared .align 1024 .b8 {}[];\n", thread::kSharedSymbol);
-  text += symbols.print(function, options);
+  text += symbols.link(function, options, program);
   text += fmt::format("\n.visible .entry {}({}\n)\n.reqntid {}\n", kernel.entry, print_parameters(kernel, function),
                       kernel.threads);
   // Left to aim for occupancy, the assembler may answer a tile that overflows the registers by spilling nearly all.

@@ -18,8 +18,9 @@ class ModuleSymbols {
   /// The name of a global that holds `text` with a closing zero.
   std::string string_constant(std::string_view text);
 
-  /// All the definitions. Fetches libdevice if need be, and reports its absence at the first call.
-  std::string print(const ir::Function& function, const Options& options) const;
+  /// All the definitions. Fetches libdevice if need be, or reports its absence at the first call, and inlines its
+  /// short functions into `program`.
+  std::string link(const ir::Function& function, const Options& options, thread::Program& program) const;
 
  private:
   std::vector<std::string> definitions_;
@@ -35,6 +36,6 @@ std::string tensor_map_name(size_t index);
 
 /// The whole PTX file of `kernel`, whose other members are already set.
 std::string print_module(const Kernel& kernel, const ir::Function& function, const Options& options,
-                         const thread::Program& program, const ModuleSymbols& symbols);
+                         thread::Program& program, const ModuleSymbols& symbols);
 
 }  // namespace tilec::gpu

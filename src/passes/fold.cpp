@@ -73,6 +73,7 @@ std::optional<uint64_t> fold_constant(const ir::Function& function, const ir::Op
   if (op.results.size() != 1 || op.operands.empty() || op.operands.size() > 2) return std::nullopt;
   const std::optional<uint64_t> a = function.constant_bits(op.operands.front());
   const std::optional<uint64_t> b = function.constant_bits(op.operands.back());
+  if ((op.kind == OpKind::RemS || op.kind == OpKind::RemU) && b == 1U) return 0;
   if (!a || !b) return std::nullopt;
   const ir::Type& from = function.type(op.operands[0]);
   return op.operands.size() == 2 ? fold_binary(op, *a, *b, from.bits())

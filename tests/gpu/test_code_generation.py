@@ -128,6 +128,11 @@ def test_a_load_waits_for_a_store_only_if_another_thread_made_it(index, barriers
     assert compiled(kernel("x, out", body), aligned("int32"), aligned("int32")).asm["ptx"].count("bar.sync") == barriers
 
 
+def test_a_short_libdevice_function_is_inlined():
+    function = kernel("x", "tl.store(x, libdevice.tanh(tl.load(x)))")
+    assert "call" not in compiled(function, aligned("float32")).asm["ptx"].split(".entry")[1]
+
+
 def benchmark_kernel(matrices, name, arch="sm_90"):
     half, tiles = aligned("float16", (256, 256)), (4096, 4096, 4096, 128, 256, 64)
     descriptors = [TensorDescriptor(half, [256, 256], [256, 1], box) for box in ([128, 64], [256, 64], [128, 256])]

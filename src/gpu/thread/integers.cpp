@@ -91,6 +91,11 @@ Operand Builder::mul(Operand a, Operand b) {
 Operand Builder::divide(Operand a, Operand b, bool is_signed) {
   if (is_non_negative(a) && is_non_negative(b)) is_signed = false;
   if (!is_signed && b.is_constant() && is_power_of_two(b.offset)) return shift_right(a, log2_of(b.offset));
+  // Indices that were widened only to be safe divide far faster in 32 bits.
+  if (a.width == Width::B64 && (is_signed || is_non_negative(b)) && possible_bits(a) >> 31 == 0 && b.offset == 0 &&
+      registers_[b.reg].word != 0) {
+    return widen(divide(low_word(a), {registers_[b.reg].word, Width::B32}, true), true);
+  }
   const Operand quotient = pure(sized(is_signed ? "div.s" : "div.u", a.width), a.width, {a, b});
   // Dividing by zero may set any bit.
   const bool bounded = !is_signed && b.is_constant() && !b.is(0);
