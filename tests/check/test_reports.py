@@ -87,6 +87,11 @@ if __name__ == "__main__":
     assert (done.returncode, report["launches"], len(report["findings"])) == (1, 2, 1)
 
 
+def test_a_forked_child_that_exits_leaves_the_report_to_its_parent(tmp_path):
+    done, report = check(tmp_path, "import os\nif os.fork() == 0:\n    sys.exit(launch(5))\nos.wait()\nlaunch(4)")
+    assert (done.returncode, report["launches"], done.stderr.count("tilec check:")) == (1, 2, 1)
+
+
 def test_symbolic_lists_every_access(tmp_path):
     done, report = check(tmp_path, "launch(4)", "--symbolic")
     assert done.returncode == 0

@@ -49,7 +49,7 @@ def _publish(report: Report, args: argparse.Namespace) -> None:
 
 def run(args: argparse.Namespace, run_program: Callable[[], None]) -> int:
     """1 on a finding, and otherwise the program's own status."""
-    report = Report()
+    report, owner = Report(), os.getpid()
     try:
         with checking_all_processes(report, symbolic=args.symbolic, suppress=args.suppress):
             run_program()
@@ -57,5 +57,6 @@ def run(args: argparse.Namespace, run_program: Callable[[], None]) -> int:
         if request.code not in (None, 0):
             raise
     finally:
-        _publish(report, args)
+        if os.getpid() == owner:
+            _publish(report, args)
     return 1 if report.findings else 0

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import pickle
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -49,18 +50,20 @@ def _reports_in(path: Path) -> Iterator[Report]:
 @contextmanager
 def checking_all_processes(report: Report, *, symbolic: bool, suppress: Iterable[str]) -> Iterator[None]:
     """On leaving, adds to `report` what this process and its descendants have found."""
-    with tempfile.TemporaryDirectory(prefix="tilec-check-") as folder:
-        session = _SharedSession(folder, os.getpid(), symbolic, suppress)
-        os.environ[VARIABLE] = json.dumps([folder, os.getpid(), symbolic, sorted(session.suppress)])
-        try:
-            with session.active():
-                yield
-        finally:
+    folder, owner = tempfile.mkdtemp(prefix="tilec-check-"), os.getpid()
+    session = _SharedSession(folder, owner, symbolic, suppress)
+    os.environ[VARIABLE] = json.dumps([folder, owner, symbolic, sorted(session.suppress)])
+    try:
+        with session.active():
+            yield
+    finally:
+        if os.getpid() == owner:  # A child of `os.fork` may unwind through here too.
             os.environ.pop(VARIABLE, None)
             report.merge(session.report)
             for path in sorted(Path(folder).iterdir()):
                 for each in _reports_in(path):
                     report.merge(each)
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def join_parent() -> None:
