@@ -89,11 +89,11 @@ CASES = {
     "reduction argmax": lambda: same("argmax", randn(32768, 4096), 1),
     "reduction var": lambda: same("var", randn(32768, 4096), 1),
     "row softmax": lambda: same("softmax", randn(16384, 4096), 1),
-    "row softmax backward": lambda: with_backward("softmax", randn(32768, 4096), 1),
+    "row softmax backward": lambda: with_backward("softmax", randn(131072, 4096), 1),
     "row layer_norm": lambda: same("layer_norm", randn(16384, 4096), ROW, randn(4096), randn(4096)),
-    "row layer_norm backward": lambda: with_backward("layer_norm", randn(32768, 4096), ROW, randn(4096), randn(4096)),
+    "row layer_norm backward": lambda: with_backward("layer_norm", randn(131072, 4096), ROW, randn(4096), randn(4096)),
     "row rms_norm": lambda: same("rms_norm", randn(16384, 4096), ROW, randn(4096)),
-    "row rms_norm backward": lambda: with_backward("rms_norm", randn(32768, 4096), ROW, randn(4096)),
+    "row rms_norm backward": lambda: with_backward("rms_norm", randn(131072, 4096), ROW, randn(4096)),
     "row cross_entropy backward": lambda: with_backward("cross_entropy", randn(4096, 128256), indices(4096, 128256)),
     "row cumsum f32": lambda: same("cumsum", randn(16384, 4096, dtype=torch.float32), 1),
     "index embedding": lambda: same("embedding", indices(32768, 50000), randn(50000, 4096)),
@@ -130,9 +130,9 @@ def by_clock(call, repeats):
 
 
 def measure_small_call():
-    x = randn(4096, dtype=torch.float32)
-    times = (by_clock(lambda add=add: add(x, x), size(2000)) for add in (ops.add, torch.add))
-    return *times, (ops.add(x, x) - torch.add(x, x)).norm().item()
+    x, y = (randn(4096, dtype=torch.float32) for _ in range(2))
+    times = (by_clock(lambda add=add: add(x, y), size(2000)) for add in (ops.add, torch.add))
+    return *times, (ops.add(x, y) - torch.add(x, y)).norm().item()
 
 
 class Block(nn.Module):

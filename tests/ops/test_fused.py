@@ -128,9 +128,9 @@ def test_products_over_several_tiles(compare, dtype):
 
 
 @pytest.mark.devices("cpu", "cuda")
-@pytest.mark.parametrize("m, n", [(1300, 2500), (1300, 1200), (1000, 900)])
-def test_products_with_the_larger_tiles(place, m, n):
-    a, b = torch.randn(m, 96, device=place).bfloat16(), torch.randn(96, n, device=place).bfloat16()
+@pytest.mark.parametrize("m, n, k", [(1300, 2500, 1040), (1300, 1200, 96), (1000, 900, 96)])
+def test_products_with_the_larger_tiles(place, m, n, k):
+    a, b = torch.randn(m, k, device=place).bfloat16(), torch.randn(k, n, device=place).bfloat16()
     assert_near(ops.mm(a, b), a.double() @ b.double(), torch.bfloat16)
 
 

@@ -54,6 +54,20 @@ def test_pointwise_takes_any_layout_and_lays_out_as_pytorch(place, layout):
     assert result.stride() == (x + y).stride()
 
 
+def test_repeated_call_notices_every_change(place, monkeypatch):
+    monkeypatch.setattr("tilec.ops._pointwise.is_emulating_cuda", lambda: False)
+    operator, x = ops.pointwise(axpy.function), torch.randn(4, 4, device=place)
+    for other in (x + 1, x.t(), x[:1], x.double(), 3):
+        torch.testing.assert_close(operator(x, -x, a=5), 4 * x)
+        torch.testing.assert_close(operator(x, other), 2 * x + other)
+    operator(x, -x)
+    with pytest.raises(RuntimeError, match="has no derivative"):
+        operator(x, x.clone().requires_grad_())
+    operator(x, -x)
+    with pytest.raises(NotImplementedError, match="lazily negated"):
+        operator(x, x.clone()._neg_view())
+
+
 def test_promotion_is_pytorchs():
     dtypes = [torch.bool, torch.uint8, torch.int8, torch.int64, torch.float16, torch.bfloat16, torch.float64]
     others = [True, 3, 2.5, *(torch.ones(shape, dtype=dtype) for shape in ((), (1,)) for dtype in dtypes)]

@@ -39,6 +39,7 @@ class _Call:
         self._row_bytes = max(blocks) * q.element_size()
         if q.dtype == torch.float32 or operands.device_properties(q.device)["max_shared_mem"] < _LARGE_SHARED_MEMORY:
             self._row_bytes *= 2
+        self._takes_square_tiles = (max(blocks), self._row_bytes) == (128, 256) and mask is None
 
     def launch(self, kernel: Any, over: Tensor, *leading: Any) -> None:
         """Each program holds a tile of the positions of `over`, and streams through the other side's."""
@@ -50,6 +51,8 @@ class _Call:
         launch(*leading, *self._arguments, held, streamed, num_warps=warps, num_stages=stages)
 
     def _tiling(self, is_forward: bool) -> tuple[int, int, int, int]:
+        if is_forward and self._takes_square_tiles:
+            return 128, 128, 8, 3
         if self._row_bytes <= 256:
             return (128, 64, 8, 3) if is_forward or self._row_bytes <= 128 else (128, 32, 8, 3)
         if self._row_bytes <= 512:

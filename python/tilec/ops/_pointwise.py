@@ -19,6 +19,7 @@ from tilec.ops import _operands as operands
 from tilec.ops._autograd import record_as
 from tilec.ops._geometry import Dimension, block_for, cdiv, decode_number, offsets_of
 from tilec.ops._operands import Function
+from tilec.torch_support import is_emulating_cuda
 
 Promotion = Literal["same", "float", "bool"]
 
@@ -78,6 +79,16 @@ def pointwise_kernel(
     tl.store(out, tl.cast(FUNCTION(*values), RESULT), (row < row_count) & (column < column_count))
 
 
+class _Shortcut(NamedTuple):
+    """For repeating a call that has only tensors, and a result like the first. Small calls are mostly Python's time."""
+
+    matches: Function
+    """Compares tensors' types, devices, shapes and strides with the call's, in C++. It fails if one is repeated."""
+    coefficients: tuple[Any, ...]
+    launch: Function
+    arguments: tuple[Any, ...]
+
+
 class _Plan(NamedTuple):
     """All that follows from the types, shapes and strides of a call."""
 
@@ -90,6 +101,7 @@ class _Plan(NamedTuple):
     """The positions of the operands that are passed by value."""
     encode: Function
     requires_grad: bool
+    shortcut: _Shortcut | None = None
 
 
 def _broadcast_strides(tensor: Tensor, rank: int) -> tuple[int, ...]:
@@ -132,6 +144,17 @@ def _choose_tile(dimensions: list[Dimension], elements: int) -> tuple[list[Dimen
     return rows, columns, block_for(geometry.count_of(rows), elements // width), width
 
 
+def _matcher(tensors: list[Tensor], dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    """`_Shortcut.matches` for a call with this result, or None if it can have no shortcut."""
+    first = tensors[0]
+    # Emulated devices look alike to the check, and so do default dtypes, which integers may be promoted to.
+    if is_emulating_cuda() or not dtype.is_floating_point:
+        return None
+    if (first.dtype, first.shape, first.stride()) != (dtype, shape, strides):
+        return None
+    return torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+
+
 class Pointwise:
     """An operator made by `pointwise`."""
 
@@ -157,11 +180,18 @@ class Pointwise:
         self._conditions = [self._names.index(name) for name in conditions]
         self._like = like
         self._plans: dict[tuple[Any, ...], _Plan] = {}
+        self._latest: _Shortcut | None = None
 
     def __repr__(self) -> str:
         return f"<pointwise operator {self.__name__}({', '.join(self._names)})>"
 
     def __call__(self, /, *args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
+        if self._latest is not None and out is None and not kwargs and len(args) == self._operand_count:
+            matches, coefficients, launch, arguments = self._latest
+            if matches(*args):
+                out = torch.empty_like(args[0])
+                launch(out, args + coefficients, *arguments)
+                return out
         return self._run(self._bind(args, kwargs), out, False)
 
     def inplace(self, /, *args: Any, **kwargs: Any) -> Tensor:
@@ -195,7 +225,7 @@ class Pointwise:
             if len(self._plans) >= MOST_PLANS:
                 self._plans.clear()
             plan = self._plans[key] = self._plan(args, out, in_place)
-        shape, allocate, launch, arguments, numbers, encode, requires_grad = plan
+        shape, allocate, launch, arguments, numbers, encode, requires_grad, self._latest = plan
 
         if requires_grad and torch.is_grad_enabled():
             return self._record(args, out, in_place)
@@ -290,7 +320,11 @@ class Pointwise:
             operands.tile_type(result), geometry.index_type(dimensions), height, width,
         )  # fmt: skip
         launch = operands.launcher(pointwise_kernel, (cdiv(row_count, height) * cdiv(column_count, width),), device)
-        return _Plan(shape, allocate, launch, arguments, numbers, encode, requires_grad)
+        shortcut = None
+        if out is None and not requires_grad and list(tensors) == list(range(self._operand_count)):
+            matches = _matcher(list(tensors.values()), result, shape, strides[0])
+            shortcut = matches and _Shortcut(matches, tuple(map(encode, self._defaults)), launch, arguments)
+        return _Plan(shape, allocate, launch, arguments, numbers, encode, requires_grad, shortcut)
 
     def _check_out(self, out: Tensor, shape: tuple[int, ...], result: Any, in_place: bool) -> None:
         operands.check_no_internal_overlap(out)

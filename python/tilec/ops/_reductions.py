@@ -11,6 +11,7 @@ import torch
 
 import tilec
 import tilec.language as tl
+from tilec.language.extra import libdevice
 from tilec.ops._elementwise import larger, smaller
 from tilec.ops._operands import FLOATS, NUMBERS
 from tilec.ops._reduction import Reduction
@@ -81,7 +82,8 @@ def _moments_of(x):
 def _merge_moments(mean_a, squares_a, count_a, mean_b, squares_b, count_b):
     """Chan's update of a mean and a sum of squared deviations, which does not cancel as a sum of squares does."""
     count, gap = count_a + count_b, mean_b - mean_a
-    share_b = tl.where(count_a == 0, 1, count_b / tl.maximum(count, 1))
+    divisor = tl.maximum(count, 1)
+    share_b = count_b / divisor if count.dtype.is_fp64() else libdevice.fast_dividef(count_b, divisor)
     return mean_a + gap * share_b, squares_a + squares_b + (gap * count_a) * (gap * share_b), count
 
 
