@@ -7,8 +7,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <system_error>
+#include <thread>
 #include <vector>
 
 #include "cuda/driver.h"
@@ -84,18 +87,44 @@ bool suits_driver(const std::string& program) {
   return at != std::string::npos && std::atoi(&text[at + kLabel.size()]) <= driver().version / 1000;
 }
 
+std::vector<std::string> installed_programs() {
+  std::vector<std::string> paths = find_toolkit_programs("ptxas");
+  if (const char* chosen = std::getenv("TRITON_PTXAS_PATH")) paths.insert(paths.begin(), chosen);
+  std::erase_if(paths, [](const std::string& path) { return access(path.c_str(), X_OK) != 0; });
+  return paths;
+}
+
 const std::vector<std::string>& programs() {
   static const auto& found = *new std::vector<std::string>([] {
-    std::vector<std::string> paths = find_toolkit_programs("ptxas");
-    if (const char* chosen = std::getenv("TRITON_PTXAS_PATH")) paths.insert(paths.begin(), chosen);
-    std::erase_if(paths,
-                  [](const std::string& path) { return access(path.c_str(), X_OK) != 0 || !suits_driver(path); });
+    std::vector<std::string> paths = installed_programs();
+    std::erase_if(paths, [](const std::string& path) { return !suits_driver(path); });
     return paths;
   }());
   return found;
 }
 
+/// Only system calls, so that the process may fork or exit at any moment of it.
+void read_ahead(int file) {
+  constexpr off_t kStep = off_t{128} * 1024;  // The kernel takes no more than its read-ahead window at a time.
+  const off_t size = lseek(file, 0, SEEK_END);
+  for (off_t at = 0; at < size; at += kStep) posix_fadvise(file, at, kStep, POSIX_FADV_WILLNEED);
+  close(file);
+}
+
 }  // namespace
+
+void prefetch_ptxas() {
+  static std::atomic<bool> has_started = false;
+  if (has_started.exchange(true)) return;
+  const std::vector<std::string> paths = installed_programs();
+  const int file = paths.empty() ? -1 : open(paths.front().c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return;
+  try {
+    std::thread(read_ahead, file).detach();
+  } catch (const std::system_error&) {
+    close(file);  // With no thread to spare, the first use waits for the disk.
+  }
+}
 
 size_t ptxas_count() { return programs().size(); }
 

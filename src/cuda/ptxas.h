@@ -14,6 +14,10 @@ struct PtxasOutput {
 /// TRITON_PTXAS_PATH and then where `find_toolkit_programs` looks.
 size_t ptxas_count();
 
+/// Starts reading the likeliest one from the disk, once and in the background. From cold, that takes longer than
+/// assembling a kernel.
+void prefetch_ptxas();
+
 /// Runs one of them. Nothing if it fails for a reason other than a line of the PTX, such as a target it does not know.
 std::optional<PtxasOutput> run_ptxas(size_t index, const std::string& ptx, const std::string& target, bool line_info);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "cuda/ptxas.h"
 #include "ir/text.h"
 #include "runtime/libdevice.h"
 
@@ -91,6 +92,7 @@ cuda::Assembly assemble_well(const gpu::Kernel& kernel, const std::string& machi
   const bool is_sensitive = needs_whole_program(kernel);
   std::optional<cuda::Assembly> whole = is_sensitive ? with_ptxas() : std::nullopt;
   if (whole) return std::move(*whole);
+  cuda::prefetch_ptxas();  // A later kernel is likely to need it.
   cuda::Assembly quick = cuda::assemble(kernel.ptx, machine, in_process, line_info);
   if (!is_sensitive && !quick.is_whole_program && quick.registers > kManyRegisters) whole = with_ptxas();
   return std::move(whole).value_or(std::move(quick));

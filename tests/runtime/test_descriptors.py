@@ -63,6 +63,10 @@ def test_fields_are_checked_again_at_launch(field, value, message):
         copy[(1,)](TensorDescriptor.from_tensor(x, [8, 8]), changed)
 
 
+def test_single_row_of_a_wider_array_keeps_its_stride():
+    assert TensorDescriptor.from_tensor(np.zeros((1, 16), "float16")[:, :12], [1, 16]).strides == [16, 1]
+
+
 def test_ragged_descriptor_keeps_to_each_batchs_rows(device):
     from triton.tools.ragged_tma import atomic_add_ragged, create_ragged_descriptor, load_ragged, store_ragged
 

@@ -83,7 +83,8 @@ def _from_interface(value: Any, interface: dict[str, Any], on_gpu: bool) -> Arra
         getattr(value, "dtype", spelled),
         itemsize,
         tuple(interface["shape"]),
-        interface.get("strides"),
+        # The interface leaves out the strides of what NumPy calls contiguous, which ignores axes of extent 1.
+        value.strides if is_instance(value, "numpy", "ndarray") else interface.get("strides"),
         on_gpu,
         # A store to read-only host memory could end the process, so such a pointer is const.
         read_only=bool(read_only) and not on_gpu,
