@@ -41,7 +41,7 @@ void count_sectors(const cpu::Access& access, uint64_t origin, int request_lanes
   int64_t bytes = 0;
   const auto finish_request = [&] {
     std::ranges::sort(sectors);
-    const int64_t distinct = std::ranges::unique(sectors).begin() - sectors.begin();
+    const int64_t distinct = std::unique(sectors.begin(), sectors.end()) - sectors.begin();
     cost.sectors += distinct;
     cost.ideal_sectors += std::min(distinct, ceil_div(std::exchange(bytes, 0), kSectorBytes));
     sectors.clear();

@@ -166,7 +166,9 @@ Term Terms::leaf(TermKind kind, Interval range) {
 }
 
 const Term* Terms::simplified(const TermNode& node) const {
-  const auto& [a, b, c] = node.operands;
+  const Term& a = node.operands[0];
+  const Term& b = node.operands[1];
+  const Term& c = node.operands[2];
   const auto without = [&](Term identity) { return a == identity ? &b : (b == identity ? &a : nullptr); };
   switch (node.kind) {
     case Add:

@@ -93,7 +93,8 @@ void set_view(Program& program, const ir::Op& op, Access& access) {
   for (int i = 0; i < view.rank(); ++i) {
     const int extent = type.full->shape[i];
     lane_stride /= extent;
-    Axis& axis = axes.emplace_back(0, extent, lane_stride, program[view.strides[i]].scalar() * uint64_t(type.bytes));
+    Axis& axis = axes.emplace_back(
+        Axis{0, extent, lane_stride, static_cast<uint64_t>(program[view.strides[i]].scalar()) * type.bytes});
     if (i == 0 && gathers) continue;
     const __int128_t offset = program[view.offsets[i]].scalar();
     base += static_cast<uint64_t>(offset) * axis.byte_stride;
