@@ -5,6 +5,7 @@ By default each operator gets a few samples of each type. TILEC_ALL_SAMPLES=1 ru
 
 import contextlib
 import importlib.util
+import itertools
 import os
 import sys
 import types
@@ -53,6 +54,12 @@ ADAPTERS = {
     "all": _any_or_all(ops.all),
     "where": lambda input, condition, other: ops.where(condition, input, other),
 }
+NARROW = [torch.uint8, torch.int8, torch.bool]
+NOT_COVERED = {
+    *itertools.product(["mm", "bmm", "addmm", "conv2d", "pow"], [torch.int64, *NARROW]),
+    *itertools.product(["index_add"], NARROW),
+    ("scaled_dot_product_attention", torch.float64),
+}
 INFOS = {
     name: info
     for info in op_db
@@ -97,7 +104,7 @@ def compare(name, place, dtype, most):
         return 0
     for original in samples_of(info, place, dtype, most):
         for sample in (original, original.noncontiguous()):
-            with contextlib.suppress(NotImplementedError):
+            with contextlib.suppress(*[NotImplementedError] * ((name, dtype) in NOT_COVERED)):
                 result = call(ADAPTERS.get(name) or getattr(ops, name), sample)
                 if result is not NotImplemented:
                     assert_matches(result, info, sample)
@@ -126,6 +133,5 @@ def test_is_clean_under_the_sanitizer(name):
     info = INFOS[name]
     with tilec.check() as report:
         for sample in samples_of(info, "cpu", torch.int64 if name.startswith("bitwise") else torch.float32, 2):
-            with contextlib.suppress(NotImplementedError):
-                call(ADAPTERS.get(name) or getattr(ops, name), sample)
+            call(ADAPTERS.get(name) or getattr(ops, name), sample)
     assert report.launches > 0

@@ -113,3 +113,24 @@ def test_function_transforms():
     expected = function(x)
     with ops.enable():
         torch.testing.assert_close(function(x), expected)
+
+
+ACTIVATIONS = {
+    "threshold_backward": F.relu,
+    "sigmoid_backward": torch.sigmoid,
+    "tanh_backward": torch.tanh,
+    "silu_backward": F.silu,
+    "gelu_backward": lambda x: F.gelu(x) + 2 * F.gelu(x, approximate="tanh"),
+    "_softmax_backward_data": lambda x: x.softmax(0),
+    "_log_softmax_backward_data": lambda x: x.log_softmax(0),
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_backward_of_activations(place, name):
+    x, upstream = torch.linspace(-12, 12, 97, device=place, requires_grad=True), torch.randn(97, device=place)
+    expected = torch.autograd.grad(ACTIVATIONS[name](x), x, upstream)
+    with ops.enable():
+        result = torch.autograd.grad(ACTIVATIONS[name](x), x, upstream)
+    torch.testing.assert_close(result, expected)
+    assert f"aten.{name}.default" in ops.stats().tilec

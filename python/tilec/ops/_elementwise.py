@@ -151,12 +151,12 @@ def minimum(input, other):
     return smaller(input, other)
 
 
-@_aten(dtypes=NUMBERS)
+@_aten()
 def clamp_min(input, min):
     return larger(input, min)
 
 
-@_aten(dtypes=NUMBERS)
+@_aten()
 def clamp_max(input, max):
     return smaller(input, max)
 
