@@ -14,6 +14,7 @@
 #include <exception>
 #include <memory>
 #include <ranges>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
@@ -134,7 +135,7 @@ class Argument : public tilec_argument {
            !requires(T members) { members.data()->kind; }) Argument(T&& memory)
       : Argument(TILEC_MEMORY) {
     if constexpr (std::is_array_v<std::remove_cvref_t<T>>) {
-      as.memory = Memory(std::ranges::subrange(memory));
+      as.memory = Memory(std::span(memory));
     } else {
       as.memory = Memory(memory);
     }
