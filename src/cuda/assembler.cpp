@@ -19,6 +19,9 @@
 namespace tilec::cuda {
 namespace {
 
+/// The text that a C function wrote into a buffer.
+std::string until_zero(const std::string& buffer) { return buffer.substr(0, buffer.find('\0')); }
+
 /// The largest number that stands just before `words` anywhere in `log`, or 0.
 int number_before(const std::string& log, std::string_view words) {
   int largest = 0;
@@ -75,11 +78,11 @@ std::optional<Assembly> assemble_with_driver(const std::string& ptx, int capabil
   status = api.cuLinkAddData(link, kInputPtx, const_cast<char*>(ptx.c_str()), ptx.size() + 1, "kernel.ptx", 0, nullptr,
                              nullptr);
   if (status == kSuccess) status = api.cuLinkComplete(link, &cubin, &size);
-  errors.resize(std::strlen(errors.c_str()));
+  errors = until_zero(errors);
   if (status == kUnsupportedPtxVersion || status == kJitCompilerNotFound) return std::nullopt;
   if (status != kSuccess && !errors.empty()) refuse(errors);
   check(status, "assembling a kernel");
-  return finish(std::string(static_cast<const char*>(cubin), size), info.c_str() + errors);
+  return finish(std::string(static_cast<const char*>(cubin), size), until_zero(info) + errors);
 }
 
 struct JitLink {
@@ -144,11 +147,11 @@ std::optional<Assembly> assemble_with_jit_link(const std::string& ptx, const std
   if (created != 0) return std::nullopt;
   const bool done =
       api.add_data(link, kInputPtx, ptx.c_str(), ptx.size() + 1, "kernel.ptx") == 0 && api.complete(link) == 0;
-  const std::string errors = JitLink::read(link, api.errors_size, api.errors).c_str();
+  const std::string errors = until_zero(JitLink::read(link, api.errors_size, api.errors));
   if (!done && is_too_old(errors)) return std::nullopt;
   if (!done) refuse(errors);
   return finish(JitLink::read(link, api.cubin_size, api.cubin),
-                JitLink::read(link, api.info_size, api.info).c_str() + errors);
+                until_zero(JitLink::read(link, api.info_size, api.info)) + errors);
 }
 
 }  // namespace

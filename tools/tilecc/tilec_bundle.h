@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* NOLINTBEGIN(modernize-use-nullptr): this is C too. */
+
 /* ---- The format: little-endian 64-bit words. A header is followed by its images. */
 
 #define TILEC_BUNDLE_MAGIC "TILECBND"
@@ -289,5 +291,7 @@ static inline const char* tilec_bundle_launch(const tilec_bundle* bundle, const 
                                     (unsigned)code->image->shared_bytes, stream, parameters, NULL);
   return status == 0 ? NULL : tilec_bundle_fail(name, "the launch failed", status);
 }
+
+/* NOLINTEND(modernize-use-nullptr) */
 
 #endif

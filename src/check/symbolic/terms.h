@@ -17,6 +17,7 @@ struct Interval {
 
   bool is_point() const { return low == high; }
   bool within(const Interval& other) const { return low >= other.low && high <= other.high; }
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the generated comparison with 0 for a pointer.
   auto operator<=>(const Interval&) const = default;
 
   /// The values of a signed or unsigned integer type.

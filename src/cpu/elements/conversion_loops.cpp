@@ -106,7 +106,7 @@ ElementLoop float_to_int_loop() {
          int32_t >> ([](F a) -> I {
            constexpr I kMin = std::numeric_limits<I>::min();
            constexpr I kMax = std::numeric_limits<I>::max();
-           constexpr F kPastMax = static_cast<F>(kMax / 2 + 1) * 2;
+           constexpr F kPastMax = static_cast<F>((kMax >> 1) + 1) * 2;
            const auto inside = static_cast<I>((a > static_cast<F>(kMin)) & (a < kPastMax) ? a : F{0});
            return a >= kPastMax ? kMax : (a <= static_cast<F>(kMin) ? kMin : inside);
          });

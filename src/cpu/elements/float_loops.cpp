@@ -83,7 +83,7 @@ ElementLoop math_loop(OpKind kind) {
 /// `value`, or NaN if `a` or `b` is one.
 template <class T>
 T unless_nan(T a, T b, T value) {
-  return (a != a) | (b != b) ? std::numeric_limits<T>::quiet_NaN() : value;
+  return std::isunordered(a, b) ? std::numeric_limits<T>::quiet_NaN() : value;
 }
 
 template <class F, class T = typename F::Stored>

@@ -17,13 +17,13 @@ using BitsOf = std::conditional_t<sizeof(F) == 4, uint32_t, uint64_t>;
 template <class F>
 F min_number(F a, F b) {
   const F tie = std::bit_cast<F>(std::bit_cast<BitsOf<F>>(a) | std::bit_cast<BitsOf<F>>(b));
-  const F lesser = (b < a) | (a != a) ? b : a;
+  const F lesser = (b < a) | std::isnan(a) ? b : a;
   return a == b ? tie : lesser;
 }
 template <class F>
 F max_number(F a, F b) {
   const F tie = std::bit_cast<F>(std::bit_cast<BitsOf<F>>(a) & std::bit_cast<BitsOf<F>>(b));
-  const F greater = (b > a) | (a != a) ? b : a;
+  const F greater = (b > a) | std::isnan(a) ? b : a;
   return a == b ? tie : greater;
 }
 
