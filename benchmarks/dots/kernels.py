@@ -1,4 +1,4 @@
-"""Matmul and attention kernels in the styles that people write them. The sweep loads this file once for each compiler."""
+"""Matmul and attention kernels in the styles that people write them. The sweep loads this once for each compiler."""
 
 import triton
 import triton.language as tl

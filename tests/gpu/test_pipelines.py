@@ -55,7 +55,8 @@ def test_every_trip_count_with_masks_and_loaded_addresses(device, num_stages, nu
 ATTENTION = """
     m, n, d = tl.arange(0, 128), tl.arange(0, 64), tl.arange(0, 128)
     queries = tl.load(q + m[:, None] * 128 + d[None, :])
-    acc, peak, total = tl.zeros((128, 128), tl.float32), tl.full((128,), -1e30, tl.float32), tl.zeros((128,), tl.float32)
+    acc = tl.zeros((128, 128), tl.float32)
+    peak, total = tl.full((128,), -1e30, tl.float32), tl.zeros((128,), tl.float32)
     for start in range(0, tl.program_id(0) * 64, 64):
         at = (start + n[:, None]) * 128 + d[None, :]
         scores = tl.dot(queries, tl.trans(tl.load(k + at))) * scale
