@@ -139,12 +139,24 @@ def test_addmm_ignores_an_addend_times_zero(place):
     assert ops.addmm(a * math.nan, a, a, beta=0).tolist() == [[2, 2], [2, 2]]
 
 
-def test_conv2d(compare, monkeypatch):
+@pytest.mark.parametrize(
+    "image, weight, options, dtype",
+    [
+        ((3, 4, 13, 20), (6, 2, 3, 3), ((2, 1), (1, 2), (1, 2), 2), torch.float32),
+        ((2, 64, 8, 8), (32, 64, 3, 3), (1, 1), torch.float16),
+        ((1, 3, 15, 15), (16, 3, 5, 5), (2, 2), torch.float16),
+        ((2, 96, 7, 9), (40, 48, 2, 3), (2, 3, 1, 2), torch.bfloat16),
+    ],
+)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=["nchw", "nhwc"])
+def test_conv2d(compare, monkeypatch, image, weight, options, dtype, layout):
+    def convolve(module, x, *rest):
+        result = module.conv2d(x.contiguous(memory_format=layout), *rest, *options)
+        assert module is F or result.is_contiguous(memory_format=layout)
+        return result
+
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    monkeypatch.setattr("tilec.ops._convolution._MOST_PATCH_BYTES", 30000)
-    compare(
-        lambda module, *inputs: module.conv2d(*inputs, (2, 1), (1, 2), (1, 2), 2), (3, 4, 13, 20), (6, 2, 3, 3), (6,)
-    )
+    compare(convolve, image, weight, weight[:1], dtype=dtype)
 
 
 @pytest.mark.parametrize("length", [300, 17000])

@@ -1,4 +1,4 @@
-"""conv2d, as a matrix product with the image's patches."""
+"""conv2d, as a matrix product with the image's patches (im2col), which its loads gather."""
 
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
@@ -13,44 +13,82 @@ import tilec
 import tilec.language as tl
 from tilec.ops import _operands as operands
 from tilec.ops._autograd import differentiable_as
-from tilec.ops._geometry import block_for, cdiv
-from tilec.ops._matmul import product
+from tilec.ops._geometry import cdiv
+from tilec.ops._matmul import choose_tiling, dot_precision, tile_of
+from tilec.ops._pointwise import Pointwise
 
 Pair = int | Sequence[int]
 
-_TILE = 2048
-_MOST_PATCH_BYTES = 1 << 30
-"""A batch is taken in parts, so that its patches need no more memory than this, or than one image's."""
-
 
 @tilec.jit
-def im2col_kernel(
-    patches,
+def conv2d_kernel(
+    out,
     x,
-    shape,
-    strides,
-    window,
-    out_size,
+    weight,
+    bias,
+    out_strides,
+    size,
+    out_width,
     step,
     padding,
     dilation,
-    count,
+    area,
+    pixels,
+    filters,
+    groups,
+    CHANNELS: tl.constexpr,
+    WINDOW: tl.constexpr,
+    PRECISION: tl.constexpr,
+    INDEX: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
 ):
-    """A row of `patches` is an image, a channel and a place in the window. A column is a pixel of the output."""
-    pixels = out_size[0] * out_size[1]
-    program, across = tl.program_id(0), tl.cdiv(pixels, COLUMNS)
-    row = program // across * ROWS + tl.arange(0, ROWS)[:, None]
-    pixel = program % across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    plane = (row // (window[0] * window[1])).to(tl.int64)
-    i = pixel // out_size[1] * step[0] - padding[0] + row // window[1] % window[0] * dilation[0]
-    j = pixel % out_size[1] * step[1] - padding[1] + row % window[1] * dilation[1]
-    x += plane // shape[1] * strides[0] + plane % shape[1] * strides[1]
-    x += i.to(tl.int64) * strides[2] + j.to(tl.int64) * strides[3]
-    live = (row < count) & (pixel < pixels)
-    values = tl.load(x, live & (i >= 0) & (i < shape[2]) & (j >= 0) & (j < shape[3]), 0)
-    tl.store(patches + row.to(tl.int64) * pixels + pixel, values, live)
+    """`x` and `weight` have their channels last. `filters` and `CHANNELS` are those of one group."""
+    COMPUTE: tl.constexpr = tl.float64 if out.dtype.element_ty.is_fp64() else tl.float32
+    PATCH: tl.constexpr = WINDOW[0] * WINDOW[1] * CHANNELS
+    tiles = tl.cdiv(pixels, ROWS) * tl.cdiv(filters, COLUMNS)
+    group = (tl.program_id(0) // tiles).to(INDEX)
+    pixel, column = tile_of(tl.program_id(0) % tiles, pixels, filters, INDEX, ROWS, COLUMNS)
+    all_channels = groups * CHANNELS
+    image, place = pixel // area, pixel % area
+    top = place // out_width * step[0] - padding[0]
+    left = place % out_width * step[1] - padding[1]
+    x += ((image * size[0] + top) * size[1] + left) * all_channels + group * CHANNELS
+    feature = group * filters + column
+
+    total = tl.zeros((ROWS, COLUMNS), COMPUTE)
+    for done in range(0, PATCH, DEPTH):
+        depth = done + tl.arange(0, DEPTH)
+        if CHANNELS % DEPTH == 0:  # The whole step lies in one place of the window.
+            tap, channel = done // CHANNELS, done % CHANNELS + tl.arange(0, DEPTH)[None, :]
+        else:
+            tap, channel = depth[None, :] // CHANNELS, depth[None, :] % CHANNELS
+        down, across = tap.to(INDEX) // WINDOW[1] * dilation[0], tap.to(INDEX) % WINDOW[1] * dilation[1]
+        inside = (top + down >= 0) & (top + down < size[0]) & (left + across >= 0) & (left + across < size[1])
+        live = (pixel < pixels) & inside & (tap < WINDOW[0] * WINDOW[1])
+        patches = tl.load(x + ((down * size[1] + across) * all_channels + channel), live, 0)
+        weights = tl.load(weight + feature * PATCH + depth[:, None], (column < filters) & (depth[:, None] < PATCH), 0)
+        total = tl.dot(patches, weights, total, PRECISION, out_dtype=COMPUTE)
+    if bias is not None:
+        total += tl.load(bias + feature, column < filters)
+    out += image * out_strides[0] + feature * out_strides[1] + place * out_strides[2]
+    tl.store(out, total, (pixel < pixels) & (column < filters))
+
+
+@Pointwise
+@tilec.jit
+def _copy(input):
+    return input
+
+
+def _channels_last(tensor: Tensor, added_channels: int) -> Tensor:
+    view = tensor.permute(0, 2, 3, 1)
+    if view.is_contiguous() and not added_channels:
+        return view
+    result = (view.new_zeros if added_channels else view.new_empty)((*view.shape[:3], view.shape[3] + added_channels))
+    _copy(view, out=result[..., : view.shape[3]])
+    return result
 
 
 def _pair(name: str, value: Pair, least: int) -> tuple[int, ...]:
@@ -67,6 +105,9 @@ def _pair(name: str, value: Pair, least: int) -> tuple[int, ...]:
 def _check(input: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> None:
     operands.check_tensors("conv2d", input, weight, bias)
     operands.check_type("conv2d", input.dtype, operands.FLOATS)
+    for name, each in (("weight", weight), ("bias", bias)):
+        if each is not None and each.dtype != input.dtype:
+            raise RuntimeError(f"Input type ({input.dtype}) and {name} type ({each.dtype}) should be the same")
     if input.dim() != 4:
         raise RuntimeError(
             f"Expected 3D (unbatched) or 4D (batched) input to conv2d, but got input of size: {list(input.shape)}"
@@ -121,22 +162,30 @@ def conv2d(
             f"Kernel size: ({reach[0]} x {reach[1]}). Kernel size can't be greater than actual input size"
         )
 
-    filters = weight.reshape(groups, len(weight) // groups, -1)
-    pixels, depth = size[0] * size[1], filters.shape[2]
-    width = block_for(pixels, 256)
-    results = []
-    for images in input.split(max(1, _MOST_PATCH_BYTES // (groups * depth * pixels * input.element_size()))):
-        patches, count = input.new_empty((len(images) * groups, depth, pixels)), len(images) * groups * depth
-        operands.launcher(im2col_kernel, (cdiv(count, _TILE // width) * cdiv(pixels, width),), input.device)(
-            patches, images, tuple(images.shape), images.stride(), window, size, steps, before, dilations,
-            count, _TILE // width, width,
-        )  # fmt: skip
-        addend = None if bias is None else _for_each(images, bias.reshape(groups, -1, 1))
-        result = product("conv2d", _for_each(images, filters), patches, addend)
-        results.append(result.view(len(images), len(weight), *size))
-    return results[0] if len(results) == 1 else torch.cat(results)
+    is_channels_last = any(not each.is_contiguous() and each.stride(1) == 1 for each in (input, weight))
+    out = torch.empty(
+        (len(input), len(weight), *size), dtype=input.dtype, device=input.device,
+        memory_format=torch.channels_last if is_channels_last else torch.contiguous_format,
+    )  # fmt: skip
+    if not out.numel():
+        return out
 
-
-def _for_each(images: Tensor, by_group: Tensor) -> Tensor:
-    """A batch with an item for each image and group. With one group it is a view."""
-    return by_group.expand(len(images), *by_group.shape).flatten(0, 1)
+    # Channels of zeros make up whole 16-byte vectors, which pipelined loads need.
+    added = -input.shape[1] % (16 // input.element_size()) if groups == 1 else 0
+    input, weight = _channels_last(input, added), _channels_last(weight, added)
+    area, filters = size[0] * size[1], len(weight) // groups
+    pixels = len(input) * area
+    rows, columns, depth, warps, stages = choose_tiling(
+        groups, pixels, filters, weight.numel() // len(weight), input.element_size(), input.device
+    )
+    # Only the addresses of live lanes matter, and half the range is left for the others' coordinates.
+    is_narrow = max(len(input) * padded[0] * padded[1] * input.shape[3], weight.numel(), out.numel()) < 1 << 30
+    operands.launcher(conv2d_kernel, (groups * cdiv(pixels, rows) * cdiv(filters, columns),), input.device)(
+        out, input, weight, None if bias is None else bias.contiguous(),
+        (out.stride(0), out.stride(1), len(weight) if is_channels_last else 1), tuple(input.shape[1:3]), size[1],
+        steps, before, dilations, area, pixels, filters, groups, weight.shape[3], window, dot_precision(input.dtype),
+        tl.int32 if is_narrow else tl.int64, rows, columns, depth,
+        num_warps=warps,
+        num_stages=stages,
+    )  # fmt: skip
+    return out

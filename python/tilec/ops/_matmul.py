@@ -18,7 +18,7 @@ from tilec.ops._geometry import block_for, cdiv, decode_number
 _GROUP = tl.constexpr(8)
 """Programs go down this many tiles before they go across, so that those which run together share both operands."""
 
-_SHORT_DEPTH = 1024
+_SHORT_DEPTH = 768
 
 
 class Tiling(NamedTuple):
@@ -37,7 +37,7 @@ _TILINGS = {
 }
 
 
-def _choose_tiling(batch: int, m: int, n: int, k: int, itemsize: int, device: Any) -> Tiling:
+def choose_tiling(batch: int, m: int, n: int, k: int, itemsize: int, device: Any) -> Tiling:
     """The largest that fits, and that leaves few of the GPU's multiprocessors idle."""
     properties = operands.device_properties(device)
     enough = properties["multiprocessor_count"] * 3 // 4
@@ -153,7 +153,7 @@ def product(name: str, a: Tensor, b: Tensor, addend: Tensor | None = None, alpha
         return out
 
     encode = operands.number_encoder(operands.compute_type(a.dtype))
-    rows, columns, depth, warps, stages = _choose_tiling(batch, m, n, k, a.element_size(), device)
+    rows, columns, depth, warps, stages = choose_tiling(batch, m, n, k, a.element_size(), device)
     operands.launcher(matmul_kernel, (batch * cdiv(m, rows) * cdiv(n, columns),), device)(
         out, a, b, addend if beta else None, leading + a.stride(), leading + b.stride(), addend_strides,
         None if alpha == 1 else encode(alpha), encode(beta), m, n, k, dot_precision(a.dtype), k % depth == 0,

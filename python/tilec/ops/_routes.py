@@ -94,9 +94,10 @@ def _convolution(
     _: Any,
     groups: int,
 ) -> Tensor:
-    # A channels-last operand makes PyTorch's result channels-last too, which a model may rely on.
+    _refuse_unless(input.dim() == 4 and not transposed and input.numel())
+    # For other strides PyTorch's choice of the result's layout, which a model may rely on, is not ours.
     _refuse_unless(
-        input.dim() == 4 and not transposed and input.numel() and input.is_contiguous() and weight.is_contiguous()
+        all(x.is_contiguous() or x.is_contiguous(memory_format=torch.channels_last) for x in (input, weight))
     )
     return conv2d(input, weight, bias, stride, padding, dilation, groups)
 
