@@ -6,39 +6,45 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 from tilec._core import launch as core_launch
 from tilec._core import runtime as core
+
+Group = TypeVar("Group", bound="base_knobs")
 
 
 class _Variable:
     """A knob that lives in the environment, where the compiler and child processes see it too."""
 
-    def __init__(self, name: str, default: bool | str | None = False, *, changes_code: bool = False) -> None:
-        self.name = name
+    def __init__(self, key: str, default: bool | str | None = False, *, changes_code: bool = False) -> None:
+        self.key = key
         self.default = default
         self.changes_code = changes_code
+        self.inherited: list[str | None] = []
+        """What the environment held before the first assignment, if there has been one."""
 
     def __get__(self, group: object, owner: type | None = None) -> Any:
-        text = os.environ.get(self.name)
+        text = os.environ.get(self.key)
         if not text:
             return self.default
         return text.lower() in ("1", "true", "on", "yes", "y") if isinstance(self.default, bool) else text
 
     def __set__(self, group: object, value: object) -> None:
+        self.inherited = self.inherited or [os.environ.get(self.key)]
         self.restore(None if value is None else str(int(value) if isinstance(value, bool) else value))
 
     def __delete__(self, group: object) -> None:
-        self.restore(None)
+        if self.inherited:
+            self.restore(self.inherited.pop())
 
     def restore(self, text: str | None) -> None:
-        if text == os.environ.get(self.name):
+        if text == os.environ.get(self.key):
             return
         if text is None:
-            del os.environ[self.name]
+            del os.environ[self.key]
         else:
-            os.environ[self.name] = text
+            os.environ[self.key] = text
         if self.changes_code:
             core_launch.invalidate_all()
 
@@ -55,16 +61,37 @@ class base_knobs:
     def knob_descriptors(self) -> dict[str, _Variable]:
         return {name: value for name, value in vars(type(self)).items() if isinstance(value, _Variable)}
 
+    @property
+    def knobs(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.knob_descriptors}
+
+    def copy(self: Group) -> Group:
+        """The knobs that live in the environment are shared with the copy."""
+        other = type(self)()
+        vars(other).update(vars(self))
+        return other
+
+    def reset(self: Group) -> Group:
+        """Undoes every assignment to this group's knobs."""
+        for name in self.knob_descriptors:
+            delattr(self, name)
+        vars(self).clear()
+        vars(self).update(vars(type(self)()))
+        _note_launch_hooks()
+        return self
+
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """Undoes, on leaving, every assignment to this group's knobs."""
-        variables = {variable: os.environ.get(variable.name) for variable in self.knob_descriptors.values()}
+        variables = {variable: os.environ.get(variable.key) for variable in self.knob_descriptors.values()}
+        inherited = {variable: variable.inherited.copy() for variable in variables}
         attributes = dict(vars(self))
         try:
             yield
         finally:
             for variable, text in variables.items():
                 variable.restore(text)
+                variable.inherited = inherited[variable]
             vars(self).clear()
             vars(self).update(attributes)
             _note_launch_hooks()

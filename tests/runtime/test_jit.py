@@ -223,6 +223,14 @@ def test_debug_keeps_assertions():
     checked[(1,)](5)
 
 
+def test_resetting_knobs_undoes_assignments_and_keeps_the_environment(monkeypatch):
+    monkeypatch.setenv("TRITON_PRINT_AUTOTUNING", "1")
+    group = triton.knobs.autotuning.copy().reset()
+    group.print, group.cache = False, True
+    assert group.knobs == {"cache": True, "print": False}
+    assert group.reset().knobs == {"cache": False, "print": True}
+
+
 def test_helpers_on_the_host():
     assert [triton.next_power_of_2(n) for n in (0, 1, 3, 4, 2**40 + 1, tl.constexpr(5))] == [0, 1, 4, 4, 2**41, 8]
     assert [triton.cdiv(7, 2), triton.cdiv(tl.constexpr(8), 2)] == [4, 4]
