@@ -36,14 +36,14 @@ int vector_length(const cpu::Access& access, int lanes, int threads) {
 }
 
 /// A request is one instruction of one warp: 32 vectors that are neighbours in the tile.
-void count_sectors(const cpu::Access& access, uint64_t origin, int request_lanes, Cost& cost) {
+void count_sectors(const cpu::Access& access, uint64_t origin, int request_lanes, int copies, Cost& cost) {
   std::vector<uint64_t> sectors;
   int64_t bytes = 0;
   const auto finish_request = [&] {
     std::ranges::sort(sectors);
     const int64_t distinct = std::unique(sectors.begin(), sectors.end()) - sectors.begin();
-    cost.sectors += distinct;
-    cost.ideal_sectors += std::min(distinct, ceil_div(std::exchange(bytes, 0), kSectorBytes));
+    cost.sectors += copies * distinct;
+    cost.ideal_sectors += copies * std::min(distinct, ceil_div(std::exchange(bytes, 0), kSectorBytes));
     sectors.clear();
   };
   int request = 0;
@@ -108,7 +108,9 @@ class Profiler final : public cpu::Observer {
     cost.lanes += lanes;
     cost.active_lanes += access.active_lanes();
     const int request_lanes = kWarpLanes * vector_length(access, lanes, request_.threads_per_program);
-    count_sectors(access, origin_of(program, access), request_lanes, cost);
+    // Every warp loads its own copy of a tile that is too small to share out.
+    const int copies = op.is(ir::WritesGlobal) ? 1 : request_.threads_per_program / std::max(lanes, kWarpLanes);
+    count_sectors(access, origin_of(program, access), request_lanes, std::max(copies, 1), cost);
     if (cost.lane_stride == 0) cost.lane_stride = lane_stride(access);
     if (footprints_ != nullptr) draw(program, op, operands, access);
   }

@@ -50,6 +50,15 @@ class TestCauses:
         assert "st.global.v4" in line["ptx"]
         assert (arrays[1] == 3).all()
 
+    def test_each_warp_loads_a_scalar(self, arrays):
+        @tilec.jit
+        def first(x, out):
+            value = tl.load(x)
+            tl.store(out, value)
+
+        lines = [line_with(text, lambda: first[(3,)](*arrays, num_warps=8)) for text in ("tl.load", "tl.store")]
+        assert [(line["sectors"], line["sector_ratio"]) for line in lines] == [(24, 1), (3, 1)]
+
     def test_a_strided_load(self, arrays):
         line = line_with("tl.load", lambda: scale[(4,)](*arrays, 4096, 8, 0))
         assert line["sector_ratio"] == 8
