@@ -18,6 +18,7 @@
 namespace tilec::sim {
 
 struct Program;
+class Fault;
 
 /// Host memory that a kernel may touch. Global addresses are host addresses.
 struct MemoryRange {
@@ -42,7 +43,11 @@ struct Launch {
   std::function<void()> poll;
   /// Receives what the kernel prints, on the launching thread. By default it goes to standard output.
   std::function<void(std::string_view)> print;
-  int threads = 0;  ///< Host threads to use; 0 means one for each core.
+  /// Optional. With it, a shared-memory race does not end the launch. It is called once for each pair of instructions
+  /// that race, from any thread but one at a time.
+  std::function<void(const Fault&)> on_race;
+  bool zeroes_shared_memory = false;  ///< Otherwise it starts undefined.
+  int threads = 0;                    ///< Host threads to use; 0 means one for each core.
 };
 
 enum class FaultKind : uint8_t {
@@ -69,6 +74,8 @@ class Fault : public ErrorKind<Fault, ExecutionError> {
 
   FaultKind kind() const { return kind_; }
   const std::array<uint32_t, 3>& block() const { return block_; }
+
+  SourceLocation earlier_access;  ///< For a race.
 
  private:
   FaultKind kind_;

@@ -56,6 +56,12 @@ std::string Grid::take_output() {
   return std::exchange(output_, {});
 }
 
+void Grid::report_race(uint32_t earlier_pc, uint32_t pc, const std::function<Fault()>& describe) {
+  if (!launch.on_race) throw describe();
+  const std::scoped_lock lock(output_mutex_);
+  if (races_.emplace(earlier_pc, pc).second) launch.on_race(describe());
+}
+
 Block::Block(Grid& grid)
     : grid_(grid),
       shared_(grid.program.dynamic_shared_start, grid.program.dynamic_shared_start + grid.launch.shared_bytes) {
@@ -71,7 +77,7 @@ void Block::start(uint64_t number) {
   number_ = number;
   id_ = {static_cast<uint32_t>(number % extents[0]), static_cast<uint32_t>(number / extents[0] % extents[1]),
          static_cast<uint32_t>(number / extents[0] / extents[1])};
-  shared_.reset();
+  shared_.reset(grid_.launch.zeroes_shared_memory);
   for (NamedBarrier& barrier : barriers) barrier.arrived = 0;
   mbarriers.clear();
   released_atomics.clear();

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -46,10 +47,13 @@ class Grid {
   void print(std::string_view text);
   /// What has been printed since the last call.
   std::string take_output();
+  /// Passes the race that `describe` gives to the launch's `on_race`, unless these two instructions have raced before.
+  void report_race(uint32_t earlier_pc, uint32_t pc, const std::function<Fault()>& describe);
 
  private:
   std::mutex output_mutex_;
   std::string output_;
+  std::set<std::pair<uint32_t, uint32_t>> races_;
 };
 
 /// One of the sixteen barriers of bar.sync and bar.arrive.

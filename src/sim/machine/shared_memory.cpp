@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "sim/machine/block.h"
@@ -75,10 +76,11 @@ SharedMemory::SharedMemory(uint32_t dynamic_start, uint32_t end)
       data_(round_up(end - kSharedBase, kGranule)),
       granules_(data_.size() / kGranule) {}
 
-void SharedMemory::reset() {
+void SharedMemory::reset(bool to_zero) {
+  if (to_zero) std::ranges::fill(data_, std::byte{0});
   for (Granule& granule : granules_) {
     granule.records.clear();
-    granule.defined = 0;
+    granule.defined = to_zero ? byte_mask(0, kGranule) : 0;
     granule.origin = {};
   }
 }
@@ -167,7 +169,8 @@ void SharedMemory::record(const Accessor& accessor, Granule& granule, uint32_t a
         if (is_write(kind)) earlier.bytes &= ~bytes;
       } else if (!is_write(earlier.kind) || (overlap & ~unchanged) != 0) {
         // Unordered writes of one value are allowed, because every holder of a replicated element may store it.
-        fail_race(earlier, accessor, first_byte());
+        accessor.warp->block().grid().report_race(earlier.pc, accessor.warp->pc(),
+                                                  [&] { return race(earlier, accessor, first_byte()); });
       }
     } else if (overlap != 0 && !is_same_kind && accessor.knowledge->ordered[earlier.agent] >= earlier.time &&
                kind != AccessKind::Atomic) {
@@ -193,7 +196,7 @@ void SharedMemory::record(const Accessor& accessor, Granule& granule, uint32_t a
   records.push_back({accessor.time, accessor.lanes, accessor.warp->pc(), accessor.agent, bytes, kind, warp});
 }
 
-void SharedMemory::fail_race(const Record& earlier, const Accessor& accessor, uint32_t address) const {
+Fault SharedMemory::race(const Record& earlier, const Accessor& accessor, uint32_t address) const {
   Block& block = accessor.warp->block();
   bool is_awaited = !is_asynchronous(earlier.kind);
   for (Warp& warp : block.warps()) is_awaited |= warp.knowledge().ordered[earlier.agent] >= earlier.time;
@@ -214,8 +217,10 @@ void SharedMemory::fail_race(const Record& earlier, const Accessor& accessor, ui
   } else if (is_same_warp && accessor.kind != AccessKind::WgmmaRead) {
     help = "even the lanes of one warp need bar.warp.sync or a barrier between them";
   }
-  throw accessor.warp
-      ->fault(is_awaited ? FaultKind::SharedRace : FaultKind::MissingWait, std::move(message), reported_lane(accessor))
+  Fault fault = accessor.warp->fault(is_awaited ? FaultKind::SharedRace : FaultKind::MissingWait, std::move(message),
+                                     reported_lane(accessor));
+  fault.earlier_access = block.program().locate(block.program().provenance[earlier.pc]);
+  return std::move(fault)
       .with_note(fmt::format("the earlier access is at {}", block.program().describe(earlier.pc)))
       .with_help(std::move(help));
 }

@@ -10,6 +10,7 @@
 
 namespace tilec::sim {
 
+class Fault;
 class Warp;
 
 enum class AccessKind : uint8_t {
@@ -58,7 +59,7 @@ class SharedMemory {
   /// Addresses run from kSharedBase to `end`.
   SharedMemory(uint32_t dynamic_start, uint32_t end);
 
-  void reset();
+  void reset(bool to_zero);
 
   // An access has 1 to 16 bytes and is aligned to its size. Each of these throws Fault.
 
@@ -95,7 +96,7 @@ class SharedMemory {
   void record(const Accessor& accessor, Granule& granule, uint32_t address, uint16_t bytes, uint16_t unchanged) const;
   static bool is_before(const Record& earlier, const VectorClock& clock);
   static bool is_ordered(const Record& earlier, const Accessor& accessor);
-  [[noreturn]] void fail_race(const Record& earlier, const Accessor& accessor, uint32_t address) const;
+  Fault race(const Record& earlier, const Accessor& accessor, uint32_t address) const;
   [[noreturn]] void fail_unfenced(const Record& earlier, const Accessor& accessor, uint32_t address) const;
 
   uint32_t dynamic_start_;
