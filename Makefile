@@ -44,7 +44,7 @@ sanitize-%: $(stamps)/build
 	cmake --build $(BUILD)-$* -j $(JOBS)
 	ctest --test-dir $(BUILD)-$* -j $(JOBS) --output-on-failure
 
-cpp_files = $(shell git ls-files '*.h' '*.cpp' '*.c')
+cpp_files = $(shell git ls-files '*.h' '*.cpp' '*.c' '*.cu')
 
 lint: $(stamps)/build $(stamps)/test $(stamps)/lint
 	@clang-format --dry-run --Werror $(cpp_files)

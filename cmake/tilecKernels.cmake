@@ -1,6 +1,6 @@
 # tilec_add_kernels(TARGET SOURCE file.py [ARCHITECTURES sm_80 sm_90...] [OPTIONS tilecc-option...]
 #                   KERNEL name SIGNATURE "*fp32:16,i32,1024" [NAME c_name] [NUM_WARPS n] [NUM_STAGES n]
-#                   [KERNEL ...]...)
+#                   [NUM_THREADS n] [KERNEL ...]...)
 #
 # Compiles kernels ahead of time into TARGET, which is made as a static library unless it exists. Code that links it
 # includes "NAME.h", and needs only NVIDIA's driver when it runs. A kernel is compiled again when its file, or one that
@@ -34,20 +34,20 @@ function(tilec_add_kernels target)
   set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES ${CMAKE_DL_LIBS})
 
   foreach(index RANGE 1 ${count})
-    cmake_parse_arguments(kernel "" "KERNEL;SIGNATURE;NAME;NUM_WARPS;NUM_STAGES" "" ${group_${index}})
+    cmake_parse_arguments(kernel "" "KERNEL;SIGNATURE;NAME;NUM_WARPS;NUM_STAGES;NUM_THREADS" "" ${group_${index}})
     if(NOT kernel_SIGNATURE OR kernel_UNPARSED_ARGUMENTS)
-      message(FATAL_ERROR "KERNEL ${kernel_KERNEL} takes SIGNATURE, and optionally NAME, NUM_WARPS and NUM_STAGES")
+      message(FATAL_ERROR "KERNEL ${kernel_KERNEL} takes SIGNATURE, and optionally NAME and NUM_{WARPS,STAGES,THREADS}")
     endif()
     if(NOT kernel_NAME)
       set(kernel_NAME ${kernel_KERNEL})
     endif()
     set(options ${shared_OPTIONS})
-    if(kernel_NUM_WARPS)
-      list(APPEND options --num-warps ${kernel_NUM_WARPS})
-    endif()
-    if(kernel_NUM_STAGES)
-      list(APPEND options --num-stages ${kernel_NUM_STAGES})
-    endif()
+    foreach(count IN ITEMS WARPS STAGES THREADS)
+      string(TOLOWER ${count} option)
+      if(DEFINED kernel_NUM_${count})
+        list(APPEND options --num-${option} ${kernel_NUM_${count}})
+      endif()
+    endforeach()
     set(stem ${folder}/${kernel_NAME})
     add_custom_command(
       OUTPUT ${stem}.h ${stem}.c ${stem}.bundle

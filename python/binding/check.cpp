@@ -13,7 +13,7 @@
 #include "check/symbolic/prover.h"
 #include "check/unwritten.h"
 #include "cpu/memory_operands.h"
-#include "runtime/executable.h"
+#include "runtime/thread_check.h"
 
 namespace tilec::python {
 namespace {
@@ -60,6 +60,28 @@ void sanitize(runtime::Executable& executable, nb::handle staged, const check::O
   if (error) std::rethrow_exception(error);
 }
 
+nb::dict to_dict(const ir::Function& function, const sim::Fault& fault) {
+  check::Finding finding{.message = fault.message()};
+  std::ranges::copy(fault.block(), finding.program_id.begin());
+  nb::dict fields = to_dict(function, finding);
+  fields["kind"] = to_text(fault.kind() == sim::FaultKind::Assertion ? "assert" : name_of(fault.kind()));
+  fields["places"] = to_places(fault.where());
+  if (fault.earlier_access.file)
+    fields["related"] = nb::make_tuple("the earlier access", to_places(fault.earlier_access));
+  return fields;
+}
+
+/// Gives whether the launch ran to its end.
+bool simulate(runtime::Executable& executable, nb::handle staged, bool undo_writes, nb::list found) {
+  const ObservedLaunch observed(staged);
+  const runtime::ThreadCheck result = [&] {
+    const nb::gil_scoped_release release;
+    return runtime::check_threads(executable, observed.launch, undo_writes);
+  }();
+  for (const sim::Fault& fault : result.faults) found.append(to_dict(executable.function(), fault));
+  return result.is_finished;
+}
+
 nb::list prove(runtime::Executable& executable, nb::handle staged, nb::handle solve) {
   const ObservedLaunch observed(staged);
   const ir::Function& function = executable.function();
@@ -84,6 +106,7 @@ const Binding kBinding("check", [](nb::module_& module) {
       .def(nb::init<bool, bool, bool, bool, bool>(), "undo_writes"_a, "index_overflow"_a, "races"_a, "masked_lanes"_a,
            "division_by_zero"_a);
   module.def("sanitize", sanitize);
+  module.def("simulate", simulate);
   module.def("prove", prove);
   module.def("fill_with_poison", [](uint64_t address, uint64_t bytes) { check::fill_with_poison({address, bytes}); });
   module.attr("POISON") = check::kPoison;

@@ -58,14 +58,19 @@ nb::object to_text(std::string_view text) {
   return owned(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
+nb::list to_places(const SourceLocation& where) {
+  nb::list places;
+  if (!where.file) return places;
+  places.append(nb::make_tuple(owned(PyUnicode_DecodeFSDefault(where.file->path.c_str())), where.span.line,
+                               where.character_column(), where.span.end_line, to_text(where.function),
+                               to_text(where.excerpt())));
+  return places;
+}
+
 nb::list to_places(const ir::Function& function, ir::LocationId location) {
   nb::list places;
   for (; location != 0; location = function.location(location).caller) {
-    const SourceLocation& where = function.location(location).source;
-    if (!where.file) continue;
-    places.append(nb::make_tuple(owned(PyUnicode_DecodeFSDefault(where.file->path.c_str())), where.span.line,
-                                 where.character_column(), where.span.end_line, to_text(where.function),
-                                 to_text(where.excerpt())));
+    places.extend(to_places(function.location(location).source));
   }
   return places;
 }

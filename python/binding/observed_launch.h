@@ -32,7 +32,9 @@ class ObservedLaunch {
 /// Decodes UTF-8, replacing what is not.
 nb::object to_text(std::string_view text);
 
-/// The fields of a `tilec.check.findings.Place`, for `location` and then for each call that led there.
+/// The fields of a `tilec.check.findings.Place`, in a list that is empty if `where` is nowhere.
+nb::list to_places(const SourceLocation& where);
+/// The same for `location`, and then for each call that led there.
 nb::list to_places(const ir::Function& function, ir::LocationId location);
 
 }  // namespace tilec::python

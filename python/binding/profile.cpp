@@ -42,6 +42,10 @@ nb::tuple run(Executable& executable, nb::handle staged, std::vector<int64_t> sa
   const check::ProfileRequest request{32 * executable.options().num_warps, std::move(sampled), std::move(drawn)};
   const check::Profile profile = [&] {
     const nb::gil_scoped_release release;
+    if (executable.function().is_thread_level()) {
+      executable.launch(observed.launch);  // The simulator counts nothing.
+      return check::Profile();
+    }
     return check::profile(executable.cpu_kernel(), observed.launch, observed.tensors, request);
   }();
   nb::list costs;

@@ -102,6 +102,7 @@ void bind_executable(nb::module_& module) {
       .def_prop_ro("name", [](const Executable& self) { return self.function().name(); })
       .def_prop_ro("device", [](const Executable& self) { return std::string(name_of(self.target().device)); })
       .def_prop_ro("capability", [](const Executable& self) { return self.target().capability; })
+      .def_prop_ro("is_thread_level", [](const Executable& self) { return self.function().is_thread_level(); })
       .def_prop_ro("parameter_names", parameter_names)
       .def("id", &Executable::id)
       .def("prepare", prepare, "in_parallel"_a = false, ReleaseGil())

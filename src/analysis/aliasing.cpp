@@ -15,7 +15,7 @@ Aliasing::Aliasing(const ir::Function& function) : roots_(function.value_count()
   });
   int count = 0;
   for (const ir::Value parameter : function.body().arguments) {
-    if (function.type(parameter).pointer) roots_[parameter.id] = Roots{1} << (count++ % 64);
+    if (function.type(parameter).pointer) roots_[parameter.id] = Roots{1} << (count++ % 63);
   }
   bool changed = true;
   const auto include = [&](ir::Value value, const ir::Values& sources) {
@@ -33,6 +33,7 @@ Aliasing::Aliasing(const ir::Function& function) : roots_(function.value_count()
   while (changed) {
     changed = false;
     ir::walk(function.body(), [&](const ir::Op& op) {
+      if (op.kind == OpKind::SharedArray) return void(roots_[op.result().id] = kShared);
       for (size_t i = 0; i < op.results.size(); ++i) {
         if (!op.is(ir::Structured)) {
           include(op.results[i], op.operands);

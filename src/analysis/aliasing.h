@@ -12,8 +12,10 @@ namespace tilec::analysis {
 /// that orders one program's accesses, as in Triton; a pointer made from an integer may point anywhere.
 class Aliasing {
  public:
-  /// One bit for each pointer parameter; past 64 they share bits.
+  /// One bit for each pointer parameter; past 63 they share bits.
   using Roots = uint64_t;
+  /// The root of every SharedArray.
+  static constexpr Roots kShared = Roots{1} << 63;
 
   explicit Aliasing(const ir::Function& function);
 

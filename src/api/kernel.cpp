@@ -14,7 +14,7 @@ using runtime::Executable;
 namespace {
 
 constexpr const char* kOptionNames[kOptionCount] = {
-    "num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "launch_cooperative_grid", "debug"};
+    "num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "launch_cooperative_grid", "debug", "num_threads"};
 
 std::vector<std::string> with_environment_paths(std::vector<std::string> paths) {
   std::ranges::move(cuda::folders_in_variable("TILEC_PATH"), std::back_inserter(paths));
@@ -116,6 +116,7 @@ Kernel::Kernel(std::shared_ptr<Source> source, std::string_view name)
     defaults_.push_back(parameter.fallback ? std::optional(constants_.to_argument(*parameter.fallback)) : std::nullopt);
   }
   for (const char* option : kOptionNames) rules_.push_back({.name = option, .is_constexpr = true});
+  if (!kernel_.is_thread_level) rules_.pop_back();  // Only those have num_threads.
   try {
     read_decorators();
   } catch (const CompileError&) {
@@ -190,6 +191,7 @@ std::unique_ptr<Executable> Kernel::lower(const Call& call, runtime::Key key, co
   options.max_registers = option(kMaxRegisters, 0);
   options.fuse_multiply_add = option(kFusion, 1) != 0;
   options.cooperative = option(kCooperative, 0) != 0;
+  if (kernel_.is_thread_level) options.num_threads = option(kNumThreads, options.threads_of_warps());
   options.validate();
 
   runtime::Settings settings = runtime::Settings::from_environment();

@@ -23,7 +23,16 @@ struct Source {
 };
 
 /// The launch options, which have the slots after the parameters'.
-enum Option : uint8_t { kNumWarps, kNumStages, kMaxRegisters, kFusion, kCooperative, kDebug, kOptionCount };
+enum Option : uint8_t {
+  kNumWarps,
+  kNumStages,
+  kMaxRegisters,
+  kFusion,
+  kCooperative,
+  kDebug,
+  kNumThreads,
+  kOptionCount
+};
 
 class Kernel;
 

@@ -235,7 +235,8 @@ class Planner {
       case If: return add_if(op);
       case For: return add_for(op);
       case While: return add_while(op);
-      case Yield: break;
+      case ThreadId: case SharedArray: case Shuffle: case Vote: case WarpBarrier: case AllReduce:
+      case Yield: break;  // Thread-level kernels run in the simulator.
     }
     // clang-format on
     TILEC_UNREACHABLE();

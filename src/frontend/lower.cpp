@@ -56,6 +56,18 @@ Value add_argument(Emitter& emit, const std::string& name, const Argument& argum
   return Value::instance(argument.value, std::move(items), fields);
 }
 
+void refuse_tiles(const ir::Function& function) {
+  ir::walk(function.body(), [&](const ir::Op& op) {
+    for (const ir::Value result : op.results) {
+      if (!function.type(result).is_tile()) continue;
+      throw function
+          .error_at(op, fmt::format("every value of a simt kernel is a scalar, but this is a tile of shape {}",
+                                    to_string(function.type(result).shape)))
+          .with_help("index by simt.thread_id() instead, or make it a tile kernel with @triton.jit");
+    }
+  });
+}
+
 }  // namespace
 
 ParsedFunction::ParsedFunction(SourceFilePtr file) {
@@ -80,7 +92,7 @@ ir::Function lower(Host& host, const Value& kernel, std::span<const Argument> ar
                                                        statement.items.size(), arguments.size()));
   }
 
-  ir::Function function(options.name.empty() ? std::string(statement.name) : options.name);
+  ir::Function function(options.name.empty() ? std::string(statement.name) : options.name, options.num_threads);
   Evaluator evaluator(host, options, function);
   Values values;
   for (size_t index = 0; index < arguments.size(); ++index) {
@@ -93,6 +105,7 @@ ir::Function lower(Host& host, const Value& kernel, std::span<const Argument> ar
     }
   }
   evaluator.run_kernel(*source, std::move(values));
+  if (function.is_thread_level()) refuse_tiles(function);
   ir::verify(function);
   return function;
 }

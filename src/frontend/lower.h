@@ -51,6 +51,7 @@ struct Options {
   std::string name;     ///< Of the lowered function; empty takes the `def`'s.
   int capability = 90;  ///< Decides which fp8 types exist, and what `tl.target_info` answers.
   int num_warps = 4;    ///< Only for `tl.extra.cuda.num_warps()`.
+  int num_threads = 0;  ///< Not 0 for a thread-level kernel (`tilec.simt`).
   /// Keeps `assert` and `tl.device_assert`, which are otherwise dropped.
   bool debug = false;
   /// With `debug`, also asserts that `+`, `-` and `*` do not overflow integers narrower than 64 bits.

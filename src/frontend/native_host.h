@@ -26,6 +26,7 @@ struct NativeKernel {
   Value function;  ///< What `lower` takes.
   std::vector<KernelParameter> parameters;
   bool debug = false;
+  bool is_thread_level = false;  ///< It is decorated with `simt.jit`.
 };
 
 /// One `triton.Config`.

@@ -135,7 +135,8 @@ std::unique_ptr<Attempt> fit_shared_memory(const ir::Function& function, const O
   const bool may_shrink = plan.ring_bytes - (has_wgmma ? 0 : plan.slot_bytes) <= limit;
   for (int extra_slots = -1; attempt->shared_bytes > limit; --extra_slots) {
     if (!may_shrink || attempt->plan.pipelines.empty()) {
-      throw OutOfResources("shared memory", requested, limit).with_help("use smaller tiles or fewer stages");
+      throw OutOfResources("shared memory", requested, limit)
+          .with_help(function.is_thread_level() ? "use smaller shared arrays" : "use smaller tiles or fewer stages");
     }
     attempt = std::make_unique<Attempt>(function, options, extra_slots);
   }
@@ -157,11 +158,11 @@ Kernel compile(const ir::Function& source, const Options& options) {
 
   const std::unique_ptr<Attempt> attempt = fit_shared_memory(function, options);
   thread::Program& program = attempt->context.b.program();
-  thread::insert_barriers(program);
+  if (!function.is_thread_level()) thread::insert_barriers(program);
 
   kernel.entry = entry_name(function.name());
   kernel.target = target_name(options.capability);
-  kernel.threads = 32 * options.num_warps;
+  kernel.threads = attempt->plan.threads;
   kernel.shared_bytes = attempt->shared_bytes;
   kernel.tensor_maps = attempt->plan.tensor_maps;
   kernel.remarks.insert(kernel.remarks.end(), attempt->plan.remarks.begin(), attempt->plan.remarks.end());

@@ -68,7 +68,7 @@ struct TensorMapRecipe {
 /// A decision that affects speed, for the profile.
 struct Remark {
   SourceLocation where;
-  std::string topic;  ///< "vector-width", "layout-conversion", "pipeline", "tma" or "tensor-cores"
+  std::string topic;  ///< "vector-width", "layout-conversion", "pipeline", "tma", "tensor-cores" and so on
   std::string message;
 };
 

@@ -83,7 +83,8 @@ bool feeds_dot(const analysis::Uses& uses, Value value) {
 Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
     : function(source),
       options(target),
-      thread_bits(kLaneBits + log2_of(target.num_warps)),
+      threads(source.is_thread_level() ? source.threads() : 32 * target.num_warps),
+      thread_bits(std::max<int>(kLaneBits, std::bit_width(static_cast<unsigned>(threads - 1)))),
       uses(source),
       facts(source),
       aliasing(source),

@@ -54,6 +54,7 @@ struct Plan {
 
   const ir::Function& function;
   const Options& options;
+  int threads;  ///< In a block. It is a power of two unless the kernel is thread-level.
   int thread_bits;
   analysis::Uses uses;
   analysis::FactTable facts;

@@ -6,10 +6,10 @@
 
 namespace tilec::ir {
 
-Function::Function(std::string name) : name_(std::move(name)), locations_(1) {}
+Function::Function(std::string name, int threads) : name_(std::move(name)), threads_(threads), locations_(1) {}
 
 Function Function::clone() const {
-  Function copy(name_);
+  Function copy(name_, threads_);
   copy.parameters_ = parameters_;
   copy.body_ = body_;
   copy.ops_ = ops_;
@@ -108,7 +108,7 @@ std::string print_prefix(const Op& print) {
 
 std::optional<OpKind> simple_combiner(const Op& op) {
   const Block& region = op.regions[0];
-  if (op.operands.size() != 1 || region.ops.size() != 2) return std::nullopt;
+  if (region.arguments.size() != 2 || region.ops.size() != 2) return std::nullopt;
   const Op& combine = *region.ops[0];
   if (!combine.is(Commutative) || region.yielded() != combine.results) return std::nullopt;
   const Values swapped = {region.arguments[1], region.arguments[0]};

@@ -74,7 +74,7 @@ struct Parameter {
 /// One kernel with every call inlined. It owns its operations, which keep their addresses until it is destroyed.
 class Function {
  public:
-  explicit Function(std::string name = {});
+  explicit Function(std::string name = {}, int threads = 0);
   Function(Function&&) = default;
   Function& operator=(Function&&) = default;
   Function(const Function&) = delete;
@@ -85,6 +85,10 @@ class Function {
   Function clone() const;
 
   const std::string& name() const { return name_; }
+
+  /// For a thread-level kernel, which each thread runs on scalars of its own, the threads in a block. Otherwise 0.
+  int threads() const { return threads_; }
+  bool is_thread_level() const { return threads_ != 0; }
 
   /// The body's arguments are the parameters' values. It has no closing Yield.
   Block& body() { return body_; }
@@ -129,6 +133,7 @@ class Function {
   };
 
   std::string name_;
+  int threads_;
   std::vector<Parameter> parameters_;
   Block body_;
   std::deque<Op> ops_;
@@ -151,7 +156,8 @@ unsigned effects_of(const Op& op);
 /// A Print's text as it stands in each line, between the program's id or the element's index and the value.
 std::string print_prefix(const Op& print);
 
-/// For a Reduce or Scan of one tile whose region is a single commutative operation on its two arguments, that kind.
+/// For a Reduce, Scan or AllReduce of one value whose region is a single commutative operation on its two arguments,
+/// that kind.
 std::optional<OpKind> simple_combiner(const Op& op);
 
 }  // namespace tilec::ir

@@ -18,8 +18,9 @@ enum Trait : uint16_t {
   Costly = 1 << 3,       ///< Worth moving between threads rather than computing twice.
   ReadsGlobal = 1 << 4,
   WritesGlobal = 1 << 5,
-  Observable = 1 << 6,  ///< Has an effect other than on memory.
-  Structured = 1 << 7,  ///< Control flow, whose effects are those of its regions.
+  Observable = 1 << 6,   ///< Has an effect other than on memory.
+  Structured = 1 << 7,   ///< Control flow, whose effects are those of its regions.
+  ThreadLevel = 1 << 8,  ///< Only in a thread-level kernel.
 };
 
 /// One row of ops.def.

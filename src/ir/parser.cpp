@@ -20,7 +20,10 @@ class Parser {
   Function parse() {
     skip_blank_lines();
     if (word() != "kernel") fail("expected 'kernel'");
-    function_ = Function(std::string(word()));
+    std::string name(word());
+    const int threads = accept('[') ? read<int>() : 0;
+    if (threads != 0) expect(']');
+    function_ = Function(std::move(name), threads);
     expect('(');
     list_until(')', [&] { parse_parameter(); });
     parse_ops(function_.body());

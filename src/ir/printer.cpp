@@ -39,7 +39,8 @@ class Printer {
       : function_(function), with_lines_(with_lines), annotate_(annotate), numbers_(function.value_count(), -1) {}
 
   std::string print() {
-    out_ = "kernel " + function_.name() + "(";
+    out_ = "kernel " + function_.name();
+    out_ += function_.is_thread_level() ? fmt::format("[{}](", function_.threads()) : "(";
     for (size_t i = 0; i < function_.parameters().size(); ++i) {
       const Parameter& parameter = function_.parameters()[i];
       if (i > 0) out_ += ", ";

@@ -176,6 +176,19 @@ class TypeRules {
     return std::ranges::all_of(offsets, [](const Type& offset) { return is_offset(offset) && !offset.is_tile(); });
   }
 
+  bool is_word(size_t index) const { return in(index) == Type::of(Scalar::I32); }
+  bool shared_array_type() const { return any_result() && out().pointer && op_.attributes.dims.size() == 1; }
+  bool shuffle_type() const { return gives(in(0)) && is_word(1) && is_word(2); }
+  bool vote_type() const {
+    return in(0).is_bool() && is_word(1) && gives(op_.attributes.text == "ballot" ? in(1) : in(0));
+  }
+  bool members_type() const { return is_word(0) && no_results(); }
+  bool all_reduce_type() const {
+    return gives(in(0)) && in(0).bits() >= 32 && has_region(0, {out(), out()}, {out()}) &&
+           op_.attributes.dims.size() == 4 &&
+           (count() == 1 || function_.defined_by(op_.operands[1], OpKind::SharedArray) != nullptr);
+  }
+
   bool condition_type() const { return in(0).is_bool() && no_results(); }
   bool if_type() const {
     const Types results = types(op_.results);
@@ -225,6 +238,7 @@ class Verifier {
     }
     for (const Block& region : op.regions) check_block(region);
     require(TypeRules(function_, op).hold(), op, "breaks its type rule");
+    require(function_.is_thread_level() || !op.is(ThreadLevel), op, "is not in a thread-level kernel");
     if (op.is(Elementwise) && op.kind != OpKind::Hint) {
       const Shape& shape = function_.type(op.result()).shape;
       const auto fits = [&](Value value) { return function_.type(value).shape == shape; };

@@ -64,6 +64,7 @@ frontend::Options lowering_options(const Target& target, const KernelOptions& op
   frontend::Options lowering;
   lowering.capability = target.capability;
   lowering.num_warps = options.num_warps;
+  lowering.num_threads = options.num_threads.value_or(0);
   lowering.debug = settings.debug;
   lowering.default_dot_precision = settings.default_dot_precision;
   return lowering;
@@ -163,7 +164,8 @@ class Executable::Parameters {
 Executable::Executable(ir::Function function, const KernelOptions& options, const Target& target, Settings settings)
     : function_(std::move(function)), options_(options), target_(target), settings_(std::move(settings)) {
   options_.validate();
-  coverage_ = Coverage::instrument(function_, target.device);
+  if (function_.is_thread_level() && target_.device == Device::Cpu) target_.device = Device::Sim;
+  coverage_ = Coverage::instrument(function_, target_.device);
   const cuda::Assembler assembler = target.device == Device::Cuda ? cuda::Assembler::Driver : cuda::Assembler::JitLink;
   for (size_t i = 0; i < variants_.size(); ++i) {
     const bool use_tensor_maps = i + 1 < variants_.size();
@@ -244,7 +246,8 @@ void Executable::launch(const cpu::Launch& launch) {
   cpu_kernel().launch(launch);
 }
 
-void Executable::simulate(const cpu::Launch& launch) {
+void Executable::simulate(const cpu::Launch& launch, const std::function<void(sim::Launch&)>& adjust) {
+  if (is_empty(launch.grid)) return;
   Parameters parameters;
   Variant& chosen = bind(launch.arguments, parameters);
   const gpu::Kernel& kernel = chosen.build().kernel;
@@ -271,6 +274,7 @@ void Executable::simulate(const cpu::Launch& launch) {
     }
     return found;
   };
+  if (adjust) adjust(simulated);
   chosen.module().run(kernel.entry, simulated);
 }
 

@@ -15,6 +15,10 @@
 #include "runtime/coverage.h"
 #include "runtime/settings.h"
 
+namespace tilec::sim {
+struct Launch;
+}
+
 namespace tilec::runtime {
 
 using Grid = std::array<int32_t, 3>;
@@ -58,8 +62,11 @@ class Executable {
   /// nothing.
   void launch(const cuda::ActiveContext& gpu, const Grid& grid, cuda::Stream stream, std::span<const uint64_t> values);
 
-  /// Runs to the end on the CPU executor or in the simulator, whichever is the target.
+  /// Runs to the end on the CPU executor or in the simulator, whichever is the target. A thread-level kernel always
+  /// takes the simulator.
   void launch(const cpu::Launch& launch);
+  /// Only where the simulator is the target. `adjust` may set its options.
+  void simulate(const cpu::Launch& launch, const std::function<void(sim::Launch&)>& adjust = {});
 
   /// What has run since the last call, if the function was lowered for coverage.
   std::vector<check::CoverageEvent> take_coverage();
@@ -72,7 +79,6 @@ class Executable {
   Variant& variant(Stage stage, bool use_tensor_maps = true);
   /// The variant that can run with these values, and its parameters.
   Variant& bind(std::span<const uint64_t> values, Parameters& parameters);
-  void simulate(const cpu::Launch& launch);
 
   ir::Function function_;
   KernelOptions options_;

@@ -130,6 +130,9 @@ void KernelOptions::validate() const {
   constexpr int kMaxThreads = 1024;
   if (!is_power_of_two(num_warps)) throw LaunchError(fmt::format("num_warps must be a power of 2, got {}", num_warps));
   if (num_warps > kMaxThreads / 32) throw OutOfResources("threads", int64_t{32} * num_warps, kMaxThreads);
+  if (num_threads && *num_threads < 1)
+    throw LaunchError(fmt::format("num_threads must be at least 1, got {}", *num_threads));
+  if (num_threads > kMaxThreads) throw OutOfResources("threads", *num_threads, kMaxThreads);
   if (num_stages < 0) throw LaunchError(fmt::format("num_stages cannot be negative, got {}", num_stages));
   if (max_registers < 0) throw LaunchError(fmt::format("maxnreg cannot be negative, got {}", max_registers));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -71,7 +72,10 @@ struct KernelOptions {
   int max_registers = 0;
   bool fuse_multiply_add = true;
   bool cooperative = false;
+  std::optional<int> num_threads;  ///< Set for a thread-level kernel, and only then.
 
+  /// The default of `num_threads`.
+  int threads_of_warps() const { return 32 * std::clamp(num_warps, 1, 32); }
   /// Throws for a value that no GPU takes.
   void validate() const;
 };

@@ -30,6 +30,13 @@ def test_writes_every_stage_for_each_architecture(tmp_path):
         assert metadata["threads"] == 64 and [each["name"] for each in metadata["parameters"]] == ["a", "b", "out", "n"]
 
 
+def test_a_thread_level_kernel(tmp_path):
+    words = [EXAMPLE.parent / "rms_norm_simt.py", "-n", "rms_norm_kernel", "-s", "*fp16,*fp16,*fp16,fp32,200"]
+    run(TILECC, *words, "--num-threads", "50", "-o", tmp_path)
+    assert ".reqntid 50\n" in (tmp_path / "rms_norm_kernel.sm_90.ptx").read_text()
+    assert "only for a simt kernel" in run(TILECC, *ADD, "-s", ALIGNED, "--num-threads=50", check=False).stderr
+
+
 def test_lists_kernels():
     assert "add_kernel(a, b, out, n, BLOCK: constexpr)\n" in run(TILECC, ADD[0], "--list").stdout
 

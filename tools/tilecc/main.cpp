@@ -28,6 +28,7 @@ Writes NAME.ARCH.ptx, .cubin, .json and every other stage of a kernel.
   -o FOLDER               default: the current one
   --name NAME             of the files and the C functions; default: the kernel's
   -w, --num-warps N       default: 4
+  --num-threads N         for a simt kernel; default: 32 for each warp
   --num-stages N          default: 3
   --maxnreg N             the most registers that a thread may use
   --bundle                also write NAME.bundle, the C header NAME.h that launches it, and NAME.c, which embeds it
@@ -89,6 +90,8 @@ void set_option(Request& request, const std::string& option, const std::string& 
     request.name = value;
   } else if (option == "--num-warps" || option == "-w") {
     request.options.num_warps = parse_count(option, value);
+  } else if (option == "--num-threads") {
+    request.options.num_threads = parse_count(option, value);
   } else if (option == "--num-stages" || option == "-ns") {
     request.options.num_stages = parse_count(option, value);
   } else if (option == "--maxnreg") {
@@ -205,10 +208,13 @@ bool is_identifier(const std::string& name) {
          std::ranges::all_of(name, is_allowed);
 }
 
-void compile(const Request& request, api::Source& source) {
+void compile(Request request, api::Source& source) {
   const frontend::NativeKernel kernel = source.host.kernel(*source.module, request.kernel);
   if (!is_identifier(request.name)) throw UsageError("--name must be a C identifier, got " + request.name);
-  request.options.validate();
+  runtime::KernelOptions& options = request.options;
+  if (options.num_threads && !kernel.is_thread_level) throw UsageError("--num-threads is only for a simt kernel");
+  if (!options.num_threads && kernel.is_thread_level) options.num_threads = options.threads_of_warps();
+  options.validate();
   Interface interface { request.name, *request.signature, {}, parse_signature(*request.signature, kernel) };
   std::ranges::replace(interface.signature_text, '\n', ' ');
   for (const frontend::KernelParameter& parameter : kernel.parameters)

@@ -14,6 +14,9 @@ class Options:
 def sanitize(executable: Executable, launch: StagedLaunch, options: Options, found: list[dict[str, Any]]) -> None:
     """Runs the launch and appends its findings to `found`, even if it is interrupted."""
 
+def simulate(executable: Executable, launch: StagedLaunch, undo_writes: bool, found: list[dict[str, Any]]) -> bool:
+    """The same for a thread-level kernel. Gives whether it ran to its end, and was not stopped by the last finding."""
+
 def prove(
     executable: Executable, launch: StagedLaunch, solve: Callable[[str], tuple[bool | None, dict[str, int]]]
 ) -> list[tuple[str, list[Any], str, dict[str, Any] | None]]:

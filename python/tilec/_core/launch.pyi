@@ -25,6 +25,7 @@ class Specialization:
         sanitize_overflow: bool,
         coverage: bool,
         dot_precision: str | None,
+        num_threads: int | None,
     ) -> Executable: ...
 
 class Dispatcher:

@@ -22,6 +22,7 @@ class Executable:
     name: str
     device: str
     capability: int
+    is_thread_level: bool
     parameter_names: list[str]
     def id(self) -> str: ...
     def prepare(self, in_parallel: bool = False) -> None: ...

@@ -17,6 +17,8 @@ KINDS = {
     "deadlock": "A loop waits for something that will never happen.",
     "assert": "A device assertion fails.",
     "misaligned": "The address of an atomic is not a multiple of its size.",
+    "shared-race": "Two threads make conflicting accesses to shared memory with no barrier between them.",
+    "barrier-divergence": "Only some of the threads that a barrier, a shuffle or a vote needs reach it.",
     "data-dependent": "Whether an access stays in bounds depends on what memory holds, so there is no proof.",
     "undecided": "Neither a proof that an access stays in bounds nor a witness was found.",
 }

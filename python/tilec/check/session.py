@@ -14,6 +14,7 @@ from tilec.check.findings import Access, Finding, Note, Place, Report, Step
 from tilec.check.fresh_memory import tracking_allocations
 from tilec.check.staging import StagedLaunch
 from tilec.check.suppression import is_suppressed, parse_kinds
+from tilec.errors import ExecutionError
 from tilec.runtime.intercept import Launch, set_interceptor
 
 _NOWHERE = Place("<unknown>", 0, 0, 0, "", "")
@@ -110,6 +111,8 @@ class Session:
 
     def _sanitize(self, launch: Launch, report: Report) -> None:
         in_trial = getattr(self._thread, "in_trial", False)
+        if launch.kernel.is_thread_level:
+            return self._simulate(launch, report, in_trial)
         options = core.Options(
             undo_writes=in_trial,
             index_overflow="index-overflow" not in self.suppress,
@@ -127,7 +130,23 @@ class Session:
         if not in_trial:
             staged.write_back()
 
+    def _simulate(self, launch: Launch, report: Report, in_trial: bool) -> None:
+        staged = StagedLaunch(launch, needs_data=True)
+        found: list[dict[str, Any]] = []
+        is_finished = core.simulate(launch.kernel, staged, in_trial, found)
+        findings = [_finding(fields, launch.name, staged) for fields in found]
+        for finding in findings:
+            self._add(report, finding)
+        if not is_finished and is_suppressed(findings[-1], self.suppress):
+            raise ExecutionError(f"{findings[-1]}\n  note: it is suppressed, but a simt kernel cannot go on")
+        if not in_trial:
+            staged.write_back()
+
     def _prove(self, launch: Launch, report: Report) -> None:
+        if launch.kernel.is_thread_level:
+            place = find_caller().place()
+            message = f"{launch.name} is a simt kernel, which is never proven; check it without --symbolic"
+            return self._add(report, Finding("undecided", place, launch.name, message))
         staged = StagedLaunch(launch, needs_data=False)
         for operation, rows, verdict, witness in core.prove(launch.kernel, staged, smt.solve):
             place, *calls = _places(rows)

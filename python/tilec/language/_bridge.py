@@ -97,7 +97,7 @@ make_tensor = _values.tensor
 def library_member(path: str) -> Any:
     if path.startswith("builtins."):
         return getattr(builtins, path.removeprefix("builtins."))
-    member = sys.modules[__name__.rpartition(".")[0]]
+    member = sys.modules["tilec" if path.startswith("simt.") else __name__.rpartition(".")[0]]
     for name in filter(None, path.split(".")):
         member = getattr(member, name)
     return member

@@ -73,7 +73,8 @@ class KernelProfile:
         is_first = self._summary["launches"] == 0
         faulty = {i + x * (j + y * k) for i, j, k in (each.program_id or (0, 0, 0) for each in findings)}
         sampled = sorted({*_spread(count, SAMPLED_PROGRAMS), *faulty})
-        drawn = sorted({sampled[i] for i in _spread(len(sampled), DRAWN_PROGRAMS)} | faulty) if is_first else []
+        drawn = sorted({sampled[i] for i in _spread(len(sampled), DRAWN_PROGRAMS)} | faulty)
+        drawn = drawn if is_first and not self.executable.is_thread_level else []
         costs, footprints = core.run(self.executable, staged, sampled, drawn)
         for places, cost in costs:
             if places:

@@ -207,6 +207,8 @@ class _DeviceCaches(dict[int, tuple[_KernelCache]]):
 class JITFunction(JITCallable, KernelInterface[T]):
     """A kernel, or a function that kernels call."""
 
+    _option_names: tuple[str, ...] = Options._fields
+
     def __init__(
         self,
         fn: T,
@@ -235,7 +237,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
 
     @cached_property
     def _dispatcher(self) -> core.Dispatcher:
-        return core.Dispatcher(self.__name__, self.params, Options._fields, IGNORED_OPTIONS, self.pre_run_hooks)
+        return core.Dispatcher(self.__name__, self.params, self._option_names, IGNORED_OPTIONS, self.pre_run_hooks)
 
     @property
     def debug(self) -> bool | None:
@@ -287,6 +289,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
             sanitize_overflow=bool(options.sanitize_overflow) and not is_intercepted,
             coverage=recorder is not None,
             dot_precision=options.default_dot_input_precision,
+            num_threads=self._num_threads(given, options),
         )
         if recorder is not None:
             recorder.add(executable)
@@ -294,6 +297,10 @@ class JITFunction(JITCallable, KernelInterface[T]):
         kernel.lower_ms = (time.perf_counter() - start) * 1e3
         self._notify(knobs.runtime.jit_post_compile_hook, specialization, constants, options, kernel)
         return kernel
+
+    def _num_threads(self, given: dict[str, Any], options: Options) -> int | None:
+        """The size of a block, for a thread-level kernel."""
+        return None
 
     def _summary(self, specialization: core.Specialization, constants: dict[str, Any]) -> SimpleNamespace:
         from tilec.compiler.signature import source_of

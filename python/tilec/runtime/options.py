@@ -42,6 +42,12 @@ IGNORED_OPTIONS = (
 """Triton's options that steer parts of its own compiler, or only let launches overlap."""
 
 
+def small_integer(name: str, value: Any) -> int:
+    if not hasattr(value, "__index__") or abs(operator.index(value)) >= 2**31:
+        raise LaunchError(f"{name} must be a small integer, got {value!r}")
+    return operator.index(value)
+
+
 def parse_options(given: Mapping[str, Any], debug: bool | None = None) -> Options:
     """Fills in what a launch leaves out or gives as None. `debug` is the jit function's own setting."""
     values = {"enable_fp_fusion": knobs.language.default_fp_fusion, "debug": debug}
@@ -50,9 +56,7 @@ def parse_options(given: Mapping[str, Any], debug: bool | None = None) -> Option
             values[name] = value
     for name in ("num_warps", "num_stages", "num_ctas", "maxnreg"):
         if name in values:
-            if not hasattr(values[name], "__index__") or abs(values[name]) >= 2**31:
-                raise LaunchError(f"{name} must be a small integer, got {values[name]!r}")
-            values[name] = operator.index(values[name])
+            values[name] = small_integer(name, values[name])
     values["debug"] = bool(values["debug"] or knobs.runtime.debug)
 
     options = Options(**values)

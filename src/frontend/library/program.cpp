@@ -2,6 +2,7 @@
 
 #include "frontend/library/call.h"
 #include "frontend/library/registry.h"
+#include "support/bits.h"
 
 namespace tilec::frontend {
 namespace {
@@ -75,7 +76,12 @@ Value capability_at_least(Call& call) {
                         int64_t{call.integer("major")} * 10 + call.integer("minor", 0));
 }
 
-Value warps_times(Call& call) { return Value::integer(Integer{call.emit.options().num_warps} * call.detail<int>()); }
+/// The size of a block, in units of so many threads.
+Value block_size(Call& call) {
+  const Options& options = call.emit.options();
+  return Value::integer(
+      ceil_div(options.num_threads != 0 ? options.num_threads : kWarpSize * options.num_warps, call.detail<int>()));
+}
 
 Value read_register(Call& call) {
   const bool is_clock = call.detail<bool>();
@@ -98,11 +104,12 @@ constexpr BuiltinSpec kBuiltins[] = {
     {"extra.cuda.gdc_launch_dependents", "", order_launches},
     {"extra.cuda.gdc_wait", "", order_launches},
     {"extra.cuda.globaltimer", "", read_register, 1},
-    {"extra.cuda.num_threads", "", warps_times, kWarpSize},
-    {"extra.cuda.num_warps", "", warps_times, 1},
+    {"extra.cuda.num_threads", "", block_size, 1},
+    {"extra.cuda.num_warps", "", block_size, kWarpSize},
     {"extra.cuda.smid", "", read_register, 0},
     {"num_programs", "axis", grid_query, detail(OpKind::NumPrograms)},
     {"program_id", "axis", grid_query, detail(OpKind::ProgramId)},
+    {"simt.num_threads", "", block_size, 1},
     {"static_assert", "cond msg?", static_assert_holds},
     {"static_print", "*values sep? end? file? flush?", static_print},
     {"target_info.cuda_capability_geq", "major minor?", capability_at_least},

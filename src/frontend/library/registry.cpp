@@ -65,7 +65,7 @@ const Table& core_members() {
     Table table;
     for (const BuiltinTable family :
          {python_builtins(), type_builtins(), shape_builtins(), math_builtins(), memory_builtins(), view_builtins(),
-          reduction_builtins(), dot_builtins(), program_builtins()}) {
+          reduction_builtins(), dot_builtins(), program_builtins(), simt_builtins()}) {
       add_builtins(table, family);
     }
     for (int index = 0; index < kDTypeCount; ++index) {

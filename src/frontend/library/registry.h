@@ -21,6 +21,7 @@ BuiltinTable view_builtins();
 BuiltinTable reduction_builtins();
 BuiltinTable dot_builtins();
 BuiltinTable program_builtins();
+BuiltinTable simt_builtins();
 BuiltinTable libdevice_builtins();
 
 /// Whether `file` is the part of the library that is written in the tile language.

@@ -181,7 +181,8 @@ NativeKernel NativeHost::kernel(NativeModule& module, std::string_view name) {
       added.fallback = function->module().evaluate((*parameter)[1], function->def().position);
   }
   for (const Decorator& decorator : decorators_of(kernel)) {
-    if (decorator.name() != "jit") continue;
+    if (!decorator.name().ends_with("jit")) continue;
+    kernel.is_thread_level = decorator.name() == "simt.jit";
     kernel.debug = truth(*this, decorator.value("debug"));
     const std::vector<std::string> on_value = decorator.names("do_not_specialize");
     const std::vector<std::string> on_alignment = decorator.names("do_not_specialize_on_alignment");

@@ -30,6 +30,8 @@ constexpr std::string_view kPaths[] = {"itertools",
                                        "triton.runtime.driver",
                                        "triton.runtime.driver.active",
                                        kCurrentTarget,
+                                       "triton.simt",
+                                       "triton.simt.jit",
                                        "typing",
                                        "typing.NamedTuple"};
 
@@ -132,6 +134,7 @@ std::optional<Value> known_member(std::string_view path) {
     return member;
   }
   if (path == "triton.cdiv" || path == "triton.next_power_of_2") return library_member(path.substr(7));
+  if (path.starts_with("triton.simt.") && path != "triton.simt.jit") return library_member(path.substr(7));
   if (path == "triton.__version__") return Value::string("3.6.0");
   for (const auto& [name, number] : kConstants) {
     if (name == path) return Value::real(number);

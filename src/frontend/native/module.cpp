@@ -310,8 +310,10 @@ std::string NativeModule::decorator_name(const Expression& decorator, uint32_t p
 }
 
 bool NativeModule::has_decorator(const Statement& statement, uint32_t position, std::string_view name) {
-  return std::ranges::any_of(statement.decorators,
-                             [&](const Expression* decorator) { return decorator_name(*decorator, position) == name; });
+  return std::ranges::any_of(statement.decorators, [&](const Expression* decorator) {
+    const std::string found = decorator_name(*decorator, position);
+    return found == name || (name == "jit" && found == "simt.jit");
+  });
 }
 
 Value NativeModule::function(const Def& def) {

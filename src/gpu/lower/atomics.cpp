@@ -21,7 +21,9 @@ class AtomicEmitter {
         kind_(op.attributes.atomic),
         scalar_(context.type(op.operands[0]).scalar),
         bits_(ir::bit_width(scalar_)),
-        qualifiers_(fmt::format(".{}.{}.global", ir::spelling(semantics), ir::spelling(op.attributes.scope))),
+        qualifiers_(fmt::format(".{}.{}{}", ir::spelling(semantics),
+                                ir::spelling(context.space_of(op) == ".shared" ? ir::Scope::Cta : op.attributes.scope),
+                                context.space_of(op))),
         // `red` cannot acquire or exchange.
         returns_(has_result || op.kind == OpKind::AtomicCas || kind_ == AtomicKind::Xchg ||
                  semantics == Semantics::Acquire || semantics == Semantics::AcqRel) {}
@@ -126,7 +128,7 @@ void lower_atomic(Context& context, const ir::Op& op) {
   }
   if (fenced && acquires) b.effect(fence);
   if (acquires) b.mark({.space = Access::Space::Global, .order = Access::Order::Acquire});
-  if (has_result && access.layout.replica_bits() != 0) result = exchange(context, {result}, access.layout)[0];
+  if (has_result && context.copies_in(access.layout) != 0) result = exchange(context, {result}, access.layout)[0];
   context.define(op.result(), std::move(result));
 }
 

@@ -89,16 +89,19 @@ void lower_print(Context& context, const ir::Op& op) {
   for (const char axis : {'x', 'y', 'z'})
     program.push_back(b.pure(fmt::format("mov.u32 $0, %ctaid.{}", axis), Width::B32, {}));
   const std::string prefix = escape_percent(ir::print_prefix(op));
+  const bool names_thread = context.function.is_thread_level();
+  if (names_thread) program.push_back(context.thread_id());
+  const std::string who = names_thread ? "pid (%u, %u, %u) thread %u" : "pid (%u, %u, %u)";
   if (op.operands.empty())
-    print_line(context, context.is_leader(), text_address(context, "pid (%u, %u, %u)" + prefix + "\n"), program);
+    print_line(context, context.is_leader(), text_address(context, who + prefix + "\n"), program);
 
   for (size_t i = 0; i < op.operands.size(); ++i) {
     const ir::Type& type = context.type(op.operands[i]);
     const Tile tile = context.get(op.operands[i], context.held_layout(op.operands[i]));
-    std::string format = "pid (%u, %u, %u) idx (";
+    std::string format = names_thread ? who : who + " idx (";
     for (int axis = 0; axis < type.rank(); ++axis)
       format += fmt::format("{}%{}u", axis == 0 ? "" : ", ", std::to_string(type.shape[axis] - 1).size());
-    format += ")" + prefix + (op.operands.size() > 1 ? fmt::format("(operand {}) ", i) : "");
+    format += (names_thread ? "" : ")") + prefix + (op.operands.size() > 1 ? fmt::format("(operand {}) ", i) : "");
     Operand format_address;
     for (size_t r = 0; r < tile.registers.size(); ++r) {
       const Operand index = context.thread_offset(tile.layout.threads).plus(tile.layout.registers(r));
@@ -111,7 +114,7 @@ void lower_print(Context& context, const ir::Op& op) {
           printable(context, type, tile.registers[r], op.attributes.dims[i] != 0, op.attributes.hex);
       values.push_back(value);
       if (r == 0) format_address = text_address(context, format + conversion + "\n");
-      print_line(context, context.is_first_of(tile.layout.replica_bits()), format_address, values);
+      print_line(context, context.is_first_of(context.copies_in(tile.layout)), format_address, values);
     }
   }
 }
@@ -123,20 +126,21 @@ void lower_assert(Context& context, const ir::Op& op) {
   for (const Operand& condition : conditions.registers) holds = b.bit_and(holds, condition);
   // The compiler's own guards make no call, because any call makes the assembler serialise wgmma.
   // They trap a whole warp at once, or it would take all that follows to be divergent and drop its uniform registers.
-  if (op.attributes.text.empty()) {
+  const bool is_thread_level = context.function.is_thread_level();
+  if (op.attributes.text.empty() && !is_thread_level) {
     return b.effect("trap", {}, {}, b.read("vote.sync.all.pred $0, $1, -1", Width::Pred, {holds}).negated());
   }
 
   context.module.require(kAssertFail);
   const SourceLocation& where = context.function.location(op.location).source;
-  b.branch(b.bit_and(holds.negated(), context.is_first_of(conditions.layout.replica_bits())), [&] {
+  b.branch(b.bit_and(holds.negated(), context.is_first_of(context.copies_in(conditions.layout))), [&] {
     const Operands arguments = {text_address(context, op.attributes.text),
                                 text_address(context, where.file ? where.file->path : ""), i32(where.span.line),
                                 text_address(context, where.function), i64(1)};
     b.effect(call_text("__assertfail", std::nullopt, arguments), arguments);
   });
   // No thread may go on to the access that the assertion protects.
-  b.barrier();
+  if (!is_thread_level) b.barrier();
 }
 
 }  // namespace tilec::gpu

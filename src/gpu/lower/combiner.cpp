@@ -1,6 +1,7 @@
 #include "gpu/lower/combiner.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tilec::gpu {
 
@@ -28,6 +29,13 @@ Operands Combiner::combine(const Operands& left, const Operands& right) const {
   return results;
 }
 
+Operands Combiner::combine_mutually(const Operands& own, const Operands& other) const {
+  const bool may_fuse = std::exchange(context_.may_fuse, context_.may_fuse && !simple_);
+  Operands combined = combine(own, other);
+  context_.may_fuse = may_fuse;
+  return combined;
+}
+
 Operands Combiner::neighbour(const Tiles& tiles, const Operands& own, int lane_bit) const {
   Operands other;
   for (size_t i = 0; i < own.size(); ++i)
@@ -36,7 +44,8 @@ Operands Combiner::neighbour(const Tiles& tiles, const Operands& own, int lane_b
 }
 
 Operands Combiner::combine_pair(const Operands& own, const Operands& other, Operand own_is_right) const {
-  return simple_ ? combine(own, other) : combine(select(own_is_right, other, own), select(own_is_right, own, other));
+  return simple_ ? combine_mutually(own, other)
+                 : combine(select(own_is_right, other, own), select(own_is_right, own, other));
 }
 
 Operands Combiner::select(Operand condition, const Operands& if_true, const Operands& if_false) const {

@@ -4,7 +4,7 @@
 
 namespace tilec::gpu {
 
-/// Applies the region of a Reduce or Scan. An element is one register from each of the operation's tiles.
+/// Applies the region of a Reduce, Scan or AllReduce. An element is one register from each of the operation's tiles.
 class Combiner {
  public:
   Combiner(Context& context, const ir::Op& op) : context_(context), op_(op), simple_(ir::simple_combiner(op)) {}
@@ -14,6 +14,8 @@ class Combiner {
   /// The operation's tiles, in the layout that they share.
   Tiles operands() const;
   Operands combine(const Operands& left, const Operands& right) const;
+  /// For two threads that combine each other's elements. It fuses nothing, or they would round differently.
+  Operands combine_mutually(const Operands& own, const Operands& other) const;
   /// The element of the lane whose number differs in bit `lane_bit`.
   Operands neighbour(const Tiles& tiles, const Operands& own, int lane_bit) const;
   /// Combines a pair held by two threads, so that both get the same result.
@@ -31,5 +33,10 @@ class Combiner {
   const ir::Op& op_;
   std::optional<ir::OpKind> simple_;
 };
+
+/// Whether one `redux` reduces a whole warp's elements.
+bool has_warp_instruction(const Combiner& combiner, int bits);
+/// Combines along the bits of `mask` that are in registers, then along those in lanes. The lanes then hold copies.
+Tiles reduce_within_warps(Context& context, const Combiner& combiner, Tiles tiles, uint32_t mask);
 
 }  // namespace tilec::gpu

@@ -62,7 +62,11 @@ Context::Context(Plan& decisions)
     : plan(decisions),
       function(decisions.function),
       capability(decisions.options.capability),
-      bindings_(function.value_count()) {}
+      may_fuse(decisions.options.fuse_multiply_add),
+      bindings_(function.value_count()) {
+  if (!function.is_thread_level()) return;
+  ir::walk(function.body(), [&](const Op& op) { has_shared_arrays_ |= op.kind == ir::OpKind::SharedArray; });
+}
 
 Context::Binding& Context::rebind(Value value, std::function<void()> await) {
   if (await) unawaited_.push_back(value);
@@ -192,7 +196,7 @@ void Context::in_other_iteration(const Op& loop, const std::function<void()>& bo
 void Context::declare(Value value) { rebind(value, {}); }
 
 Operand Context::thread_id() {
-  return b.with_possible_bits(b.pure("mov.u32 $0, %tid.x", Width::B32, {}), thread_count() - 1);
+  return b.with_possible_bits(b.pure("mov.u32 $0, %tid.x", Width::B32, {}), low_bits(plan.thread_bits));
 }
 
 Operand Context::warp_id() {
@@ -224,6 +228,12 @@ Operand Context::thread_bit(int bit) { return is_first_of(1U << bit).negated(); 
 
 Operand Context::is_first_of(uint32_t replica_bits) {
   return b.compare(ir::Predicate::Eq, b.bit_and(thread_id(), replica_bits), i32(0));
+}
+
+std::string_view Context::space_of(const Op& access) const {
+  const analysis::Aliasing::Roots roots = plan.aliasing.roots(access);
+  if (!has_shared_arrays_ || (roots & analysis::Aliasing::kShared) == 0) return ".global";
+  return roots == analysis::Aliasing::kShared ? ".shared" : "";
 }
 
 uint32_t Context::owner_id(Value pointers, const Layout& layout) {

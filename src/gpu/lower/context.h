@@ -99,8 +99,12 @@ class Context {
   Operand thread_bit(int bit);
   /// True in the one thread among the copies that has all of `replica_bits` clear.
   Operand is_first_of(uint32_t replica_bits);
-  Operand is_leader() { return is_first_of((1U << plan.thread_bits) - 1); }
-  int thread_count() const { return 1 << plan.thread_bits; }
+  /// The thread bits along which a value in `layout` is copied. A thread-level kernel has no copies.
+  uint32_t copies_in(const Layout& layout) const { return function.is_thread_level() ? 0 : layout.replica_bits(); }
+  Operand is_leader() { return is_first_of(copies_in(uniform())); }
+  int thread_count() const { return plan.threads; }
+  /// The state space of a Load, Store or atomic: ".global", ".shared", or "" for a generic address.
+  std::string_view space_of(const ir::Op& access) const;
 
   /// About the operation being lowered.
   void remark(std::string topic, std::string message) {
@@ -115,6 +119,14 @@ class Context {
   const int capability;
   thread::Builder b;
   ModuleSymbols module;
+  bool may_fuse;  ///< Whether a float add may absorb the multiply before it.
+
+  /// What the all-reduces that were given no scratch share: two halves, which they take in turn.
+  struct ReductionScratch {
+    Operand address;
+    Operand next_offset;  ///< A variable.
+    int half_bytes = 0;
+  } reduction_scratch;
 
   /// A committed group of wgmma instructions that has not been waited for.
   struct RunningDot {
@@ -152,6 +164,7 @@ class Context {
   ir::Values unawaited_;
   std::vector<std::pair<ir::Value, Layout>> owners_;
   Operand warp_id_;
+  bool has_shared_arrays_ = false;
 };
 
 }  // namespace tilec::gpu

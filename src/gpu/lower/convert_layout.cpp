@@ -84,18 +84,20 @@ Layout without_registers(Layout layout, uint32_t mask) {
 
 }  // namespace
 
-Operand shuffle(Context& context, Operand value, int bits, std::string_view mode, Operand lane) {
+Operand shuffle(Context& context, Operand value, int bits, std::string_view mode, Operand lane, int width,
+                Operand members) {
   thread::Builder& b = context.b;
   if (value.is_constant()) return value;
   if (bits == 64) {
     const auto [low, high] = b.halves(value);
     return b.pure("mov.b64 $0, {$1, $2}", Width::B64,
-                  {shuffle(context, low, 32, mode, lane), shuffle(context, high, 32, mode, lane)});
+                  {shuffle(context, low, 32, mode, lane, width, members),
+                   shuffle(context, high, 32, mode, lane, width, members)});
   }
-  const Operand word = b.extend(value, bits, false);
-  const std::string opcode =
-      fmt::format("shfl.sync.{}.b32 $0, $1, {}, 31, -1", mode, lane.is_constant() ? std::to_string(lane.offset) : "$2");
-  return b.narrow(b.read(opcode, Width::B32, lane.is_constant() ? Operands{word} : Operands{word, lane}), bits);
+  const Operand control = i32((32 - width) << 8 | (mode == "up" ? 0 : 31));
+  return b.narrow(
+      b.read(fmt::format("shfl.sync.{}.b32", mode), Width::B32, {b.extend(value, bits, false), lane, control, members}),
+      bits);
 }
 
 bool converts_within_warps(const Layout& from, const Layout& to) {

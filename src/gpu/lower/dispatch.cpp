@@ -67,6 +67,7 @@ void lower_op(Context& context, const Op& op) {
     return context.declare(op.result());
   if (context.plan.copy_of(op) != nullptr)
     return op.is(ir::WritesGlobal) ? lower_tensor_store(context, op) : lower_async_load(context, op);
+  if (op.is(ir::ThreadLevel)) return lower_thread_level(context, op);
   switch (op.kind) {
     case OpKind::ProgramId:
     case OpKind::NumPrograms: return lower_grid_query(context, op);
@@ -118,6 +119,7 @@ void lower_kernel(Context& context) {
     context.define_scalar(value, b.unpack({loaded}, type.bits(), 1)[0]);
   }
   prefetch_tensor_maps(context);
+  if (function.is_thread_level()) allocate_reduction_scratch(context);
   lower_block(context, function.body());
 }
 

@@ -68,8 +68,7 @@ Operands lower_float(Context& context, const ir::Op& op, const Arguments& argume
   if (paired) {
     for (Operands& operand : registers) operand = b.pack(operand, 16);
   }
-  const std::string opcode =
-      mnemonic_of(kind, context.plan.options.fuse_multiply_add) + "." + ptx_type(type.scalar) + (paired ? "x2" : "");
+  const std::string opcode = mnemonic_of(kind, context.may_fuse) + "." + ptx_type(type.scalar) + (paired ? "x2" : "");
   Operands results(registers[0].size());
   Operands operands(registers.size());
   for (size_t i = 0; i < results.size(); ++i) {

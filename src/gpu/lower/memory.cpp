@@ -10,8 +10,9 @@ using thread::placeholders;
 
 /// The qualifiers that say how an access uses the caches, and the L2 policy operand that may go with them.
 struct CacheHints {
-  CacheHints(Context& context, const ir::Attributes& attributes) {
-    if (attributes.is_volatile) return;
+  CacheHints(Context& context, const ir::Op& op) {
+    const ir::Attributes& attributes = op.attributes;
+    if (attributes.is_volatile || context.space_of(op) != ".global") return;
     if (attributes.cache != ir::CacheModifier::None) qualifiers = fmt::format(".{}", ir::spelling(attributes.cache));
     if (attributes.eviction == ir::Eviction::Normal) return;
     const std::string_view eviction = ir::spelling(attributes.eviction);
@@ -40,10 +41,11 @@ VectorAccess::VectorAccess(Context& context, const ir::Op& op) : layout(context.
   starts = layout;
   starts.registers.images.erase(starts.registers.images.begin(), starts.registers.images.begin() + std::ssize(vector));
   pointers = context.get(op.operands[0], starts).registers;
+  if (context.space_of(op) == ".shared") pointers[0] = shared_address(context, pointers[0]);
   const ir::Value mask = GlobalAccess::mask_of(op);
   masks = mask ? context.get(mask, starts).registers : Operands(count(), kTrue);
   if (!op.is(ir::WritesGlobal)) return;
-  for (Operand& one : masks) one = context.b.bit_and(one, context.is_first_of(layout.replica_bits()));
+  for (Operand& one : masks) one = context.b.bit_and(one, context.is_first_of(context.copies_in(layout)));
 }
 
 void VectorAccess::mark(Context& context, const ir::Op& op, Access::Order order) const {
@@ -66,7 +68,7 @@ void VectorAccess::mark(Context& context, const ir::Op& op, Access::Order order)
 void lower_load(Context& context, const ir::Op& op) {
   thread::Builder& b = context.b;
   const VectorAccess access(context, op);
-  const CacheHints hints(context, op.attributes);
+  const CacheHints hints(context, op);
   Tile result{access.layout, {}, context.type(op.result()).bits()};
   const Tile zeros{access.layout,
                    Operands(access.layout.register_count(), constant(thread::width_for(result.bits), 0))};
@@ -76,9 +78,9 @@ void lower_load(Context& context, const ir::Op& op) {
   for (size_t i = 0; i < access.count(); ++i) {
     const Operands words = load_registers(context, access.bytes, result.bits);
     if (i == 0) {
-      opcode = fmt::format("ld{}.global{}{} {}, ${}{}", op.attributes.is_volatile ? ".volatile" : "", hints.qualifiers,
-                           memory_suffix(access.bytes, words[0].width), placeholders(0, words.size()), words.size(),
-                           hints.policy_placeholder(words.size() + 1));
+      opcode = fmt::format("ld{}{}{}{} {}, ${}{}", op.attributes.is_volatile ? ".volatile" : "", context.space_of(op),
+                           hints.qualifiers, memory_suffix(access.bytes, words[0].width), placeholders(0, words.size()),
+                           words.size(), hints.policy_placeholder(words.size() + 1));
     }
     if (access.masks[i] != kTrue) b.assign_all(words, b.pack(access.elements(other, i), result.bits));
     Operands operands = hints.policy;
@@ -93,15 +95,16 @@ void lower_load(Context& context, const ir::Op& op) {
 void lower_store(Context& context, const ir::Op& op) {
   thread::Builder& b = context.b;
   const VectorAccess access(context, op);
-  const CacheHints hints(context, op.attributes);
+  const CacheHints hints(context, op);
   const Tile values = context.get(op.operands[1], access.layout);
   access.mark(context, op);
   std::string opcode;
   for (size_t i = 0; i < access.count(); ++i) {
     Operands operands = b.pack(access.elements(values, i), values.bits);
     if (i == 0) {
-      opcode = fmt::format("st.global{}{} $0, {}{}", hints.qualifiers, memory_suffix(access.bytes, operands[0].width),
-                           placeholders(1, operands.size()), hints.policy_placeholder(operands.size() + 1));
+      opcode = fmt::format("st{}{}{} $0, {}{}", context.space_of(op), hints.qualifiers,
+                           memory_suffix(access.bytes, operands[0].width), placeholders(1, operands.size()),
+                           hints.policy_placeholder(operands.size() + 1));
     }
     operands.insert(operands.begin(), b.address(access.pointers[i]));
     operands.insert(operands.end(), hints.policy.begin(), hints.policy.end());

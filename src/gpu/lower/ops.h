@@ -40,8 +40,9 @@ void lower_assert(Context& context, const ir::Op& op);
 
 // ---- Moving tiles between threads
 
-/// `mode` is "bfly" or "idx".
-Operand shuffle(Context& context, Operand value, int bits, std::string_view mode, Operand lane);
+/// `mode` is PTX's, such as "bfly" or "idx".
+Operand shuffle(Context& context, Operand value, int bits, std::string_view mode, Operand lane, int width = 32,
+                Operand members = i32(-1));
 /// Whether `convert` stays within each warp.
 bool converts_within_warps(const Layout& from, const Layout& to);
 /// By renaming, by shuffles or through shared memory, whichever serves. The tiles have one layout.
@@ -59,6 +60,16 @@ Tile read_shared(Context& context, const SharedTile& from, const Layout& layout,
 std::string memory_suffix(int bytes, Width width);
 /// Fresh registers for loading `bytes` of elements that have `bits`.
 Operands load_registers(Context& context, int bytes, int bits);
+
+// ---- Thread-level kernels
+
+/// Any operation with the ThreadLevel trait.
+void lower_thread_level(Context& context, const ir::Op& op);
+void lower_all_reduce(Context& context, const ir::Op& op);
+/// Sets `context.reduction_scratch`, at the start of a kernel.
+void allocate_reduction_scratch(Context& context);
+/// The shared-memory address of a pointer into a SharedArray.
+Operand shared_address(Context& context, Operand pointer);
 
 // ---- Whole operations
 

@@ -22,7 +22,15 @@ const char* warp_instruction(std::optional<OpKind> kind) {
   }
 }
 
-/// Combines along the bits of `mask` that are in registers, then along those in lanes. The lanes then hold copies.
+/// Three shuffles take longer than one `redux`.
+constexpr int kFewestBitsForRedux = 3;
+
+}  // namespace
+
+bool has_warp_instruction(const Combiner& combiner, int bits) {
+  return bits == 32 && warp_instruction(combiner.simple()) != nullptr;
+}
+
 Tiles reduce_within_warps(Context& context, const Combiner& combiner, Tiles tiles, uint32_t mask) {
   for (const uint32_t bit : analysis::bits_of(mask & tiles[0].layout.register_mask())) {
     Layout half = tiles[0].layout;
@@ -34,15 +42,20 @@ Tiles reduce_within_warps(Context& context, const Combiner& combiner, Tiles tile
   const uint32_t lanes = mask & tiles[0].layout.lane_mask();
   Layout reduced = tiles[0].layout;
   for (uint32_t& bit : reduced.threads.images) bit &= ~lanes;
-  const char* instruction =
-      std::popcount(lanes) == kLaneBits && tiles[0].bits == 32 ? warp_instruction(combiner.simple()) : nullptr;
+  const bool whole_warps = has_warp_instruction(combiner, tiles[0].bits) && reduced.lane_mask() == 0 &&
+                           std::popcount(lanes) >= kFewestBitsForRedux;
   return Combiner::build(tiles, reduced, [&](uint32_t index) {
     Operands value = Combiner::element(tiles, index);
-    if (instruction != nullptr)
-      return Operands{context.b.read(fmt::format("redux.sync.{} $0, $1, -1", instruction), Width::B32, value)};
+    if (whole_warps) {
+      // Lanes that hold copies take part too, which only a sum or a parity would notice.
+      if (combiner.simple() == OpKind::Add || combiner.simple() == OpKind::Xor)
+        value[0] = context.b.select(context.is_first_of(tiles[0].layout.replica_bits() % 32), value[0], i32(0));
+      const std::string opcode = fmt::format("redux.sync.{} $0, $1, -1", warp_instruction(combiner.simple()));
+      return Operands{context.b.read(opcode, Width::B32, value)};
+    }
     uint32_t lane_bits = 0;
     for (const uint32_t bit : analysis::bits_of(lanes)) {
-      value = combiner.combine(value, combiner.neighbour(tiles, value, tiles[0].layout.thread_bit_of(bit)));
+      value = combiner.combine_mutually(value, combiner.neighbour(tiles, value, tiles[0].layout.thread_bit_of(bit)));
       lane_bits |= 1U << tiles[0].layout.thread_bit_of(bit);
     }
     // The lanes combined in different orders. Unless that cannot matter, or only the first is read next, all take its
@@ -54,8 +67,6 @@ Tiles reduce_within_warps(Context& context, const Combiner& combiner, Tiles tile
     return value;
   });
 }
-
-}  // namespace
 
 void lower_reduce(Context& context, const ir::Op& op) {
   const Combiner combiner(context, op);

@@ -77,7 +77,7 @@ class Builder {
 
   // ---- Shared memory
 
-  BufferId new_buffer(int bytes, int alignment = 16);
+  BufferId new_buffer(int bytes, int alignment = 16, bool is_permanent = false);
   Operand buffer_address(BufferId buffer);
   void mark(const Access& access);
   void barrier() { append({.kind = Instruction::Kind::Barrier, .has_effect = true}, scope()); }

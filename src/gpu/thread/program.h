@@ -58,7 +58,8 @@ using BlockId = uint32_t;
 struct Buffer {
   int bytes = 0;
   int alignment = 16;
-  int offset = 0;  ///< Set by allocate_shared_memory.
+  bool is_permanent = false;  ///< Live throughout, and its accesses are not marked.
+  int offset = 0;             ///< Set by allocate_shared_memory.
 };
 
 /// Declares that the instructions which follow touch memory that other threads of the program may touch too.

@@ -67,10 +67,10 @@ int allocate_shared_memory(Program& program) {
   std::vector<Interval> ranges = LiveRanges(program).take();
   int private_bytes = 0;
   for (size_t i = 0; i < buffers.size(); ++i) {
-    if (ranges[i].first < 0 || buffers[i].bytes > kSmallBuffer || private_bytes + buffers[i].bytes > kPrivateBudget)
-      continue;
-    private_bytes += buffers[i].bytes;
-    ranges[i] = {0, static_cast<int>(2 * program.instructions.size())};
+    const bool is_private =
+        ranges[i].first >= 0 && buffers[i].bytes <= kSmallBuffer && private_bytes + buffers[i].bytes <= kPrivateBudget;
+    if (is_private) private_bytes += buffers[i].bytes;
+    if (is_private || buffers[i].is_permanent) ranges[i] = {0, static_cast<int>(2 * program.instructions.size())};
   }
 
   // Largest first, each at the lowest offset that is free for its whole life.

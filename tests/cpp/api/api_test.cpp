@@ -102,6 +102,19 @@ TEST_P(OnEveryDevice, VectorAddFromAFileThatImportsPyTorch) {
   EXPECT_EQ(out.read().back(), -1);
 }
 
+TEST_P(OnEveryDevice, AThreadLevelKernel) {
+  const Module module = module_of(R"(
+from tilec import simt
+
+@simt.jit
+def count(out):
+    tl.store(out + simt.thread_id(), simt.allreduce_sum(1, threads=simt.num_threads()))
+)");
+  Array<int32_t> out = filled(4, 0);
+  module.kernel("count").launch(place, {1}, out.span(), named("num_threads", 3));
+  EXPECT_THAT(out.read(), ElementsAre(3, 3, 3, 0));
+}
+
 TEST_P(OnEveryDevice, Softmax) {
   Array<float> x(place, {0, std::log(3.0F), 5, 5}), out = filled(4, 0.0F);
   workload("rows.py").kernel("softmax_kernel").launch(place, {2}, x.span(), out.span(), 2, 16, named("num_warps", 1));

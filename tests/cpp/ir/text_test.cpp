@@ -24,6 +24,13 @@ constexpr std::string_view kLoop = R"(kernel sum(%0: *f32 "x" divisible=16, %1: 
 
 TEST(Text, PrintsWhatItParsed) { EXPECT_EQ(print(parse(kLoop)), kLoop); }
 
+TEST(Text, AThreadLevelKernelKeepsItsThreads) {
+  constexpr std::string_view kText = "kernel f[48]() {\n  %0 = thread_id : i32\n}\n";
+  EXPECT_EQ(print(parse(kText).clone()), kText);
+  EXPECT_THAT([] { parse("kernel f() {\n  %0 = thread_id : i32\n}"); },
+              ThrowsMessage<InternalError>(HasSubstr("not in a thread-level kernel")));
+}
+
 TEST(Text, ACloneIsIndependent) {
   const Function original = parse(kLoop);
   Function copy = original.clone();

@@ -1,0 +1,62 @@
+#include "runtime/thread_check.h"
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+namespace tilec::runtime {
+namespace {
+
+class Snapshot {
+ public:
+  explicit Snapshot(std::span<const cpu::Storage> storages) {
+    for (const cpu::Storage& storage : storages) {
+      char* const bytes = reinterpret_cast<char*>(storage.address);
+      saved_.emplace_back(bytes, std::string(bytes, storage.bytes));
+    }
+  }
+
+  void restore() const {
+    for (const auto& [bytes, content] : saved_) {
+      // A storage that the kernel only reads may be mapped read-only.
+      if (std::string_view(bytes, content.size()) != content) std::ranges::copy(content, bytes);
+    }
+  }
+
+ private:
+  std::vector<std::pair<char*, std::string>> saved_;
+};
+
+ThreadCheck run(Executable& executable, const cpu::Launch& launch, bool zeroes_shared_memory) {
+  ThreadCheck result;
+  try {
+    executable.simulate(launch, [&](sim::Launch& simulated) {
+      simulated.on_race = [&](const sim::Fault& race) { result.faults.push_back(race); };
+      simulated.zeroes_shared_memory = zeroes_shared_memory;
+    });
+    result.is_finished = true;
+  } catch (const sim::Fault& fault) {
+    result.faults.push_back(fault);
+  }
+  return result;
+}
+
+}  // namespace
+
+ThreadCheck check_threads(Executable& executable, const cpu::Launch& launch, bool undo_writes) {
+  const Snapshot before(launch.storages);
+  ThreadCheck result = run(executable, launch, false);
+  if (!result.is_finished && result.faults.back().kind() == sim::FaultKind::Uninitialized) {
+    // A read that lacks a barrier may simply have come before the write. Only a run that gets that far can tell.
+    before.restore();
+    const sim::Fault symptom = result.faults.back();
+    result = run(executable, launch, true);
+    if (result.faults.empty() || result.faults.back().kind() == sim::FaultKind::OutOfBounds) {
+      result.faults.insert(result.faults.begin(), symptom);
+    }
+  }
+  if (undo_writes) before.restore();
+  return result;
+}
+
+}  // namespace tilec::runtime
