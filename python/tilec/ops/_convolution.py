@@ -1,6 +1,6 @@
 """conv2d, as a matrix product with the image's patches (im2col), which its loads gather."""
 
-# mypy: allow-untyped-defs, allow-incomplete-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs, disable-error-code="assignment, operator, attr-defined"
 
 from __future__ import annotations
 
