@@ -8,6 +8,7 @@ Tests pass NumPy arrays to kernels on every device, and `import triton` gives ti
 `@pytest.mark.devices("sim", "cuda")` limits a test to those devices.
 """
 
+import dataclasses
 import os
 import shutil
 import tempfile
@@ -152,7 +153,7 @@ class Gpu(Device):
             members = map(self._convert, value)
             return type(value)(*members) if hasattr(value, "_fields") else tuple(members)
         if hasattr(value, "block_shape") and hasattr(value, "base"):
-            return type(value)(self._convert(value.base), value.shape, value.strides, value.block_shape, value.padding)
+            return dataclasses.replace(value, base=self._convert(value.base))
         array = value.base if isinstance(value, tilec.TensorWrapper) else value
         if not isinstance(array, np.ndarray):
             return value

@@ -151,15 +151,17 @@ class DescriptorFields {
       throw LaunchError(fmt::format("a tensor descriptor's padding must be 'zero' or 'nan', got '{}'", text));
     }
     padding_ = text == "nan" ? ir::Padding::Nan : ir::Padding::Zero;
+    rounds_ = nb::getattr(descriptor, names.round_f32_to_tf32, nb::none()).ptr() == Py_True;
   }
 
   runtime::DescriptorView over(uint64_t address, DType element) const {
-    return {address, element, shape_.span(), strides_.span(), block_shape_.span(), padding_};
+    return {address, element, shape_.span(), strides_.span(), block_shape_.span(), padding_, rounds_};
   }
 
  private:
   Sides shape_, strides_, block_shape_;
   ir::Padding padding_;
+  bool rounds_;
 };
 
 /// Stops a list that holds itself from overflowing the stack.

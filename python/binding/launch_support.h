@@ -29,6 +29,7 @@ namespace nb = nanobind;
   X(num_ctas)                 \
   X(num_stages)               \
   X(num_warps)                \
+  X(round_f32_to_tf32)        \
   X(padding)                  \
   X(pre_hook)                 \
   X(run)                      \

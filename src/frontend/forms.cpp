@@ -23,7 +23,8 @@ bool same_container(const Value& left, const Value& right) {
   if (left.kind() != right.kind() || parts_of(left)->size() != parts_of(right)->size()) return false;
   if (const auto* view = left.as<View>()) {
     const View& other = *right.as<View>();
-    return view->is_descriptor == other.is_descriptor && view->block == other.block && view->padding == other.padding;
+    return view->is_descriptor == other.is_descriptor && view->block == other.block && view->padding == other.padding &&
+           view->rounds_to_tf32 == other.rounds_to_tf32;
   }
   return left.as<Tuple>()->fields == right.as<Tuple>()->fields &&
          identical(left.as<Tuple>()->owner, right.as<Tuple>()->owner);

@@ -24,6 +24,7 @@ Value add_descriptor(Emitter& emit, const std::string& name, const Argument& arg
   view->is_descriptor = true;
   view->block = argument.type;
   view->padding = argument.padding;
+  view->rounds_to_tf32 = argument.rounds_to_tf32;
   view->members.push_back(add_scalar(emit, {name, kDescriptorAlignment}, Type::pointer_to(argument.type.dtype)));
   const Type index = Type::of(DType::Int64);
   for (int axis = 0; axis < argument.type.rank(); ++axis) {

@@ -33,6 +33,7 @@ struct Argument {
   std::vector<Argument> members;
   std::vector<std::string> fields;  ///< The members' names, for a named tuple.
   ir::Padding padding = ir::Padding::Zero;
+  bool rounds_to_tf32 = false;
 
   static Argument constant(Value value) { return {.form = Form::Constant, .value = std::move(value)}; }
   static Argument scalar(Type type, int divisibility = 1, bool non_negative = false) {

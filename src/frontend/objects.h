@@ -37,6 +37,7 @@ struct View : Object {
   bool is_descriptor = false;
   Type block;  ///< Of the tile that it loads.
   ir::Padding padding = ir::Padding::Zero;
+  bool rounds_to_tf32 = false;  ///< What it loads.
   /// The base, the extents, the strides and, for a block pointer, the offsets. Extents and strides are compile-time
   /// integers or int64, and offsets are int32 or int64.
   Values members;

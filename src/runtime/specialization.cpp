@@ -59,6 +59,9 @@ void validate(const DescriptorView& view, std::string_view name) {
       refuse_descriptor(name, "strides must be 16-byte aligned, and that of axis {} is {} bytes", axis, bytes);
     }
   }
+  if (view.rounds_to_tf32 && view.element != DType::Fp32) {
+    refuse_descriptor(name, "round_f32_to_tf32 needs a float32 tensor, got {}", frontend::name_of(view.element));
+  }
   if (view.padding == ir::Padding::Nan && !frontend::is_float(view.element)) {
     refuse_descriptor(name, "padding with NaN needs a floating-point tensor, got {}", frontend::name_of(view.element));
   }
@@ -67,8 +70,8 @@ void validate(const DescriptorView& view, std::string_view name) {
 void Specialization::add_descriptor(const ParameterRule& rule, const DescriptorView& view) {
   validate(view, rule.name);
   validate_block(view, rule.name);
-  add(Tag::Descriptor,
-      static_cast<unsigned>(view.element) | view.shape.size() << 8 | static_cast<unsigned>(view.padding) << 16);
+  add(Tag::Descriptor, static_cast<unsigned>(view.element) | view.shape.size() << 8 |
+                           static_cast<unsigned>(view.padding) << 16 | unsigned{view.rounds_to_tf32} << 24);
   for (const int64_t side : view.block_shape) key_.push_back(side);
   values_.push_back(view.address);
   for (const int64_t extent : view.shape) values_.push_back(extent);
@@ -147,8 +150,10 @@ class Specialization::Decoder {
   Argument descriptor(uint64_t payload) {
     ir::Shape block_shape((payload >> 8) & 0xFF);
     for (int& side : block_shape) side = static_cast<int>(take());
-    return Argument::descriptor(static_cast<DType>(payload & 0xFF), std::move(block_shape),
-                                static_cast<ir::Padding>(payload >> 16));
+    Argument result = Argument::descriptor(static_cast<DType>(payload & 0xFF), std::move(block_shape),
+                                           static_cast<ir::Padding>(payload >> 16 & 0xFF));
+    result.rounds_to_tf32 = payload >> 24 != 0;
+    return result;
   }
 
   Key key_;

@@ -37,6 +37,7 @@ struct DescriptorView {
   std::span<const int64_t> strides;
   std::span<const int64_t> block_shape;
   ir::Padding padding = ir::Padding::Zero;
+  bool rounds_to_tf32 = false;
 };
 
 /// Throws LaunchError, giving the value and the rule, unless the tensor can be read by the GPU's copy engine. The block

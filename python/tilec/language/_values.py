@@ -98,6 +98,12 @@ class constexpr(base_value):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.value(*args, **kwargs)
 
+    def logical_and(self, other: Any) -> constexpr:
+        return constexpr(self.value and _unwrap_if_constexpr(other))
+
+    def logical_or(self, other: Any) -> constexpr:
+        return constexpr(self.value or _unwrap_if_constexpr(other))
+
 
 class tensor(base_value):
     """A run-time scalar or tile.

@@ -55,18 +55,19 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CONSTEXPR_0", "PropagateNan", "TRITON_MAX_TENSOR_NUMEL", "add", "advance", "aggregate", "aggregate_replace",
-    "arange", "associative_scan", "assume", "atomic_add", "atomic_and", "atomic_cas", "atomic_max", "atomic_min",
-    "atomic_or", "atomic_xchg", "atomic_xor", "base_type", "base_value", "bfloat16", "block_type", "broadcast",
-    "broadcast_to", "builtin", "cast", "cat", "clamp", "condition", "const", "constexpr", "constexpr_type",
-    "debug_barrier", "device_assert", "device_print", "dot", "dot_scaled", "dtype", "expand_dims", "extern",
-    "extern_elementwise", "float16", "float32", "float64", "float8e4b15", "float8e4b8", "float8e4nv", "float8e5",
-    "float8e5b16", "full", "gather", "get_int_dtype", "histogram", "inline_asm_elementwise", "int1", "int16", "int32",
-    "int64", "int8", "is_builtin", "item", "join", "load", "load_tensor_descriptor", "make_block_ptr",
-    "make_tensor_descriptor", "map_elementwise", "max_constancy", "max_contiguous", "maximum", "minimum", "mul",
-    "multiple_of", "must_use_result", "num_programs", "permute", "pi32_t", "pointer_type", "program_id", "range",
-    "reduce", "reshape", "slice", "split", "static_assert", "static_print", "static_range", "store",
-    "store_tensor_descriptor", "str_to_ty", "sub", "tensor", "tensor_descriptor", "tensor_descriptor_base",
-    "to_tensor", "trans", "tuple", "tuple_type", "uint16", "uint32", "uint64", "uint8", "view", "void", "where",
+    "arange", "associative_scan", "assume", "atomic_add", "atomic_and", "atomic_cas", "atomic_load", "atomic_max",
+    "atomic_min", "atomic_or", "atomic_poll", "atomic_store", "atomic_xchg", "atomic_xor", "base_type", "base_value",
+    "bfloat16", "block_type", "broadcast", "broadcast_to", "builtin", "cast", "cat", "clamp", "condition", "const",
+    "constexpr", "constexpr_type", "debug_barrier", "device_assert", "device_print", "dot", "dot_scaled", "dtype",
+    "expand_dims", "expect_zero", "extern", "extern_elementwise", "float16", "float32", "float64", "float8e4b15",
+    "float8e4b8", "float8e4nv", "float8e5", "float8e5b16", "full", "gather", "get_int_dtype", "histogram",
+    "inline_asm_elementwise", "int1", "int16", "int32", "int64", "int8", "is_builtin", "item", "join", "load",
+    "load_tensor_descriptor", "make_block_ptr", "make_tensor_descriptor", "map_elementwise", "max_constancy",
+    "max_contiguous", "maximum", "minimum", "mul", "multiple_of", "must_use_result", "num_programs", "permute",
+    "pi32_t", "pointer_type", "program_id", "range", "reduce", "reshape", "slice", "split", "static_assert",
+    "static_print", "static_range", "store", "store_tensor_descriptor", "str_to_ty", "sub", "tensor",
+    "tensor_descriptor", "tensor_descriptor_base", "to_tensor", "trans", "tuple", "tuple_type", "uint16", "uint32",
+    "uint64", "uint8", "view", "void", "where",
 ]  # fmt: skip
 
 
@@ -336,6 +337,26 @@ def atomic_xor(pointer: Any, val: Any, mask: Any = None, sem: Any = None, scope:
 @library_function
 def atomic_cas(pointer: Any, cmp: Any, val: Any, sem: Any = None, scope: Any = None) -> Any:
     """Stores `val` where memory holds `cmp`, atomically, and returns the old values."""
+
+
+@library_function
+def atomic_load(pointer: Any, mask: Any = None, sem: Any = None, scope: Any = None) -> Any:
+    """Loads values of 32 or 64 bits atomically, by default with acquire semantics. The memory must be writable."""
+
+
+@library_function
+def atomic_store(pointer: Any, val: Any, mask: Any = None, sem: Any = None, scope: Any = None) -> None:
+    """Stores values of 32 or 64 bits atomically, by default with release semantics."""
+
+
+@library_function
+def atomic_poll(pointer: Any, expected_value: Any, sem: Any = None, scope: Any = None, timeout_ns: None = None) -> Any:
+    """Waits until each integer has been seen to equal `expected_value`, and returns true for each."""
+
+
+@library_function
+def expect_zero(x: Any, mask: Any) -> Any:
+    """Returns `x`. With `debug=True`, it asserts that `x` is zero wherever `mask` holds."""
 
 
 @library_function

@@ -80,7 +80,7 @@ def rsqrt(x: Any) -> Any:
 
 
 @library_function
-def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> Any:
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> Any:
     """The quotient of floats, fast unless `ieee_rounding` is set."""
 
 

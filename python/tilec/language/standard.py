@@ -124,7 +124,7 @@ def cumsum(input: Any, axis: Any = 0, reverse: bool = False, dtype: Any = None) 
 
 
 @library_function
-def cumprod(input: Any, axis: Any = 0, reverse: bool = False) -> Any:
+def cumprod(input: Any, axis: Any = 0, reverse: bool = False, dtype: Any = None) -> Any:
     """The inclusive running product."""
 
 

@@ -41,3 +41,8 @@ def is_hip_cdna3() -> bool:
 @_answered_by_compiler
 def is_hip_cdna4() -> bool:
     return False
+
+
+@_answered_by_compiler
+def is_hip_gfx1250() -> bool:
+    return False

@@ -75,6 +75,7 @@ class JITCallable:
             raise TypeError(f"@jit takes a function, got {fn!r}")
         self.fn = fn
         self.hash: str | None = None
+        self.file_name = fn.__code__.co_filename
         self.starting_line_number = fn.__code__.co_firstlineno
         self._lines = source.lines_of_file(fn)
         self._replaced_src: str | None = None
@@ -88,10 +89,10 @@ class JITCallable:
     def _source(self) -> tuple[str, int, str]:
         """For the compiler: the path, a line number, and the text from there, which may run on past the function."""
         self._was_read = True
-        path = self.fn.__code__.co_filename
         if self._replaced_src is not None:
-            return path, self.starting_line_number + self._decorator_lines(), self._replaced_src
-        return path, self.starting_line_number, "".join(self._known_lines()[self.starting_line_number - 1 :])
+            return self.file_name, self.def_file_line_number, self._replaced_src
+        first = self.fn.__code__.co_firstlineno
+        return self.fn.__code__.co_filename, first, "".join(self._known_lines()[first - 1 :])
 
     def _known_lines(self) -> list[str]:
         # Code that generates a kernel may register its text only after running it.
@@ -106,6 +107,15 @@ class JITCallable:
     def _decorator_lines(self) -> int:
         lines = self._lines[self.starting_line_number - 1 :]
         return next((index for index, line in enumerate(lines) if line.split()[:1] == ["def"]), 0)
+
+    @cached_property
+    def def_file_line_number(self) -> int:
+        """With `file_name`, where diagnostics place a source that has been replaced."""
+        return self.starting_line_number + self._decorator_lines()
+
+    @cached_property
+    def def_file_col_number(self) -> int:
+        return self.raw_src[self._decorator_lines()].index("def") + 1
 
     @cached_property
     def raw_src(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -72,9 +72,7 @@ class KernelParam:
         return Parameter.empty
 
 
-def parameters_of(
-    function: FunctionType, do_not_specialize: Collection[int | str], not_on_alignment: Collection[int | str]
-) -> list[KernelParam]:
+def _from_code(function: FunctionType) -> Iterator[tuple[str, str, Any, Any]]:
     """Reads the code object, which is many times quicker than `inspect.signature`."""
     code = function.__code__
     positional = code.co_varnames[: code.co_argcount]
@@ -85,12 +83,26 @@ def parameters_of(
     kinds.update(dict.fromkeys(keyword, "keyword"))
     defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
     defaults.update(function.__kwdefaults__ or {})
+    for name, kind in kinds.items():
+        yield name, kind, function.__annotations__.get(name, ""), defaults.get(name, _NO_DEFAULT)
 
+
+def _from_signature(signature: Any) -> Iterator[tuple[str, str, Any, Any]]:
+    """Code that generates a kernel may give an empty function its signature and its source."""
+    for name, each in signature.parameters.items():
+        kind = {each.VAR_POSITIONAL: "variadic", each.KEYWORD_ONLY: "keyword"}.get(each.kind, "positional")
+        annotation = "" if each.annotation is each.empty else each.annotation
+        yield name, kind, annotation, _NO_DEFAULT if each.default is each.empty else each.default
+
+
+def parameters_of(
+    function: FunctionType, do_not_specialize: Collection[int | str], not_on_alignment: Collection[int | str]
+) -> list[KernelParam]:
+    signature = getattr(function, "__signature__", None)
+    rows = _from_code(function) if signature is None else _from_signature(signature)
     parameters = []
-    annotations = function.__annotations__
-    for num, (name, kind) in enumerate(kinds.items()):
-        annotation = signature_text(annotations[name]) if name in annotations else ""
-        parameter = KernelParam(num, name, kind, annotation, defaults.get(name, _NO_DEFAULT))
+    for num, (name, kind, annotation, default) in enumerate(rows):
+        parameter = KernelParam(num, name, kind, signature_text(annotation), default)
         parameter.do_not_specialize = num in do_not_specialize or name in do_not_specialize
         parameter.do_not_specialize_on_alignment = num in not_on_alignment or name in not_on_alignment
         parameters.append(parameter)

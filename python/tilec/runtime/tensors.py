@@ -29,6 +29,8 @@ class MockTensor:
     def data_ptr() -> int:
         return 0
 
+    ptr_range = data_ptr
+
 
 class TensorWrapper:
     """A tensor's memory under another dtype, such as one that PyTorch lacks."""

@@ -27,6 +27,8 @@ class TensorDescriptor:
     """In elements."""
     block_shape: Sequence[int]
     padding: str = "zero"
+    round_f32_to_tf32: bool = False
+    """Loads round float32 to the nearest tf32, where `tl.dot` would only drop the low bits."""
 
     def __post_init__(self) -> None:
         if type(self.base).__name__ in ("FakeTensor", "FunctionalTensor"):  # These have no address.
@@ -40,7 +42,6 @@ class TensorDescriptor:
             raise
 
     def _check_storage(self) -> None:
-
         base = self.base
         is_whole = (
             hasattr(base, "stride") and self.shape == getattr(base, "shape", None) and self.strides == base.stride()
@@ -57,12 +58,14 @@ class TensorDescriptor:
             )
 
     @staticmethod
-    def from_tensor(tensor: Any, block_shape: Sequence[int], padding: str = "zero") -> TensorDescriptor:
+    def from_tensor(
+        tensor: Any, block_shape: Sequence[int], padding: str = "zero", round_f32_to_tf32: bool = False
+    ) -> TensorDescriptor:
         """A descriptor of the whole of `tensor`."""
         if hasattr(tensor, "stride"):
-            return TensorDescriptor(tensor, tensor.shape, tensor.stride(), block_shape, padding)
+            return TensorDescriptor(tensor, tensor.shape, tensor.stride(), block_shape, padding, round_f32_to_tf32)
         view = view_of(tensor)
         if view is None:
             raise LaunchError(f"tensor descriptor: the strides of a {type(tensor).__name__} are not known")
         strides = [stride // view.itemsize for stride in view.byte_strides]
-        return TensorDescriptor(tensor, view.shape, strides, block_shape, padding)
+        return TensorDescriptor(tensor, view.shape, strides, block_shape, padding, round_f32_to_tf32)

@@ -217,7 +217,7 @@ constexpr BuiltinSpec kBuiltins[] = {
     {"erf", "x", function_of_one, detail(OpKind::Erf)},
     {"exp", "x", function_of_one, detail(OpKind::Exp)},
     {"exp2", "x", function_of_one, detail(OpKind::Exp2)},
-    {"fdiv", "x y ieee_rounding?", divide},
+    {"fdiv", "x y ieee_rounding? approx?", divide},
     {"floor", "x", function_of_one, detail(OpKind::Floor)},
     {"fma", "x y z", fma},
     {"inline_asm_elementwise", "asm constraints args dtype is_pure pack", inline_asm},

@@ -117,6 +117,7 @@ constexpr BuiltinSpec kBuiltins[] = {
     {"target_info.is_hip", "", fixed_answer, 0},
     {"target_info.is_hip_cdna3", "", fixed_answer, 0},
     {"target_info.is_hip_cdna4", "", fixed_answer, 0},
+    {"target_info.is_hip_gfx1250", "", fixed_answer, 0},
 };
 
 }  // namespace

@@ -140,7 +140,8 @@ Value cumulative_sum(Call& call) {
 }
 
 Value cumulative_product(Call& call) {
-  return scan(call, {without_bf16(call, numbers(call))}, by_operator(call, Operator::Mul))[0];
+  const Tensor input = without_bf16(call, numbers(call));
+  return scan(call, {call.has("dtype") ? in_sum_type(call, input) : input}, by_operator(call, Operator::Mul))[0];
 }
 
 /// The extreme values and their positions. A tie always goes to the lowest position, so results do not depend on order.
@@ -197,7 +198,7 @@ constexpr BuiltinSpec kBuiltins[] = {
     {"argmax", "input axis? tie_break_left? keep_dims?", extremum_position, 1},
     {"argmin", "input axis? tie_break_left? keep_dims?", extremum_position, 0},
     {"associative_scan", "input axis combine_fn reverse?", custom, detail(OpKind::Scan)},
-    {"cumprod", "input axis? reverse?", cumulative_product},
+    {"cumprod", "input axis? reverse? dtype?", cumulative_product},
     {"cumsum", "input axis? reverse? dtype?", cumulative_sum},
     {"histogram", "input num_bins mask?", histogram},
     {"max", kExtremumSignature, extremum, 1},

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "frontend/evaluator.h"
 #include "frontend/library/registry.h"
 
 namespace tilec::frontend {
@@ -213,7 +214,8 @@ struct DescriptorAccess {
 
   Value load() {
     attributes.padding = view.padding;
-    return call.emit.make(OpKind::ViewLoad, ids, block, attributes);
+    const Value loaded = call.emit.make(OpKind::ViewLoad, ids, block, attributes);
+    return view.rounds_to_tf32 ? call.evaluator.call(*library_member("_round_to_tf32"), {{loaded}}) : loaded;
   }
 
   Value write(OpKind kind) {
