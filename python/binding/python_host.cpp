@@ -182,7 +182,8 @@ class PythonHost::Converter {
     if (const auto path = frontend::library_path(value)) return bridge("library_member")(to_str(*path));
     const nb::capsule handle(new Handle{serial_, value}, kHandleName,
                              [](void* held) noexcept { delete static_cast<Handle*>(held); });
-    return bridge("make_tensor")(handle);
+    const auto* view = value.as<frontend::View>();
+    return bridge(view != nullptr && view->is_descriptor ? "make_descriptor" : "make_tensor")(handle);
   }
 
   nb::tuple to_tuple(const Values& values) {

@@ -90,3 +90,14 @@ def test_an_empty_function_is_given_a_signature_and_a_source():
     assert out[0] == 7
     with pytest.raises(tilec.CompilationError, match="template.py:41"):
         generated[(1,)](out, 5)
+
+
+def test_python_tells_descriptors_from_tensors(device):
+    @tilec.constexpr_function
+    def element_type(x):
+        return x.dtype if isinstance(x, tl.tensor_descriptor) else x.dtype.element_ty
+
+    body = "tl.store(out + tl.arange(0, 8), x.load([0]) + (element_type(x) == element_type(out)))"
+    out = device.empty(8)
+    kernel("x, out", body, element_type=element_type)[(1,)](TensorDescriptor.from_tensor(device.zeros(8), [8]), out)
+    assert (out == 1).all()

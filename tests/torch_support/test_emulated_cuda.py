@@ -88,6 +88,11 @@ def test_tensor_is_on_the_cpu(make):
     assert (tensor.device.type, tensor.is_cuda, tensor.is_cpu, tensor.get_device()) == ("cpu", False, True, -1)
 
 
+def test_a_histogram_of_integers():
+    counts = torch.histc(torch.tensor([0, 3, 3, 1], device="cuda", dtype=torch.int32), 4, min=0, max=3)
+    assert counts.is_cuda and counts.dtype == torch.int32 and counts.tolist() == [1, 1, 0, 2]
+
+
 def test_other_devices_are_left_alone():
     assert torch.ones(3).cuda().to("meta").device.type == "meta"
     assert torch.ones_like(torch.ones(3).cuda(), device="meta").device.type == "meta"

@@ -57,7 +57,7 @@ def describe(value: Any) -> tuple[Any, ...]:
         # A plain function keeps its wrapper, which says that it expects wrapped arguments.
         is_plain = isinstance(value.value, _FUNCTION) and _library_path(value.value) is None
         return ("foreign",) if is_plain else ("same", value.value)
-    if cls is _values.tensor:
+    if isinstance(value, _values._RunTimeValue):
         return "handle", value.handle
     if callable(value) and (path := _library_path(value)) is not None:
         return "member", path
@@ -92,6 +92,7 @@ def make_instance(owner: Any, fields: list[str], items: tuple[Any, ...]) -> Any:
 
 
 make_tensor = _values.tensor
+make_descriptor = _values.tensor_descriptor
 
 
 def library_member(path: str) -> Any:

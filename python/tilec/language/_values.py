@@ -105,14 +105,8 @@ class constexpr(base_value):
         return constexpr(self.value or _unwrap_if_constexpr(other))
 
 
-class tensor(base_value):
-    """A run-time scalar or tile.
-
-    It has the operators, `dtype`, `shape`, `numel`, `type`, `T` and `to`, and each function of the library that takes
-    a tensor first is also its method. Python sees one only when a kernel passes it to code that is not a jit function.
-    """
-
-    __tilec_builtin__ = "tensor"
+class _RunTimeValue(base_value):
+    """Python sees one only when a kernel passes it to code that is not a jit function."""
 
     def __init__(self, handle: object) -> None:
         self.handle = handle
@@ -120,8 +114,18 @@ class tensor(base_value):
     def __getattr__(self, name: str) -> Any:
         found = () if name.startswith("_") else ask_compiler("attribute", name, (self,), {})
         if not found:
-            raise AttributeError(f"a tensor has no attribute {name!r}")
+            raise AttributeError(f"a {type(self).__name__} has no attribute {name!r}")
         return found[0]
+
+
+class tensor(_RunTimeValue):
+    """A run-time scalar or tile.
+
+    It has the operators, `dtype`, `shape`, `numel`, `type`, `T` and `to`, and each function of the library that takes
+    a tensor first is also its method.
+    """
+
+    __tilec_builtin__ = "tensor"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # A tensor's bound methods reach Python as tensors too.
@@ -134,7 +138,7 @@ class tensor(base_value):
         return id(self)
 
 
-class tensor_descriptor(base_value):
+class tensor_descriptor(_RunTimeValue):
     """A tensor in global memory that is read and written a block at a time. See `make_tensor_descriptor`.
 
     It has `load`, `store`, `gather`, `scatter` and the `atomic_*` reductions, and `shape`, `strides`, `block_shape` and

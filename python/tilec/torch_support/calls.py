@@ -217,6 +217,14 @@ def _product(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     return _call(func, *args, **kwargs)
 
 
+@handles(torch.histc, Tensor.histc)
+def _histogram(func: Function, input: Any, *args: Any, **kwargs: Any) -> Any:
+    """Only a GPU has a kernel for integers, which mixtures of experts count their tokens with."""
+    if input.is_floating_point() or (place := settle(input)) == HOST:
+        return _call(func, input, *args, **kwargs)
+    return _move(_call(func, _move(input, place, torch.float64), *args, **kwargs), place, input.dtype)
+
+
 @handles(torch.nn.functional.scaled_dot_product_attention)
 def _attention(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     """The program may have ruled out every implementation but one that only a GPU has."""
