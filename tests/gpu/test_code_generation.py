@@ -181,3 +181,14 @@ def test_a_loop_that_cannot_be_pipelined_says_why():
     """
     (message,) = remarks(compiled(kernel("x, n", body), aligned("float16"), 5), "pipeline")
     assert message.startswith("not pipelined: it must stay in order")
+
+
+@pytest.mark.parametrize(
+    ("result", "shuffles"), [("tl.store(out + i, sums)", 30), ("tl.store(at, x / sums[:, None])", 128)]
+)
+def test_a_reduction_that_is_not_broadcast_back_is_shared_out_among_the_lanes(result, shuffles):
+    body = (
+        "i = tl.arange(0, 256)\nat = out + i[:, None] * 64 + tl.arange(0, 64)\nx = tl.load(at)\nsums = tl.sum(x, 1)\n"
+    )
+    ptx = compiled(kernel("out", body + result), aligned("float32")).asm["ptx"]
+    assert ptx.count("shfl.sync") == shuffles and "st.shared" not in ptx

@@ -130,16 +130,28 @@ class LayoutAssigner {
   }
 
   void spread_to_results(const Op& op, const Layout& layout) {
-    const auto without = [&](uint32_t mask) {
-      return layout.mapped(LinearMap::without(mask, bit_count(op.operands[0])));
+    const auto without = [&](uint32_t mask, const Layout& from) {
+      return from.mapped(LinearMap::without(mask, bit_count(op.operands[0])));
     };
     if (op.kind == OpKind::Reshape || op.kind == OpKind::Trans) {
       claim(op.result(), layout.mapped(analysis::source_index_map(function_, op).inverse_permutation()));
     }
-    if (op.kind == OpKind::Reduce)
-      claim(op.result(), without(analysis::axis_mask(function_.type(op.operands[0]).shape, op.attributes.axis)));
-    if (op.kind == OpKind::Split) claim(op.result(), without(1));
+    if (op.kind == OpKind::Reduce && !visited_[leader(op.result())]) {
+      const uint32_t mask = analysis::axis_mask(function_.type(op.operands[0]).shape, op.attributes.axis);
+      claim(op.result(), without(mask, keeps_its_shape(op.result()) ? layout.scattered(mask) : layout));
+    }
+    if (op.kind == OpKind::Split) claim(op.result(), without(1, layout));
     if (op.kind == OpKind::Join) claim(op.result(), joined(layout, bit_count(op.operands[0])));
+  }
+
+  /// Whether nothing in `value`'s group is spread over a larger tile, for which each thread would need its own copy.
+  bool keeps_its_shape(Value value) {
+    for (const Value member : members_[leader(value)]) {
+      for (const auto [user, index] : plan_.uses.of(member)) {
+        if (user->is(ir::Pure) && !user->is(ir::Elementwise) && user->kind != OpKind::Reduce) return false;
+      }
+    }
+    return true;
   }
 
   /// With a new lowest index bit, in registers.

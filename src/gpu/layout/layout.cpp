@@ -92,6 +92,18 @@ Layout Layout::covering(uint32_t mask) const {
   return result;
 }
 
+Layout Layout::scattered(uint32_t mask) const {
+  Layout result = *this;
+  IndexBits spare = analysis::bits_of(register_mask() & ~mask);
+  for (int lane = kLaneBits - 1; lane >= 0 && !spare.empty(); --lane) {
+    if ((threads.images[lane] & mask) == 0) continue;
+    result.threads.images[lane] = spare.back();
+    std::erase(result.registers.images, spare.back());
+    spare.pop_back();
+  }
+  return result;
+}
+
 std::string Layout::to_string(const ir::Shape& shape) const {
   const std::span<const uint32_t> all = threads.images;
   return "regs[" + name_bits(registers.images, shape) + "] lanes[" + name_bits(all.first(kLaneBits), shape) +

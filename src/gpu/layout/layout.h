@@ -49,6 +49,8 @@ struct Layout {
   Layout with_leading_registers(const IndexBits& bits) const;
   /// Gives each bit of `mask` that is not placed yet to a register.
   Layout covering(uint32_t mask) const;
+  /// For a reduction along `mask`: the lanes that it would leave holding copies take over the highest register bits.
+  Layout scattered(uint32_t mask) const;
 
   /// Such as "regs[1.0 1.1] lanes[1.2 0.0 -] warps[]", where 1.2 is bit 2 of axis 1.
   std::string to_string(const ir::Shape& shape) const;

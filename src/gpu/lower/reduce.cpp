@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "gpu/lower/combiner.h"
 
 namespace tilec::gpu {
@@ -25,13 +27,7 @@ const char* warp_instruction(std::optional<OpKind> kind) {
 /// Three shuffles take longer than one `redux`.
 constexpr int kFewestBitsForRedux = 3;
 
-}  // namespace
-
-bool has_warp_instruction(const Combiner& combiner, int bits) {
-  return bits == 32 && warp_instruction(combiner.simple()) != nullptr;
-}
-
-Tiles reduce_within_warps(Context& context, const Combiner& combiner, Tiles tiles, uint32_t mask) {
+Tiles reduce_registers(const Combiner& combiner, Tiles tiles, uint32_t mask) {
   for (const uint32_t bit : analysis::bits_of(mask & tiles[0].layout.register_mask())) {
     Layout half = tiles[0].layout;
     std::erase(half.registers.images, bit);
@@ -39,6 +35,38 @@ Tiles reduce_within_warps(Context& context, const Combiner& combiner, Tiles tile
       return combiner.combine(Combiner::element(tiles, index), Combiner::element(tiles, index | bit));
     });
   }
+  return tiles;
+}
+
+/// Reduces into Layout::scattered. At each step two lanes swap the halves of their registers that the other is to
+/// finish, so the work halves every time, where a butterfly repeats all of it.
+Tiles reduce_and_scatter(Context& context, const Combiner& combiner, Tiles tiles, uint32_t mask) {
+  tiles = reduce_registers(combiner, std::move(tiles), mask);
+  const Layout target = tiles[0].layout.scattered(mask);
+  for (int lane = 0; lane < kLaneBits; ++lane) {
+    Layout half = tiles[0].layout;
+    const uint32_t bit = target.threads.images[lane];
+    if (std::exchange(half.threads.images[lane], bit) == bit) continue;
+    std::erase(half.registers.images, bit);
+    const Operand is_upper = context.thread_bit(lane);
+    tiles = Combiner::build(tiles, half, [&](uint32_t index) {
+      const Operands lower = Combiner::element(tiles, index);
+      const Operands upper = Combiner::element(tiles, index | bit);
+      return combiner.combine(combiner.select(is_upper, upper, lower),
+                              combiner.neighbour(tiles, combiner.select(is_upper, lower, upper), lane));
+    });
+  }
+  return tiles;
+}
+
+}  // namespace
+
+bool has_warp_instruction(const Combiner& combiner, int bits) {
+  return bits == 32 && warp_instruction(combiner.simple()) != nullptr;
+}
+
+Tiles reduce_within_warps(Context& context, const Combiner& combiner, Tiles tiles, uint32_t mask) {
+  tiles = reduce_registers(combiner, std::move(tiles), mask);
   const uint32_t lanes = mask & tiles[0].layout.lane_mask();
   Layout reduced = tiles[0].layout;
   for (uint32_t& bit : reduced.threads.images) bit &= ~lanes;
@@ -72,13 +100,23 @@ void lower_reduce(Context& context, const ir::Op& op) {
   const Combiner combiner(context, op);
   const ir::Shape& shape = context.type(op.operands[0]).shape;
   const uint32_t mask = analysis::axis_mask(shape, op.attributes.axis);
-  Tiles tiles = reduce_within_warps(context, combiner, combiner.operands(), mask);
-  if ((tiles[0].layout.warp_mask() & mask) != 0) {
+  const LinearMap to_result = LinearMap::without(mask, analysis::index_bit_count(shape));
+  Tiles tiles = combiner.operands();
+  const Layout& held = tiles[0].layout;
+  const bool crosses_warps = (held.warp_mask() & mask) != 0;
+  const bool stays_scattered = held.scattered(mask).mapped(to_result).threads == context.layout_of(op.result()).threads;
+  Layout partial = stays_scattered ? held.scattered(mask) : held;
+  // Shared memory can give the copies back, so on the way there scattering always pays.
+  if (stays_scattered || crosses_warps) tiles = reduce_and_scatter(context, combiner, std::move(tiles), mask);
+  tiles = reduce_within_warps(context, combiner, std::move(tiles), mask);
+  if (crosses_warps) {
+    for (uint32_t& bit : partial.registers.images) bit &= ~mask;
+    for (int lane = 0; lane < kLaneBits; ++lane) partial.threads.images[lane] &= ~mask;
     tiles = reduce_within_warps(context, combiner,
-                                exchange(context, tiles, Combiner::gathered_from_warps(tiles[0].layout, mask)), mask);
+                                exchange(context, tiles, Combiner::gathered_from_warps(partial.compact(), mask)), mask);
   }
   for (size_t i = 0; i < tiles.size(); ++i) {
-    tiles[i].layout = tiles[i].layout.mapped(LinearMap::without(mask, analysis::index_bit_count(shape)));
+    tiles[i].layout = tiles[i].layout.mapped(to_result);
     context.define(op.results[i], std::move(tiles[i]));
   }
 }
