@@ -19,8 +19,19 @@ if(NOT SKBUILD)
   find_package(fmt 9 QUIET)
 endif()
 if(NOT TARGET fmt::fmt)
-  tilec_headers_from_python(fmt::fmt fmt/format.h cmeel.prefix/include "libfmt-dev, or cmeel-fmt with pip")
-  target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY FMT_DEPRECATED_HEAVY_CORE)
+  tilec_headers_from_python(fmt_headers fmt/format.h cmeel.prefix/include "libfmt-dev, or cmeel-fmt with pip")
+  # Its functions are compiled once. In header-only mode every file would take three times as long.
+  file(CONFIGURE OUTPUT fmt_functions.cpp CONTENT [[
+#include <fmt/format-inl.h>
+template auto fmt::detail::thousands_sep_impl<char>(fmt::locale_ref) -> fmt::detail::thousands_sep_result<char>;
+template auto fmt::detail::decimal_point_impl<char>(fmt::locale_ref) -> char;
+template auto fmt::detail::dragonbox::to_decimal<float>(float) noexcept -> fmt::detail::dragonbox::decimal_fp<float>;
+template auto fmt::detail::dragonbox::to_decimal<double>(double) noexcept -> fmt::detail::dragonbox::decimal_fp<double>;
+]])
+  add_library(fmt_functions STATIC ${PROJECT_BINARY_DIR}/fmt_functions.cpp)
+  target_link_libraries(fmt_functions PUBLIC fmt_headers)
+  target_compile_definitions(fmt_functions PUBLIC FMT_DEPRECATED_HEAVY_CORE)
+  add_library(fmt::fmt ALIAS fmt_functions)
 endif()
 
 find_package(nlohmann_json 3 QUIET)
