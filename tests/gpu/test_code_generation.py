@@ -192,3 +192,8 @@ def test_a_reduction_that_is_not_broadcast_back_is_shared_out_among_the_lanes(re
     )
     ptx = compiled(kernel("out", body + result), aligned("float32")).asm["ptx"]
     assert ptx.count("shfl.sync") == shuffles and "st.shared" not in ptx
+
+
+def test_scalar_stores_need_no_barrier_between_them():
+    body = "for i in range(n):\n    tl.store(out + 2 * i, i)\n    tl.store(out + 2 * i + 1, n)"
+    assert "bar.sync" not in compiled(kernel("out, n", body), aligned("int32"), 7).asm["ptx"]

@@ -237,7 +237,8 @@ std::string_view Context::space_of(const Op& access) const {
 }
 
 uint32_t Context::owner_id(Value pointers, const Layout& layout) {
-  const std::pair key(pointers, Layout{{}, layout.threads});
+  // The first thread makes every write of a single element, wherever it goes.
+  const std::pair key(layout.threads == uniform().threads ? Value{} : pointers, Layout{{}, layout.threads});
   // Only recent accesses are worth matching; a fresh id is always safe.
   const auto recent = owners_.end() - std::min<ptrdiff_t>(std::ssize(owners_), 16);
   const auto found = std::find(recent, owners_.end(), key);
