@@ -29,7 +29,7 @@ def test_a_correct_kernel_runs_and_is_clean():
 
 @pytest.mark.parametrize("barrier", ["pass", "simt.syncwarp()"])
 def test_a_missing_barrier_is_a_race_between_two_lines(barrier):
-    finding = check(REVERSE.format(barrier))[1][0]
+    [finding] = check(REVERSE.format(barrier))[1]
     assert finding.kind == "shared-race" and {finding.line, finding.notes[0].place.line} == {5, 7}
 
 

@@ -61,7 +61,7 @@ class KernelProfile:
 
     def _compile(self) -> None:
         build = compiled.build_of(self.executable)
-        self._summary["shared_bytes"] = build.shared_bytes
+        self._summary.update(shared_bytes=build.shared_bytes, num_warps=math.ceil(build.threads / 32))
         if build.cubin:
             self._summary.update(registers=build.registers, spill_bytes=build.spill_bytes)
         self._ptx = compiled.ptx_by_line(build.ptx)

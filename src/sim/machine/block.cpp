@@ -59,7 +59,7 @@ std::string Grid::take_output() {
 void Grid::report_race(uint32_t earlier_pc, uint32_t pc, const std::function<Fault()>& describe) {
   if (!launch.on_race) throw describe();
   const std::scoped_lock lock(output_mutex_);
-  if (races_.emplace(earlier_pc, pc).second) launch.on_race(describe());
+  if (races_.emplace(std::minmax(earlier_pc, pc)).second) launch.on_race(describe());
 }
 
 Block::Block(Grid& grid)
