@@ -136,6 +136,16 @@ def test_im2col(device, shape, kernel_size, geometry, dtype, byte_offset):
         assert_matches(out, np.pad(matrix, [(0, len(out) - len(matrix)), (0, 64 - shape[-1])]))
 
 
+@pytest.mark.parametrize(("channel", "loaded"), [("8 * tl.load(first)", 3), ("tl.load(first)", 21)])
+def test_im2col_from_a_run_time_offset(device, channel, loaded):
+    image = device.array(random((2, 8, 8, 128), "float16", 1, 99))[:, 1:-1, 1:-1, 16:64]
+    descriptor, out = Im2colDescriptor(image, [128, 32], 3, padding=1), device.empty((128, 32), "float16")
+    body = f"tl.store(out + {offsets((128, 32))}, image.load([0, {channel}], [0, 2]))"
+    kernel("image, out, first", body)[(1,)](descriptor, out, device.array([loaded], "int32"))
+    matrix = im2col(image, descriptor, (0, 2))[:, loaded * (8 if "8" in channel else 1) :]
+    assert_matches(out, np.pad(matrix, [(0, 128 - len(matrix)), (0, 32 - matrix.shape[1])]))
+
+
 @pytest.mark.parametrize(
     ("channels", "geometry"), [(64, {"padding": 1}), (40, {"stride": 2, "dilation": 2, "padding": 1})]
 )
