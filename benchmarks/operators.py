@@ -38,6 +38,10 @@ def randn(*shape, dtype=torch.bfloat16):
     return torch.randn([size(each) for each in shape], dtype=dtype, device=DEVICE)
 
 
+def nhwc(*shape):
+    return randn(*shape).contiguous(memory_format=torch.channels_last)
+
+
 def same(name, *args, **kwargs):
     """The calls of tilec's operator and of PyTorch's."""
     theirs = getattr(F, name, None) or getattr(torch, name)
@@ -103,6 +107,7 @@ CASES = {
     "product bmm": lambda: same("bmm", randn(32, 1024, 1024), randn(32, 1024, 1024)),
     "product int8_matmul": int8_matmul,
     "product conv2d": lambda: same("conv2d", randn(16, 128, 56, 56), randn(256, 128, 3, 3), padding=1),
+    "product conv2d channels last": lambda: same("conv2d", nhwc(64, 256, 14, 14), nhwc(256, 256, 3, 3), padding=1),
     "attention causal 128": lambda: same(ATTENTION, *heads(128), is_causal=True),
     "attention causal 64 backward": lambda: with_backward(ATTENTION, *heads(64), is_causal=True),
 }
