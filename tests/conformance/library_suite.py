@@ -20,6 +20,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 VARIABLE = "TILEC_LIBRARY_SAMPLE"
+ONE_CONFIG = "TILEC_LIBRARY_ONE_CONFIG"
 LARGEST_SMALL_SIZE = 17
 
 
@@ -41,6 +42,33 @@ def sample_of(items, per_file, small, seed):
     return [item for _, item in sorted(ranked, key=lambda pair: pair[0])[:per_file]]
 
 
+def keep_first_configs():
+    """A kernel that prunes its configs keeps them all, since its first may not be valid."""
+    from triton.runtime.autotuner import Autotuner
+
+    initialise = Autotuner.__init__
+
+    def with_one_config(self, *args, **kwargs):
+        initialise(self, *args, **kwargs)
+        if not self.early_config_prune:
+            self.configs = self.configs[:1]
+
+    Autotuner.__init__ = with_one_config
+
+
+def pytest_load_initial_conftests():
+    """This comes before a conftest.py can import the library."""
+    if os.environ.get(ONE_CONFIG):
+        keep_first_configs()
+
+
+def pytest_runtest_teardown():
+    """Keeps a test from leaving its default device to the next, or its cached memory to the other workers."""
+    if torch := sys.modules.get("torch"):
+        torch.set_default_device(None)
+        torch.cuda.empty_cache()
+
+
 def pytest_collection_modifyitems(items):
     by_file = collections.defaultdict(list)
     for item in items:
@@ -57,6 +85,7 @@ def main():
     parser.add_argument("--triton", action="store_true", help="run under the installed Triton instead")
     parser.add_argument("--per-file", type=int, default=2, help="how many tests to take from each file")
     parser.add_argument("--small", action="store_true", help="take only tests whose parameters are small")
+    parser.add_argument("--one-config", action="store_true", help="do not autotune, which takes most of a GPU's time")
     parser.add_argument("--seed", type=int, default=0)
     args, for_pytest = parser.parse_known_args()
 
@@ -65,6 +94,7 @@ def main():
         **os.environ,
         "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
         VARIABLE: json.dumps({"per_file": args.per_file, "small": args.small, "seed": args.seed}),
+        ONE_CONFIG: "1" * args.one_config,
     }
     runner = [] if args.triton else ["-m", "tilec", "run", *(["--device", args.device] if args.device else [])]
     pytest = ["-m", "pytest", "-p", Path(__file__).stem, "-q", "--tb=line", "--continue-on-collection-errors"]
