@@ -18,6 +18,8 @@ import sys
 import zlib
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).resolve().parent
 VARIABLE = "TILEC_LIBRARY_SAMPLE"
 ONE_CONFIG = "TILEC_LIBRARY_ONE_CONFIG"
@@ -62,11 +64,16 @@ def pytest_load_initial_conftests():
         keep_first_configs()
 
 
-def pytest_runtest_teardown():
+@pytest.fixture(autouse=True)
+def isolate_test():
     """Keeps a test from leaving its default device to the next, or its cached memory to the other workers."""
-    if torch := sys.modules.get("torch"):
-        torch.set_default_device(None)
-        torch.cuda.empty_cache()
+    import torch
+
+    before = torch.get_default_device()
+    yield
+    if torch.get_default_device() != before:
+        torch.set_default_device(None if before.type == "cpu" else before)
+    torch.cuda.empty_cache()
 
 
 def pytest_collection_modifyitems(items):
@@ -97,8 +104,8 @@ def main():
         ONE_CONFIG: "1" * args.one_config,
     }
     runner = [] if args.triton else ["-m", "tilec", "run", *(["--device", args.device] if args.device else [])]
-    pytest = ["-m", "pytest", "-p", Path(__file__).stem, "-q", "--tb=line", "--continue-on-collection-errors"]
-    return subprocess.run([sys.executable, *runner, *pytest, *for_pytest], env=environment).returncode
+    tests = ["-m", "pytest", "-p", Path(__file__).stem, "-q", "--tb=line", "--continue-on-collection-errors"]
+    return subprocess.run([sys.executable, *runner, *tests, *for_pytest], env=environment).returncode
 
 
 if __name__ == "__main__":
