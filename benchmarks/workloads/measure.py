@@ -44,7 +44,7 @@ def launch_us(call, count=500):
     return min(wall_ms(batch) for _ in range(20)) / count * 1e3
 
 
-def start_up():
+def start_up(timing_gpu):
     """What a process pays once PyTorch and CUDA have started, and then for each launch."""
     a, b, out = randn(64), randn(64), randn(64)
     wall_ms(lambda: torch.add(a, b, out=out))
@@ -53,7 +53,7 @@ def start_up():
     from streaming import add_kernel
 
     row["first_ms"] = wall_ms(lambda: add_kernel[(1,)](a, b, out, 64, BLOCK=64))
-    if DEVICE == "cuda":
+    if timing_gpu:
         configs = [triton.Config({"BLOCK": block}) for block in (64, 128)]
         tuned = triton.autotune(configs, key=["n"])(add_kernel)
         tuned[(1,)](a, b, out, 64)
@@ -90,12 +90,12 @@ def compiled_kernels(modules):
     return {kernel for function in functions for kernel in function.device_caches[0][0].values()}
 
 
-def measure(work, modules, small):
+def measure(work, modules, timing_gpu):
     before = compiled_kernels(modules)
     if DEVICE == "cuda":
         torch.cuda.synchronize()
     row = {"first_ms": wall_ms(work.run)}
-    for kernel in compiled_kernels(modules) - before if DEVICE == "cuda" else ():
+    for kernel in compiled_kernels(modules) - before if timing_gpu else ():
         row["to_ptx_ms"] = kernel.lower_ms + kernel.build.compile_ms
         row["assemble_ms"] = kernel.build.assemble_ms
         row["registers"], row["spills"] = kernel.n_regs, kernel.n_spills
@@ -104,7 +104,7 @@ def measure(work, modules, small):
     row["error"] = ((out - expected).norm() / expected.norm()).item()
     row["correct"] = row["error"] <= work.tolerance
     del out, expected
-    timer = gpu_ms if DEVICE == "cuda" and not small else wall_ms
+    timer = gpu_ms if timing_gpu else wall_ms
     row["ms"], row["torch_ms"] = timer(work.run), timer(work.torch_op)
     row["rate"] = work.flops / row["ms"] / 1e9 if work.flops else work.bytes_moved / row["ms"] / 1e6
     row["unit"] = "TFLOP/s" if work.flops else "GB/s"
@@ -114,15 +114,16 @@ def measure(work, modules, small):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--small", action="store_true")
+    parser.add_argument("--small", action="store_true", help="sizes fit for a CPU or the simulator, timed by the clock")
     args = parser.parse_args()
 
-    results = {"start_up": start_up()}
+    timing_gpu = DEVICE == "cuda" and not args.small  # Under `tilec run`, "cuda" may be emulated.
+    results = {"start_up": start_up(timing_gpu)}
     modules = [importlib.import_module(name) for name in ("streaming", "rows", "matrices")]
-    for name in args.names or [*WORKLOADS, *["tuning"] * (DEVICE == "cuda")]:
+    for name in args.names or [*WORKLOADS, *["tuning"] * timing_gpu]:
         torch.manual_seed(0)
         try:
-            results[name] = tuning() if name == "tuning" else measure(WORKLOADS[name](args.small), modules, args.small)
+            results[name] = tuning() if name == "tuning" else measure(WORKLOADS[name](args.small), modules, timing_gpu)
         except Exception as error:
             results[name] = {"failure": f"{type(error).__name__}: {error}"}
     print(json.dumps(results))

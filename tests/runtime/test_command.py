@@ -1,5 +1,6 @@
 """`tilec run`, the `triton` alias, and what importing tilec costs."""
 
+import json
 import os
 import signal
 import subprocess
@@ -148,3 +149,11 @@ def test_ctrl_c_stops_an_endless_launch(tmp_path, where):
 
 def test_demo():
     assert "the result matches NumPy's" in tilec_run(TESTS.parent / "examples" / "demo.py").stdout
+
+
+def test_small_workloads_are_correct_in_the_simulator():
+    pytest.importorskip("torch")
+    script = TESTS.parent / "benchmarks" / "workloads" / "measure.py"
+    rows = json.loads(tilec_run("--device", "sim", script, "--small").stdout)
+    del rows["start_up"]
+    assert [row.get("correct", row) for row in rows.values()] == [True] * 14
