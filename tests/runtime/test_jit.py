@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import linecache
 import pickle
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -53,6 +54,44 @@ def test_replacing_a_callees_source_recompiles_its_callers():
     answer._unsafe_update_src(answer.src.replace("1", "42"))
     ask[(1,)](out)
     assert out.tolist() == [42] and answer.cache_key != key
+
+
+@pytest.mark.parametrize("route", ["closure", "module", "comprehension", "default", "constexpr_function"])
+def test_cache_key_follows_what_a_kernel_reaches(route):
+    def key_with(number):
+        constant = tl.constexpr(number)
+
+        @triton.jit
+        def helper():
+            return constant
+
+        @triton.constexpr_function
+        def folded():
+            return number
+
+        helpers = types.ModuleType("helpers")
+        helpers.helper = helper
+        return triton.jit(routes(helper, helpers, folded)[route]).cache_key
+
+    def routes(helper, helpers, folded):
+        def closure():
+            return helper()
+
+        def module():
+            return helpers.helper()
+
+        def comprehension():
+            return [helper() for _ in (1, 2)]
+
+        def default(given=helper):
+            return given()
+
+        def constexpr_function():
+            return folded()
+
+        return {each.__name__: each for each in (closure, module, comprehension, default, constexpr_function)}
+
+    assert key_with(1) == key_with(1) != key_with(2)
 
 
 def test_changed_global_is_an_error_rather_than_stale_code(monkeypatch):

@@ -161,15 +161,11 @@ class JITCallable:
 
     @property
     def cache_key(self) -> str:
-        """A hash of the text of this function and of the jit functions that it names, for libraries' own caches."""
+        """A hash of this function's text and of the functions and constants it reaches, for libraries' own caches."""
         if self.hash is None:
-            import hashlib
+            from tilec.runtime.source_key import source_key
 
-            reached = [self]
-            for function in reached:
-                named = map(function.get_capture_scope().get, function.fn.__code__.co_names)
-                reached += [item for item in named if isinstance(item, JITCallable) and item not in reached]
-            self.hash = hashlib.sha256("\n".join(function.src for function in reached).encode()).hexdigest()
+            self.hash = source_key(self)
         return self.hash
 
     def __reduce__(self) -> str:
