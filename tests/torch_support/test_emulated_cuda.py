@@ -16,6 +16,7 @@ torch = pytest.importorskip("torch")
 F = torch.nn.functional
 torch_support.install()
 GPU = torch.device("cuda", 0)
+COMPOSITE = torch._C.DispatchKeySet(torch._C.DispatchKey.CompositeExplicitAutograd)
 emulated_only = pytest.mark.skipif(not torch_support.is_emulating_cuda(), reason="there is a real GPU")
 
 
@@ -52,6 +53,7 @@ ON_GPU = {
     "tuple result": lambda: torch.ones(3, 3).cuda().max(0).indices,
     "functional": lambda: F.layer_norm(torch.ones(3, 3).cuda(), (3,)),
     "aten": lambda: torch.ops.aten.add.Tensor(torch.ones(3).cuda(), 1),
+    "redispatch": lambda: torch.ops.aten.clone.default.redispatch(COMPOSITE, torch.ones(3).cuda()),
     "module": lambda: torch.nn.Linear(2, 2).cuda().weight,
     "module to": lambda: torch.nn.BatchNorm1d(2).to("cuda", torch.float16).running_mean,
     "module from meta": lambda: torch.nn.Linear(2, 2, device="meta").to_empty(device="cuda").weight,
@@ -72,6 +74,7 @@ ON_CPU = {
     "copy_": lambda: torch.ones(3).copy_(torch.ones(3).cuda()),
     "view_as": lambda: torch.ones(3).view_as(torch.ones(3).cuda()),
     "type": lambda: torch.ones(3).cuda().type(torch.FloatTensor),
+    "redispatch": lambda: torch.ops.aten.clone.default.redispatch(COMPOSITE, torch.ones(3)),
     "pinned": lambda: torch.ones(3, pin_memory=True),
 }
 

@@ -42,14 +42,14 @@ class _EmulatedCuda(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 _MODE = _EmulatedCuda()
 
 
-def _is_active() -> bool:
+def is_active() -> bool:
     return _MODE in torch.overrides._get_current_function_mode_stack()
 
 
 @contextlib.contextmanager
 def resumed() -> Iterator[None]:
     """Has the emulation active in this thread, whether or not it was."""
-    if _is_active():
+    if is_active():
         yield
     else:
         with _MODE:
@@ -273,7 +273,7 @@ def _with_default_device(context: Any, func: Function, types: Any, args: Any = (
     kwargs = kwargs or {}
     if func in torch.utils._device._device_constructors() and kwargs.get("device") is None:
         kwargs["device"] = context.device
-        if not _is_active():
+        if not is_active():
             return _MODE.__torch_function__(func, types, args, kwargs)
     return func(*args, **kwargs)
 

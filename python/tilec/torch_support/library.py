@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from tilec.torch_support.calls import Function, resumed
+from tilec.torch_support.calls import Function, call_suspended, is_active, resumed
 from tilec.torch_support.placement import HOST, settle_all, state, tensors_in
 
 _KEYS_FOR_ANY_DEVICE = ("", "CompositeExplicitAutograd", "CompositeImplicitAutograd", "Autograd")
@@ -87,7 +87,19 @@ def _qualified_name(library: Any, operator: Any) -> str:
     return name if "::" in name else f"{library.ns}::{name}"
 
 
+def _cover_redispatch() -> None:
+    """Kernels call `redispatch` to reach PyTorch's own, and function modes do not see it."""
+    original = torch._ops.OpOverload.redispatch
+
+    @functools.wraps(original)
+    def redispatch(*args: Any, **kwargs: Any) -> Any:
+        return call_suspended(original, *args, **kwargs) if is_active() else original(*args, **kwargs)
+
+    torch._ops.OpOverload.redispatch = redispatch
+
+
 def install() -> None:
+    _cover_redispatch()
     register = torch.library.Library.impl
 
     @functools.wraps(register)
