@@ -392,3 +392,51 @@ def test_operators_that_need_dynamo():
     x = torch.ones(2, device="cuda")
     out = torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x - 1, (x,))
     assert out.is_cuda and out.tolist() == [2, 2]
+
+
+WRAPPED = {
+    "native method": (torch.Tensor, "add_", lambda x: x.add_(1), 2),
+    "Python method": (torch.Tensor, "norm", lambda x: x.norm(p=1), 1),
+    "operator": (torch.Tensor, "__getitem__", lambda x: x[0], 1),
+    "to": (torch.Tensor, "to", lambda x: x.cpu().to("cuda"), 1),
+    "cuda": (torch.Tensor, "cuda", lambda x: x.cpu().cuda(), 1),
+    "Python function": (F, "relu", lambda x: F.relu(x), 1),
+    "native function": (torch, "neg", lambda x: torch.neg(x), -1),
+    "initialiser": (torch.nn.init, "constant_", lambda x: torch.nn.init.constant_(x, 5), 5),
+}
+
+
+@pytest.mark.parametrize(("owner", "name", "use", "expected"), WRAPPED.values(), ids=WRAPPED)
+def test_a_wrapper_in_place_of_a_function_runs_once(owner, name, use, expected, monkeypatch):
+    x, original, calls = torch.ones(1, device="cuda"), getattr(owner, name), []
+
+    def wrapper(*args, **kwargs):
+        calls.append(name)
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(owner, name, wrapper)
+    result = use(x)
+    assert (calls, result.device, result.item()) == ([name], GPU, expected)
+
+
+def test_a_replacement_that_uses_the_override_protocol_runs(monkeypatch):
+    def relu(x):
+        if torch.overrides.has_torch_function_unary(x):
+            return torch.overrides.handle_torch_function(relu, (x,), x)
+        return x + 1
+
+    monkeypatch.setattr(F, "relu", relu)
+    monkeypatch.setattr(F, "silu", torch.overrides.wrap_torch_function(lambda x: (x,))(lambda x: x + 2))
+    x = torch.ones(1, device="cuda")
+    assert (F.relu(x).item(), F.silu(x).item()) == (2, 3)
+
+
+def test_a_subclass_that_overrides_to_is_called_once():
+    calls = []
+
+    class Counted(torch.nn.Parameter):
+        def to(self, *args):
+            calls.append(args)
+            return super().to(*args)
+
+    assert Counted(torch.ones(1)).to("cuda").is_cuda and calls == [("cuda",)]

@@ -20,7 +20,7 @@ _IN_FLOAT32 = frozenset(
 
 def _widen(value: Any) -> Any:
     is_narrow = isinstance(value, torch.Tensor) and value.dtype in (torch.float16, torch.bfloat16)
-    return value.float() if is_narrow else value
+    return torch._C.TensorBase.float(value) if is_narrow else value
 
 
 def call(func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:

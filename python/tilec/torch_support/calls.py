@@ -14,10 +14,13 @@ import torch
 import torch.utils._device
 from torch import Tensor
 
-from tilec.torch_support import autocast, generators
+from tilec.torch_support import autocast, generators, originals
 from tilec.torch_support.placement import HOST, bearer, place_named, settle, settle_all, state
 
 Function = Callable[..., Any]
+
+_convert = Tensor.to
+"""PyTorch's own method, whatever a program or a subclass later puts in its place."""
 
 _HANDLERS: dict[Any, Function] = {}
 """For the functions that `_call` is not right for. Each takes the function, and then its arguments."""
@@ -36,6 +39,7 @@ class _EmulatedCuda(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if func in _UNAFFECTED:
             return func(*args, **kwargs)
+        func = originals.function_called(func)
         return _HANDLERS.get(func, _call)(func, *args, **kwargs)
 
 
@@ -133,7 +137,7 @@ def _move(tensor: Any, place: int, dtype: Any = None, copy: bool = False, **opti
     source = settle(tensor)
     moves = source != place
     with running_on(HOST if moves else place):
-        result = tensor.to("cpu", dtype, copy=copy or moves, **options)
+        result = _convert(tensor, "cpu", dtype, copy=copy or moves, **options)
     settle(result, place)
     if moves and result.grad_fn is not None:
 
@@ -179,7 +183,7 @@ def _cpu(func: Function, tensor: Any, **options: Any) -> Any:
 
 @handles(Tensor.type_as)
 def _type_as(func: Function, tensor: Any, other: Any) -> Any:
-    return _to(Tensor.to, tensor, other)
+    return _to(_convert, tensor, other)
 
 
 @handles(Tensor.type)
@@ -279,5 +283,6 @@ def _with_default_device(context: Any, func: Function, types: Any, args: Any = (
 
 
 def install() -> None:
+    originals.install()
     torch.utils._device.DeviceContext.__torch_function__ = _with_default_device
     _MODE.__enter__()
