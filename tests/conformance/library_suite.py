@@ -19,10 +19,12 @@ import zlib
 from pathlib import Path
 
 import pytest
+from library_patches import keep_one_config, lift_refusals
 
 HERE = Path(__file__).resolve().parent
 VARIABLE = "TILEC_LIBRARY_SAMPLE"
 ONE_CONFIG = "TILEC_LIBRARY_ONE_CONFIG"
+NO_REFUSALS = "TILEC_LIBRARY_NO_REFUSALS"
 LARGEST_SMALL_SIZE = 17
 
 
@@ -44,24 +46,10 @@ def sample_of(items, per_file, small, seed):
     return [item for _, item in sorted(ranked, key=lambda pair: pair[0])[:per_file]]
 
 
-def keep_first_configs():
-    """A kernel that prunes its configs keeps them all, since its first may not be valid."""
-    from triton.runtime.autotuner import Autotuner
-
-    initialise = Autotuner.__init__
-
-    def with_one_config(self, *args, **kwargs):
-        initialise(self, *args, **kwargs)
-        if not self.early_config_prune:
-            self.configs = self.configs[:1]
-
-    Autotuner.__init__ = with_one_config
-
-
 def pytest_load_initial_conftests():
     """This comes before a conftest.py can import the library."""
     if os.environ.get(ONE_CONFIG):
-        keep_first_configs()
+        keep_one_config(0)
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +65,8 @@ def isolate_test():
 
 
 def pytest_collection_modifyitems(items):
+    if os.environ.get(NO_REFUSALS):
+        lift_refusals()
     by_file = collections.defaultdict(list)
     for item in items:
         by_file[item.path].append(item)
@@ -93,6 +83,7 @@ def main():
     parser.add_argument("--per-file", type=int, default=2, help="how many tests to take from each file")
     parser.add_argument("--small", action="store_true", help="take only tests whose parameters are small")
     parser.add_argument("--one-config", action="store_true", help="do not autotune, which takes most of a GPU's time")
+    parser.add_argument("--no-refusals", action="store_true", help="run what a library refuses on Triton 3.6")
     parser.add_argument("--seed", type=int, default=0)
     args, for_pytest = parser.parse_known_args()
 
@@ -102,6 +93,7 @@ def main():
         "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
         VARIABLE: json.dumps({"per_file": args.per_file, "small": args.small, "seed": args.seed}),
         ONE_CONFIG: "1" * args.one_config,
+        NO_REFUSALS: "1" * args.no_refusals,
     }
     runner = [] if args.triton else ["-m", "tilec", "run", *(["--device", args.device] if args.device else [])]
     tests = ["-m", "pytest", "-p", Path(__file__).stem, "-q", "--tb=line", "--continue-on-collection-errors"]
