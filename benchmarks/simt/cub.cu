@@ -29,7 +29,10 @@ __global__ void __launch_bounds__(kThreads == 32 ? 128 : kThreads) chain(T* valu
   T* const place = values + blockIdx.x * blockDim.x + threadIdx.x;
   const T own = *place;
   T value = own;
-  for (int i = 0; i < rounds; ++i) value = all_reduce<T, kIsMax, kThreads>(value) * factor + own;
+  for (int round = 0; round < rounds; round += 16) {
+#pragma unroll
+    for (int i = 0; i < 16; ++i) value = all_reduce<T, kIsMax, kThreads>(value) * factor + own;
+  }
   *place = value;
 }
 

@@ -20,7 +20,7 @@ from tilec import simt
 from tilec.testing import do_bench
 
 ROOT = Path(__file__).resolve().parents[2]
-ROUNDS = 500
+ROUNDS = 512
 KINDS = [("sum", torch.float32), ("max", torch.float32), ("sum", torch.int32)]
 
 
@@ -28,8 +28,8 @@ KINDS = [("sum", torch.float32), ("max", torch.float32), ("sum", torch.int32)]
 def chain(values, factor, rounds, THREADS: tl.constexpr, REDUCE: tl.constexpr):
     place = values + tl.program_id(0) * simt.num_threads() + simt.thread_id()
     own = value = tl.load(place)
-    for _ in range(0, rounds, 4):
-        for _ in tl.static_range(4):  # As nvcc unrolls the other.
+    for _ in range(0, rounds, 16):
+        for _ in tl.static_range(16):  # As in cub.cu, so that neither pays more for its loop.
             value = REDUCE(value, threads=THREADS) * factor + own
     tl.store(place, value)
 

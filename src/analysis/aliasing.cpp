@@ -67,7 +67,8 @@ const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {
   ir::walk(block, [&](const ir::Op& op) {
     if (!op.regions.empty()) return;
     const bool atomic = op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas;
-    summary.orders_all |= op.kind == OpKind::Barrier || op.attributes.is_volatile || (atomic && acquires(op));
+    summary.has_barrier |= op.kind == OpKind::Barrier;
+    summary.orders_all |= op.attributes.is_volatile || (atomic && acquires(op));
     summary.orders_writes |= atomic && releases(op);
     const unsigned effects = ir::effects_of(op);
     if ((effects & (ir::ReadsGlobal | ir::WritesGlobal)) == 0) return;
@@ -79,6 +80,10 @@ const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {
 }
 
 bool Aliasing::is_ordered_within(const ir::Op& access, const ir::Block& block) const {
+  return summarise(block).has_barrier || conflicts_within(access, block);
+}
+
+bool Aliasing::conflicts_within(const ir::Op& access, const ir::Block& block) const {
   const Summary& summary = summarise(block);
   if (!access.is(ir::WritesGlobal)) return summary.orders_all || (summary.written & roots(access)) != 0;
   return summary.orders_all || summary.orders_writes || (summary.accessed_twice & roots(access)) != 0;

@@ -28,7 +28,9 @@ class Aliasing {
   static bool releases(const ir::Op& atomic);
 
   /// Whether anything else under `block`, which holds `access`, might have to stay in order with it: a conflicting
-  /// access to the same memory, a barrier, or an atomic that synchronises with other programs.
+  /// access to the same memory, or one that synchronises with other programs.
+  bool conflicts_within(const ir::Op& access, const ir::Block& block) const;
+  /// The same, or a barrier.
   bool is_ordered_within(const ir::Op& access, const ir::Block& block) const;
 
  private:
@@ -36,6 +38,7 @@ class Aliasing {
     Roots written = 0;
     Roots accessed = 0;
     Roots accessed_twice = 0;  ///< By two operations or more.
+    bool has_barrier = false;
     bool orders_all = false;
     bool orders_writes = false;
   };

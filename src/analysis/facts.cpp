@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <tuple>
 
 #include "analysis/index_map.h"
 #include "analysis/uses.h"
@@ -282,10 +283,18 @@ Facts Facts::keeping(uint32_t mask) const {
 
 std::vector<uint32_t> Facts::contiguous_run(int64_t unit) const {
   std::vector<uint32_t> run;
-  for (;; unit *= 2) {
-    const auto* found = std::ranges::find(stride, unit);
-    if (found == stride.end()) return run;
-    run.push_back(1U << (found - stride.begin()));
+  while (true) {
+    // Where two axes have the same stride, the longer one is the run; the other is masked, or its elements overlap.
+    size_t start = 0;
+    size_t longest = 0;
+    for (size_t bit = 0; bit < stride.size(); ++bit) {
+      size_t length = 0;
+      while (bit + length < stride.size() && stride[bit + length] == unit << length) ++length;
+      if (length > longest) std::tie(start, longest) = std::pair(bit, length);
+    }
+    if (longest == 0) return run;
+    for (size_t bit = start; bit < start + longest; ++bit) run.push_back(1U << bit);
+    unit <<= longest;
   }
 }
 

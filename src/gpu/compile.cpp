@@ -75,19 +75,22 @@ void clean_up(ir::Function& function) {
 }
 
 void optimise(ir::Function& function, const Options& options, std::vector<Remark>& remarks) {
+  const int64_t threads = int64_t{32} * options.num_warps;
   bool has_views = false;
   passes::rewrite_ops(function, [&](ir::Builder&, const Op& op) {
     has_views |= ir::is_view_access(op.kind);
     return op.kind != OpKind::Assume && op.kind != OpKind::CheckDescriptor;  // They are for the sanitizer.
   });
   clean_up(function);
-  passes::carry_offsets(function);
+  passes::carry_offsets(function, threads);
   passes::expand_dots(function, options.capability >= 89);
   if (has_views) expand_views(function, options, remarks);
   passes::hoist_invariants(function);
   clean_up(function);
   if (options.fuse_multiply_add) passes::scale_after_maximum(function);
+  passes::advance_loads(function, 16 * threads, 64 * threads);
   passes::guard_presumptions(function);
+  passes::flatten_scalings(function, threads * 128 * 4);  // Half of the registers.
   ir::verify(function);
 }
 
@@ -117,22 +120,32 @@ struct Attempt {
   int shared_bytes = 0;
 };
 
-/// `num_stages` is a request. A ring loses slots if it would fit but what lives beside it does not, and gains one if
-/// the memory would otherwise lie idle because no second program fits on the multiprocessor.
+/// How many programs share a multiprocessor, if a thread has the 128 registers that a loop of dots is likely to take.
+/// Beyond four, another is worth less than a deeper ring.
+int resident_programs(const Plan& plan, int shared_bytes, int limit) {
+  constexpr int kReserved = 1024;
+  return std::min((limit + kReserved) / (shared_bytes + kReserved), std::clamp(512 / plan.threads, 1, 4));
+}
+
+/// `num_stages` is a request. A ring loses slots if it would fit but what lives beside it does not, or if it would
+/// keep out a program that Triton has room for. It gains one if the memory would otherwise lie idle because no second
+/// program fits on the multiprocessor.
 std::unique_ptr<Attempt> fit_shared_memory(const ir::Function& function, const Options& options) {
   const int limit =
       options.shared_memory_limit != 0 ? options.shared_memory_limit : shared_memory_limit(options.capability);
   auto attempt = std::make_unique<Attempt>(function, options, 0);
   const int requested = attempt->shared_bytes;
   const Plan& plan = attempt->plan;
+  const auto programs = [&](int bytes) { return resident_programs(plan, bytes, limit); };
+  if (programs(requested - plan.ring_bytes + plan.expected_ring_bytes) > programs(requested)) {
+    auto tighter = std::make_unique<Attempt>(function, options, -1);
+    if (programs(tighter->shared_bytes) > programs(requested)) return tighter;
+  }
   if (2 * requested > limit && plan.slot_bytes > 0 && plan.ring_bytes < 4 * plan.slot_bytes &&
       requested + plan.slot_bytes <= limit) {
     if (auto deeper = std::make_unique<Attempt>(function, options, 1); deeper->shared_bytes <= limit) return deeper;
   }
-  // Without wgmma, Triton keeps one of the stages in registers, and its configs count on that.
-  const bool has_wgmma =
-      std::ranges::any_of(plan.dots, [](const auto& dot) { return dot.second.unit() == DotLayout::Unit::Wgmma; });
-  const bool may_shrink = plan.ring_bytes - (has_wgmma ? 0 : plan.slot_bytes) <= limit;
+  const bool may_shrink = plan.expected_ring_bytes <= limit;
   for (int extra_slots = -1; attempt->shared_bytes > limit; --extra_slots) {
     if (!may_shrink || attempt->plan.pipelines.empty()) {
       throw OutOfResources("shared memory", requested, limit)

@@ -57,12 +57,6 @@ void plan_dots(Plan& plan) {
 
 }  // namespace
 
-bool holds(const Op& op, OpKind kind) {
-  bool found = false;
-  for (const ir::Block& region : op.regions) ir::walk(region, [&](const Op& inner) { found |= inner.kind == kind; });
-  return found;
-}
-
 bool feeds_dot(const analysis::Uses& uses, Value value) {
   ir::Values pending = {value};
   std::unordered_set<uint32_t> seen;
@@ -97,7 +91,9 @@ Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
 
 GlobalAccess Plan::access(const Op& op) const {
   const GlobalAccess whole(function, facts, op, options.capability);
-  return op.kind == OpKind::Load && copy_of(op) != nullptr ? whole.with_partial_vectors() : whole;
+  return (op.kind == OpKind::Load || op.kind == OpKind::Store) && !op.attributes.is_volatile
+             ? whole.with_partial_vectors()
+             : whole;
 }
 
 const AsyncCopy* Plan::copy_of(const Op& op) const {

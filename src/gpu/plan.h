@@ -34,6 +34,8 @@ struct AsyncCopy {
 struct Pipeline {
   int slots = 0;
   std::vector<const ir::Op*> loads;
+  /// With fewer slots than the loop asks for, one is refilled as soon as it has been read, at the price of a barrier.
+  bool is_tight = false;
   /// The body's operations that the loads depend on, in order, and the carried values that those need. They run twice:
   /// ahead for the loads, and again in their place if anything else uses them.
   std::vector<const ir::Op*> producer;
@@ -70,13 +72,12 @@ struct Plan {
   std::vector<Remark> remarks;
   int slot_bytes = 0;  ///< Of the widest ring.
   int ring_bytes = 0;  ///< Of the largest ring.
+  /// The same in Triton, where a tile has one slot less unless it goes straight to wgmma. Configs count on that.
+  int expected_ring_bytes = 0;
 };
 
 /// Whether `value` reaches the A or B operand of a dot, with no other dot, load or reduction on the way.
 bool feeds_dot(const analysis::Uses& uses, ir::Value value);
-
-/// Whether a region of `op` holds an operation of this kind, at any depth.
-bool holds(const ir::Op& op, ir::OpKind kind);
 
 /// Chooses the loads that go straight to shared memory, and the loops in which they run ahead.
 void plan_async_loads(Plan& plan, int extra_slots);

@@ -116,4 +116,10 @@ std::optional<OpKind> simple_combiner(const Op& op) {
   return combine.kind;
 }
 
+bool holds(const Op& op, OpKind kind) {
+  bool found = false;
+  for (const Block& region : op.regions) walk(region, [&](const Op& inner) { found |= inner.kind == kind; });
+  return found;
+}
+
 }  // namespace tilec::ir

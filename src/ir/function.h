@@ -160,4 +160,7 @@ std::string print_prefix(const Op& print);
 /// that kind.
 std::optional<OpKind> simple_combiner(const Op& op);
 
+/// Whether a region of `op` holds an operation of this kind, at any depth.
+bool holds(const Op& op, OpKind kind);
+
 }  // namespace tilec::ir

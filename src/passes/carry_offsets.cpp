@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -93,13 +94,28 @@ class OffsetRewriter {
   ir::Type offset_type_;
 };
 
+/// Whether the tile is a few pointers that serve one access. Stepping those saves adding the offset at each use.
+bool is_cheaper_as_it_is(const ir::Function& function, const analysis::Uses& uses, const Op& loop, size_t index,
+                         int64_t few_elements) {
+  const analysis::Carried values = analysis::carried(loop, index);
+  const ir::Type& type = function.type(values.result);
+  if (loop.kind != OpKind::For || loop.attributes.num_stages != 0 || !type.pointer || type.size() > few_elements)
+    return false;
+  const auto is_access = [](const analysis::Uses::Use& use) { return use.op->is(ir::ReadsGlobal | ir::WritesGlobal); };
+  const std::vector<analysis::Uses::Use>& users = uses.of(values.arguments[0]);
+  return users.size() == 2 && std::ranges::count_if(users, is_access) == 1 && uses.only(values.sources[1]) != nullptr &&
+         !ir::holds(loop, OpKind::Dot);
+}
+
 }  // namespace
 
-void carry_offsets(ir::Function& function) {
-  rewrite_ops(function, [](ir::Builder& builder, Op& op) {
+void carry_offsets(ir::Function& function, int64_t few_elements) {
+  const analysis::Uses uses(function);
+  rewrite_ops(function, [&](ir::Builder& builder, Op& op) {
     if (op.kind != OpKind::For && op.kind != OpKind::While) return true;
     std::vector<Op*> replacement = {&op};
     for (size_t i = 0; i < op.results.size(); ++i) {
+      if (is_cheaper_as_it_is(function, uses, op, i, few_elements)) continue;
       for (Op* after : OffsetRewriter(builder, op, i).run()) replacement.push_back(after);
     }
     builder.block().ops.insert(builder.block().ops.end(), replacement.begin(), replacement.end());

@@ -18,10 +18,20 @@ void remove_dead_code(ir::Function& function);
 /// Moves pure operations out of the loops in which their operands do not change. Loads stay.
 void hoist_invariants(ir::Function& function);
 
+/// Rewrites `if c: x *= y` as `x *= c ? y : 1` where such tiles take `least_bytes` or more, and the If does only
+/// elementwise work. Where two paths meet the assembler may want a second copy of them, and spills if that does not
+/// fit.
+void flatten_scalings(ir::Function& function, int64_t least_bytes);
+
+/// Moves loads of up to `most_bytes` to the start of their block, if a dot there can then hide their latency, until
+/// they come to `total_bytes`. The assembler cannot: it moves no load across a barrier or a store.
+void advance_loads(ir::Function& function, int64_t most_bytes, int64_t total_bytes);
+
 /// Rewrites a carried tile of pointers or integers that only ever advances by scalars as its initial value plus one
 /// carried scalar. The tile can then be recomputed in any layout, and for any iteration.
+/// Up to `few_elements` pointers stay as they are where neither is needed.
 /// Expects simplified input, in which a tile with one value is a Constant or a scalar's Broadcast.
-void carry_offsets(ir::Function& function);
+void carry_offsets(ir::Function& function, int64_t few_elements);
 
 /// Turns each view access that `keep` declines into a tile of pointers, a mask and an ordinary access.
 void expand_views(ir::Function& function, const std::function<bool(const ir::Op&)>& keep);

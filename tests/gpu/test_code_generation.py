@@ -40,6 +40,12 @@ def global_accesses(result):
     return set(re.findall(r"(?:ld|st)\.global(\S*)", result.asm["ptx"]))
 
 
+def lanes_of_load(result):
+    """For each bit of the lane's number, the axis and the bit of it that it stands for."""
+    (line,) = (line for line in result.asm["layout"].splitlines() if "= load" in line)
+    return re.search(r"lanes\[(.*?)\]", line)[1]
+
+
 @pytest.fixture(scope="module")
 def matrices():
     pytest.importorskip("torch")
@@ -57,13 +63,72 @@ def test_aligned_accesses_move_128_bits(dtype):
 
 
 @pytest.mark.parametrize(
-    ("offset", "n", "reason"), [(0, 4095, "the mask may change"), (4, 4096, "not known to be a multiple")]
+    ("offset", "mask", "reason"), [(0, "i != n", "the mask may change"), (4, "i < n", "not known to be a multiple")]
 )
-def test_accesses_are_narrow_where_nothing_proves_otherwise(offset, n, reason):
+def test_accesses_are_narrow_where_nothing_proves_otherwise(offset, mask, reason):
     x = aligned("float32", offset=offset)
-    result = compiled(kernel("a, b, out, n", ADD), x, x, x, n)
+    result = compiled(kernel("a, b, out, n", ADD.replace("i < n", mask)), x, x, x, 4096)
     assert global_accesses(result) == {".b32"}
     assert all(reason in message for message in remarks(result, "vector-width"))
+
+
+@pytest.mark.parametrize("index", ["tl.program_id(0)", "tl.program_id(0).to(tl.int64)"])
+def test_only_the_vector_in_which_a_mask_ends_is_taken_apart(index):
+    x = aligned("float16")
+    result = compiled(kernel("a, b, out, n", ADD.replace("tl.program_id(0)", index)), x, x, x, 4095)
+    assert global_accesses(result) == {".v4.b32", ".b16"}
+    assert remarks(result, "vector-width") == ["128-bit accesses"] * 3
+
+
+def test_the_longer_of_two_axes_with_one_stride_is_the_contiguous_one():
+    body = """
+        classes, inner = tl.arange(0, 512)[:, None], tl.arange(0, 4)[None, :]
+        tl.store(out + classes + inner, tl.load(x + classes + inner, inner < 1), inner < 1)
+    """
+    assert lanes_of_load(compiled(kernel("x, out", body), *[aligned("float32")] * 2)) == "0.0 0.1 0.2 0.3 0.4"
+
+
+def test_lanes_follow_the_axis_that_is_likely_to_be_contiguous():
+    body = """
+        pixel, channel = tl.arange(0, 128)[:, None], tl.arange(0, 32)[None, :]
+        tile = tl.load(x + pixel // width * row_stride + pixel % width + channel * channel_stride)
+        tl.store(out, tl.sum(tile))
+    """
+    result = compiled(kernel("x, out, width, row_stride, channel_stride", body), *[aligned("float32")] * 2, 7, 9, 99)
+    assert lanes_of_load(result) == "0.0 0.1 0.2 0.3 0.4"
+
+
+def test_of_two_unknown_strides_the_less_aligned_is_taken_for_the_shorter():
+    body = "tl.store(x, tl.sum(tl.load(x + tl.arange(0, 32)[:, None] * short + tl.arange(0, 64)[None, :] * long)))"
+    result = compiled(kernel("x, short, long", body), aligned("float16"), 9, 1152)
+    assert lanes_of_load(result) == "0.0 0.1 0.2 0.3 0.4"
+
+
+def test_a_load_that_is_masked_off_in_every_program_is_dropped():
+    body = """
+        row = tl.program_id(0).to(tl.int64) * 4 + tl.arange(0, 4)[:, None]
+        tl.store(x, tl.sum(tl.load(x + row * 999 + tl.arange(0, 128), row < 1)))
+    """
+    assert compiled(kernel("x", body), aligned("float32", offset=4)).asm["ptx"].count("ld.global") == 1
+
+
+@pytest.mark.parametrize(("rows", "is_fenced"), [(4, False), (8, True)])
+def test_loads_start_together_when_their_masks_outnumber_the_predicates(rows, is_fenced):
+    body = f"""
+        rows, columns = tl.arange(0, {rows})[:, None], tl.arange(0, 512)[None, :]
+        inside = (rows < n) & (columns < n)
+        tl.store(x, tl.sum(tl.where(inside, tl.exp(tl.load(x + rows * 512 + columns, inside)), 0.0)))
+    """
+    assert ("pmevent" in compiled(kernel("x, n", body), aligned("float32"), 16).asm["ptx"]) == is_fenced
+
+
+def test_a_small_accumulator_is_stored_in_whole_sectors():
+    body = """
+        at = tl.arange(0, 64)[:, None] * 32 + tl.arange(0, 32)[None, :]
+        square = tl.load(x + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :])
+        tl.store(out + at, tl.dot(tl.load(x + at), square).to(tl.float16))
+    """
+    assert global_accesses(compiled(kernel("x, out", body), aligned("float16"), aligned("float16"))) == {".v4.b32"}
 
 
 @pytest.mark.parametrize("num_warps", [1, 4, 32])
@@ -170,6 +235,36 @@ def test_a_ring_that_does_not_fit_is_refused_with_both_numbers(matrices):
         compiled(matrices.matmul_kernel, half, half, half, 4096, 4096, 4096, 128, 256, 64, num_warps=8, num_stages=5)
     assert raised.value.required >= 5 * (128 + 256) * 64 * 2
     assert raised.value.limit == 227 * 1024
+
+
+@pytest.mark.parametrize(("operand", "slots"), [("tile", "2 slots"), ("tile * tile", "1 slot")])
+def test_a_ring_keeps_out_no_program_that_triton_has_room_for(operand, slots):
+    body = f"""
+        at = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :]
+        right = tl.load(x + tl.arange(0, 128)[:, None] * 16 + tl.arange(0, 16)[None, :])
+        acc = tl.zeros((128, 16), tl.float32)
+        for step in range(n):
+            tile = tl.load(x + step * 16384 + at)
+            acc = tl.dot({operand}, right, acc)
+        tl.store(out + tl.arange(0, 128)[:, None] * 16 + tl.arange(0, 16)[None, :], acc)
+    """
+    result = compiled(kernel("x, out, n", body), aligned("float16"), aligned("float32"), 5, num_stages=2)
+    assert remarks(result, "pipeline") == [f"pipelined through {slots}"]
+
+
+@pytest.mark.parametrize(
+    ("between", "is_early"),
+    [("pass", True), ("tl.store(gate + n, 0.0)", False), ("if n > 9:\n            return", False)],
+)
+def test_a_small_tile_is_loaded_before_the_dots_unless_something_guards_it(between, is_early):
+    body = f"""
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        product = tl.dot(tl.load(x + at), tl.load(x + 4096 + at))
+        {between}
+        tl.store(out + at, product * tl.load(gate + 2 * n + tl.arange(0, 64)))
+    """
+    ptx = compiled(kernel("x, gate, out, n", body), aligned("float16"), *[aligned("float32")] * 2, 5).asm["ptx"]
+    assert (ptx.index("ld.global") < ptx.index("wgmma")) == is_early
 
 
 def test_a_loop_that_cannot_be_pipelined_says_why():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from language.kernels import kernel, random
+from language.kernels import kernel, offsets, random
 
 pytestmark = pytest.mark.devices("sim", "cuda")
 
@@ -111,3 +111,58 @@ def test_a_descriptor_whose_shape_is_loaded_still_copies_whole_vectors(device, d
     inside = np.pad(x[:, :depth].astype("float32"), ((0, 4), (0, 0)))
     np.testing.assert_array_equal(out, inside @ inside.T)
     assert "cp.async.cg" in result.asm["ptx"]
+
+
+@pytest.mark.parametrize(("num_stages", "num_warps", "rows"), [(2, 2, 64), (3, 2, 64), (2, 4, 64), (2, 4, 128)])
+def test_a_ring_with_a_slot_less_for_every_trip_count(device, num_stages, num_warps, rows):
+    body = f"""
+        at, narrow = {offsets((rows, 128))}, {offsets((128, 16))}
+        acc = tl.zeros(({rows}, 16), tl.float32)
+        for step in range(tl.load(trips + tl.program_id(0))):
+            left = tl.load(a + step * {rows * 128} + at) - tl.load(a + (step + 1) * {rows * 128} + at)
+            acc = tl.dot(left, tl.load(b + step * 2048 + narrow), acc)
+        tl.store(out + tl.program_id(0) * {rows * 16} + {offsets((rows, 16))}, acc)
+    """
+    a, b = random((10, rows, 128), "float16", -2, 2), random((9, 128, 16), "float16", -2, 2, seed=1)
+    out = device.empty((len(TRIPS), rows, 16))
+    arrays = device.array(a), device.array(b), out, device.array(TRIPS, "int32")
+    result = kernel("a, b, out, trips", body)[(len(TRIPS),)](*arrays, num_warps=num_warps, num_stages=num_stages)
+    products = (a[:-1] - a[1:]).astype("float32") @ b.astype("float32")
+    np.testing.assert_array_equal(out, [products[: max(trips, 0)].sum(0) for trips in TRIPS])
+    assert result.metadata.shared < num_stages * 2 * rows * 256
+
+
+def test_a_barrier_waits_for_the_copies_before_it(device):
+    body = f"""
+        at = {offsets((64, 64))}
+        tile = tl.load(x + at)
+        tl.debug_barrier()
+        tl.store(same + 4095 - at, 0.0)
+        tl.store(out + at, tl.dot(tile, tile))
+    """
+    values, out = random((64, 64), "float16", -2, 2), device.empty((64, 64))
+    x = device.array(values.copy())
+    ptx = kernel("x, same, out", body)[(1,)](x, x, out).asm["ptx"]
+    np.testing.assert_array_equal(out, values.astype("float32") @ values)
+    assert ptx.index("cp.async.wait_group") < ptx.index("bar.sync")
+
+
+@pytest.mark.parametrize(("num_warps", "has_branch"), [(4, False), (8, True)])
+def test_an_accumulator_that_fills_the_registers_is_rescaled_without_a_branch(device, num_warps, has_branch):
+    body = f"""
+        acc, count = tl.zeros((128, 128), tl.float32), 0
+        for step in range(n):
+            if step % 3 == 1:
+                acc *= tl.arange(0, 128)[None, :] - step
+                count += 1
+            tile = tl.load(x + step * 2048 + {offsets((128, 16))})
+            acc = tl.dot(tile, tile.T, acc)
+        tl.store(out + {offsets((128, 128))}, acc + count)
+    """
+    x, out = random((6, 128, 16), "float16", -2, 2), device.empty((128, 128))
+    result = kernel("x, out, n", body)[(1,)](device.array(x), out, 6, num_warps=num_warps)
+    acc = np.zeros((128, 128))
+    for step, tile in enumerate(x):
+        acc = acc * (np.arange(128) - step if step % 3 == 1 else 1) + tile @ tile.T
+    np.testing.assert_array_equal(out, acc + 2)
+    assert ("= if " in result.asm["layout"]) == has_branch

@@ -47,6 +47,17 @@ def test_division_by_constants_truncates(device, dtype):
     check(device, expected, {"x": x})
 
 
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_64_bit_division_on_either_side_of_32_bits(device, dtype):
+    edges = [1, 7, 2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**32 + 5, 2**63 - 1]
+    numbers = edges + [-edge if dtype == "int64" else 2**64 - edge for edge in edges]
+    pairs = [(x, y) for x in numbers for y in numbers]
+    quotients = [abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1) for x, y in pairs]
+    x, y = np.array(pairs, dtype).T.copy()
+    expected = {"x // y": np.array(quotients, dtype), "x % y": x - np.array(quotients, dtype) * y}
+    check(device, expected, {"x": x, "y": y})
+
+
 def test_constants_divide_as_python_does(device):
     sources = ["-7 // 2", "-7 % 2", "7 // -2", "7 % -2", "2**70 >> 65", "(2**200) // (2**190)", "int(-7.5 // 2)", "~5"]
     check(device, {source: np.int32(eval(source)) for source in sources})

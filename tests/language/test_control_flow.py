@@ -242,6 +242,37 @@ def test_the_loop_variable_has_the_type_of_its_bounds(device, dtype):
     check(device, {"last": bounds[0] + 8}, dict(zip(["start", "stop", "step"], bounds, strict=True)), setup=setup)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("step", [2, 7, 1024])
+def test_a_loop_ends_where_its_next_index_would_wrap(device, dtype, step):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    bounds = [(low, low + 1), (low, low + 15), (low + 3, low + 2050), (high - 1, high), (high - 2050, high), (-9, 9)]
+    body = f"""
+        at, trips = 2 * tl.program_id(0), 0
+        for _ in range(tl.load(bounds + at), tl.load(bounds + at + 1), {step}):
+            trips += 1
+        tl.store(out + tl.program_id(0), trips)
+    """
+    out = device.empty(len(bounds), "int32")
+    kernel("bounds, out", body)[(len(bounds),)](device.array(bounds, dtype), out)
+    assert out.tolist() == [len(range(start, stop, step)) for start, stop in bounds]
+
+
+def test_a_carried_tile_may_start_with_equal_elements_and_stay_so_or_not(device):
+    setup = """
+        columns = tl.arange(0, 64)[None, :]
+        by_group, by_element = tl.zeros_like(x), tl.zeros_like(x)
+        for i in range(trips):
+            by_group += (columns < i * 16).to(tl.int32)
+            if i % 2 == 1:
+                by_element += x * by_group
+    """
+    x = random((8, 64), "int32", 0, 99)
+    counts = np.cumsum([np.broadcast_to(np.arange(64) < i * 16, x.shape) for i in range(4)], 0, "int32")
+    expected = {"by_group": counts[3], "by_element": x * (counts[1] + counts[3])}
+    check(device, expected, {"x": x, "trips": np.int32(4)}, setup=setup, num_warps=1)
+
+
 @pytest.mark.parametrize("n", [1, 5])
 def test_an_argument_specialised_to_one_may_still_change(device, n):
     body = "total = n.to(tl.int64) * 0\nwhile n < 20:\n    total += n\n    n *= 2\ntl.store(out, total)"

@@ -28,6 +28,27 @@ def test_masked_copy_touches_nothing_else(device, dtype, size, block, start, num
         assert_matches(actual, np.concatenate([x, rest]))
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "int64"])
+@pytest.mark.parametrize(("index_type", "num_warps"), [("int32", 1), ("int64", 4), ("uint32", 16)])
+def test_a_mask_may_end_at_any_element_of_a_vector(device, dtype, index_type, num_warps):
+    body = f"""
+        rows, columns = tl.arange(0, 4)[:, None], tl.arange(0, 32).to(tl.{index_type})
+        at, size = rows * 32 + columns, tl.load(sizes + tl.program_id(0))
+        tile = tl.load(x + at, (columns < size) & (rows < 3) & (columns < 30), tl.load(others + at))
+        tl.store(out + tl.program_id(0) * 128 + at, tile, columns < size + 3)
+    """
+    sizes = np.array([*range(34), *([] if index_type == "uint32" else [-1, -40]), 2**31 - 9], index_type)
+    x, others, before = (random(shape, dtype, seed=seed) for seed, shape in enumerate([(4, 32)] * 2 + [(36, 4, 32)]))
+    before = np.resize(before, (len(sizes), 4, 32))
+    out = device.array(before.copy())
+    kernel("x, others, out, sizes", body)[(len(sizes),)](
+        device.array(x), device.array(others), out, device.array(sizes), num_warps=num_warps
+    )
+    rows, columns, size = np.arange(4)[:, None], np.arange(32), sizes.astype("int64")[:, None, None]
+    loaded = np.where((columns < size) & (rows < 3) & (columns < 30), x, others)
+    assert_matches(out, np.where(columns < size + 3, loaded, before))
+
+
 @pytest.mark.parametrize("strides", [(48, 1), (1, 32), (96, 2), (0, 1), (-48, 1)])
 def test_strided_tiles(device, strides):
     body = """

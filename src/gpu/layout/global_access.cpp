@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
+#include <tuple>
 
+#include "analysis/likely_step.h"
 #include "support/bits.h"
 
 namespace tilec::gpu {
@@ -19,8 +22,8 @@ int widest_bytes(const ir::Op& op, ir::Scalar element, int capability) {
   return element == ir::Scalar::BF16 ? 2 : 4;
 }
 
-/// Whether `mask` is true up to some element of each vector and false from there on. lower/async_load.cpp follows the
-/// same cases to count the elements.
+/// Whether `mask` is true up to some element of each vector and false from there on. lower/vector_access.cpp follows
+/// the same cases to count the elements.
 bool is_prefix(const ir::Function& function, const analysis::FactTable& facts, ir::Value mask, IndexBits vector,
                int depth) {
   if ((gpu::mask_of(vector) & ~facts[mask].constant_bits()) == 0) return true;
@@ -34,7 +37,7 @@ bool is_prefix(const ir::Function& function, const analysis::FactTable& facts, i
     // An unsigned index that is aligned cannot wrap around within the vector.
     const bool aligned = index.keeping(gpu::mask_of(vector)).alignment >= static_cast<int>(vector.size());
     return (predicate == ir::Predicate::Lt || (predicate == ir::Predicate::LtU && aligned)) && run == vector &&
-           function.type(op->operands[0]).bits() == 32 &&
+           function.type(op->operands[0]).bits() >= 32 &&
            (gpu::mask_of(vector) & ~facts[op->operands[1]].constant_bits()) == 0;
   }
   if (analysis::only_moves_elements(op->kind)) {
@@ -84,9 +87,23 @@ IndexBits GlobalAccess::vector_bits(uint32_t available) const {
   return bits;
 }
 
+double GlobalAccess::likely_step(int axis) const {
+  const uint32_t moving = analysis::axis_mask(type_.shape, axis) & ~pointers_.constant_bits();
+  if (moving == 0) return std::numeric_limits<double>::infinity();
+  return analysis::likely_step(function_, facts_, op_.operands[0], moving & -moving);
+}
+
 int GlobalAccess::inner_axis() const {
   int axis = type_.rank() - 1;
-  while (is_contiguous() && (analysis::axis_mask(type_.shape, axis) & run_[0]) == 0) --axis;
+  if (is_contiguous()) {
+    while ((analysis::axis_mask(type_.shape, axis) & run_[0]) == 0) --axis;
+    return axis;
+  }
+  // Steps that leave the cache line are all as bad, and the last axis suits most other tiles.
+  double least = axis > 0 ? std::min(likely_step(axis), 128.0) : 0;
+  for (int other = axis - 1; other >= 0; --other) {
+    if (const double step = likely_step(other); step < least) std::tie(axis, least) = std::pair(other, step);
+  }
   return axis;
 }
 
@@ -104,14 +121,16 @@ Layout GlobalAccess::coalesced(int thread_bits, int least_bytes) const {
   return Layout::blocked(order, std::min(static_cast<int>(vector_bits().size()), per_thread), thread_bits);
 }
 
-/// Instructions and 32-byte sectors for each warp. The cache absorbs much of what loads waste; atomics pay in full.
+/// Instructions and 32-byte sectors for each warp. The cache absorbs much of what loads waste. Atomics pay in full, and
+/// so do stores that fill a sector in several goes.
 int GlobalAccess::cost(const Layout& layout) const {
   const IndexBits vector = vector_bits(layout.register_mask());
-  uint32_t in_sector = pointers_.constant_bits();
+  uint32_t in_sector = 0;
   for (size_t i = 0; i < run_.size() && element_bytes_ << i < 32; ++i) in_sector |= run_[i];
-  const int sectors = 1 << std::popcount(layout.lane_mask() & ~in_sector);
-  int weight = op_.kind == OpKind::Load ? 1 : 2;
-  if (op_.kind == OpKind::Atomic) weight = 8;
+  const int sectors = 1 << std::popcount(layout.lane_mask() & ~(in_sector | pointers_.constant_bits()));
+  const bool fills_sectors = (in_sector & ~(gpu::mask_of(vector) | layout.lane_mask())) == 0;
+  int weight = op_.kind == OpKind::Store && fills_sectors ? 2 : 8;
+  if (op_.kind == OpKind::Load) weight = 1;
   return (layout.register_count() >> vector.size()) * (4 + sectors * weight);
 }
 

@@ -16,13 +16,13 @@ class GlobalAccess {
   /// The operation's mask, or none.
   static ir::Value mask_of(const ir::Op& op);
 
-  /// Lets a vector be masked off from some element to its end, which cp.async can do, if the mask is of that kind.
+  /// Lets a vector be masked off from some element to its end, if the mask is of that kind.
   GlobalAccess with_partial_vectors() const;
 
   /// The index bits of the widest vector that is contiguous, aligned and masked as one, among `available` bits.
   IndexBits vector_bits(uint32_t available = ~0U) const;
   bool is_contiguous() const { return !run_.empty(); }
-  /// The axis along which addresses are contiguous, or else the last one.
+  /// The axis along which addresses are contiguous, or else likely to be closest.
   int inner_axis() const;
 
   /// Neighbouring lanes touch neighbouring vectors.
@@ -35,6 +35,8 @@ class GlobalAccess {
   std::string explain(const Layout& layout) const;
 
  private:
+  /// In bytes, between neighbours that have different addresses.
+  double likely_step(int axis) const;
   int cost(const Layout& layout) const;
 
   const ir::Function& function_;

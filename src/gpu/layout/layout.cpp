@@ -76,6 +76,12 @@ Layout Layout::compact() const {
   return result;
 }
 
+Layout Layout::without_registers(uint32_t mask) const {
+  Layout result = *this;
+  std::erase_if(result.registers.images, [&](uint32_t bit) { return (bit & mask) != 0; });
+  return result;
+}
+
 Layout Layout::with_leading_registers(const IndexBits& bits) const {
   Layout result{{bits}, threads};
   const uint32_t leading = mask_of(bits);

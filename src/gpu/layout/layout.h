@@ -45,6 +45,7 @@ struct Layout {
   Layout mapped(const LinearMap& map) const;
   /// Without the registers that would hold copies.
   Layout compact() const;
+  Layout without_registers(uint32_t mask) const;
   /// With these register bits first, in this order.
   Layout with_leading_registers(const IndexBits& bits) const;
   /// Gives each bit of `mask` that is not placed yet to a register.

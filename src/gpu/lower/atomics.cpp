@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "gpu/lower/ops.h"
+#include "gpu/lower/vector_access.h"
 
 namespace tilec::gpu {
 namespace {
@@ -116,7 +117,7 @@ void lower_atomic(Context& context, const ir::Op& op) {
   const auto semantics = static_cast<Semantics>(fenced ? 0 : (acquires ? 1 : 0) + (releases ? 2 : 0));
   AtomicEmitter emitter(context, op, semantics, has_result);
 
-  access.mark(context, op, releases ? Access::Order::Release : Access::Order::None);
+  access.mark(releases ? Access::Order::Release : Access::Order::None);
   if (fenced && releases) b.effect(fence);
   Tile result{access.layout, {}, values.bits};
   for (size_t i = 0; i < access.count(); ++i) {

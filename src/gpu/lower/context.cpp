@@ -85,6 +85,12 @@ void Context::await(Binding& binding) {
   if (binding.await) b.in_scope(binding.scope, std::exchange(binding.await, {}));
 }
 
+void Context::await_copies() {
+  for (const Value value : unawaited_) {
+    if (Binding& binding = bindings_[value.id]; binding.shared && b.is_open(binding.scope)) await(binding);
+  }
+}
+
 void Context::await_all() {
   for (const Value value : std::exchange(unawaited_, {})) {
     if (b.is_open(bindings_[value.id].scope)) await(bindings_[value.id]);

@@ -75,6 +75,8 @@ class Context {
   Tile evaluate(const ir::Op& op, const Layout& layout);
   /// The registers of a stored value, even if they are still being written.
   const Tile& unawaited(ir::Value value) const { return bindings_[value.id].tiles[0].tile; }
+  /// Completes every load into shared memory that is still under way, other than a ring's.
+  void await_copies();
   /// Completes every copy and dot that is still under way.
   void await_all();
 

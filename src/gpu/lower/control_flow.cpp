@@ -14,22 +14,27 @@ void settle_before(Context& context, const Op& op) {
 CarriedValues::CarriedValues(Context& context, const ir::Values& results, Operands variables)
     : context_(context), results_(results), variables_(std::move(variables)), starts_{0} {
   for (const Value result : results) {
-    starts_.push_back(starts_.back() + context.layout_of(result).register_count());
+    starts_.push_back(starts_.back() + distinct(result).register_count());
     while (variables_.size() < starts_.back())
       variables_.push_back(context.b.variable(thread::width_for(context.type(result).bits())));
   }
 }
 
+Layout CarriedValues::distinct(Value result) const {
+  return context_.layout_of(result).without_registers(context_.plan.facts[result].constant_bits());
+}
+
 Tile CarriedValues::tile(size_t index) const {
+  const Value result = results_[index];
   const std::span registers = std::span(variables_).subspan(starts_[index], starts_[index + 1] - starts_[index]);
-  return {
-      context_.layout_of(results_[index]), {registers.begin(), registers.end()}, context_.type(results_[index]).bits()};
+  const Tile held{distinct(result), {registers.begin(), registers.end()}, context_.type(result).bits()};
+  return held.arranged(context_.layout_of(result));
 }
 
 Operands CarriedValues::gather(const ir::Values& values) const {
   Operands all;
   for (size_t i = 0; i < values.size(); ++i) {
-    for (const Operand& one : context_.get(values[i], context_.layout_of(results_[i])).registers) all.push_back(one);
+    for (const Operand& one : context_.get(values[i], distinct(results_[i])).registers) all.push_back(one);
   }
   return all;
 }

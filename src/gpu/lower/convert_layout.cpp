@@ -77,11 +77,6 @@ Tile convert_within_warps(Context& context, const Tile& tile, const Layout& to) 
   return result;
 }
 
-Layout without_registers(Layout layout, uint32_t mask) {
-  std::erase_if(layout.registers.images, [&](uint32_t bit) { return (bit & mask) != 0; });
-  return layout;
-}
-
 }  // namespace
 
 Operand shuffle(Context& context, Operand value, int bits, std::string_view mode, Operand lane, int width,
@@ -132,8 +127,8 @@ Tiles exchange(Context& context, const Tiles& tiles, const Layout& to) {
                    fmt::format("{} bytes pass through shared memory", element_bytes << std::popcount(all)));
   }
 
-  const Layout from_part = without_registers(from, rounds);
-  const Layout to_part = without_registers(to, rounds);
+  const Layout from_part = from.without_registers(rounds);
+  const Layout to_part = to.without_registers(rounds);
   std::vector<SharedTile> scratch;
   Tiles results;
   for (const Tile& tile : tiles) {

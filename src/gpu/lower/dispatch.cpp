@@ -83,7 +83,7 @@ void lower_op(Context& context, const Op& op) {
     case OpKind::Store: return lower_store(context, op);
     case OpKind::Atomic:
     case OpKind::AtomicCas: return lower_atomic(context, op);
-    case OpKind::Barrier: return context.b.barrier();
+    case OpKind::Barrier: context.await_copies(); return context.b.barrier();
     case OpKind::Exit: return context.b.effect("ret");
     case OpKind::Assert: return lower_assert(context, op);
     case OpKind::Print: return lower_print(context, op);

@@ -75,10 +75,13 @@ class ForLoop {
     const Operand enter = b_.compare(Predicate::Lt, start, context_.scalar(op_.operands[1]));
     const Operand index = b_.copy(start);
     if (b_.is_non_negative(start)) b_.with_possible_bits(index, low_bits(thread::bit_count(index.width) - 1));
-    const Operands variables = concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : Operands{}});
+    const bool may_unroll = !ring_ && !holds(op_, OpKind::Dot);
+    if (may_unroll) count_trips(start);
+    const Operands variables =
+        concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : Operands{}, trip_});
     if (gains_from_turns()) turns_.emplace(context_);
     b_.loop(
-        enter, variables, [&] { lower_iteration(index, variables); }, !ring_ && !holds(op_, OpKind::Dot));
+        enter, variables, [&] { lower_iteration(index, variables); }, may_unroll);
 
     if (turns_) turns_->finish(enter);
     if (!running_.empty()) await_dot(context_, running_.back().first);
@@ -87,6 +90,15 @@ class ForLoop {
   }
 
  private:
+  /// The assembler unrolls only a loop that compares a stepped counter with a fixed limit. The index is no such
+  /// counter, since stepping it may wrap.
+  void count_trips(Operand start) {
+    const Operand step = context_.scalar(op_.operands[2]);
+    if (!step.is_constant() || step.offset <= 1) return;
+    trips_ = b_.divide(b_.sub(context_.scalar(op_.operands[1]), start).plus(-1), step, false).plus(1);
+    trip_ = {b_.copy(constant(step.width, 0))};
+  }
+
   bool is_running(const Op* dot) const {
     return std::ranges::count(running_, dot, &std::pair<const Op*, size_t>::first) != 0;
   }
@@ -139,9 +151,11 @@ class ForLoop {
         concatenated({{b_.add(index, context_.scalar(op_.operands[2]))}, carried_.gather(body_.yielded())});
     if (ring_ && running_.empty()) ring_->release();
     const Operands ring_next = ring_ ? ring_->advance() : Operands{};
-    const Operand done = has_next_iteration(context_, op_, index).negated();
-    b_.assign_all(variables, concatenated({next, ring_next}));
-    b_.leave_if(done);
+    const Operands next_trip = trip_.empty() ? Operands{} : Operands{trip_[0].plus(1)};
+    const Operand goes_on =
+        trip_.empty() ? has_next_iteration(context_, op_, index) : b_.compare(Predicate::LtU, next_trip[0], trips_);
+    b_.assign_all(variables, concatenated({next, ring_next, next_trip}));
+    b_.leave_if(goes_on.negated());
   }
 
   /// Leaves running only the dots that this iteration started and the next one expects, and yields them as they are.
@@ -165,7 +179,8 @@ class ForLoop {
   std::vector<std::pair<const Op*, size_t>> running_;  ///< Dots that run into the next iteration, and what they yield.
   std::vector<const Op*> dots_;                        ///< The body's own wgmma dots.
   std::optional<Ring> ring_;
-
+  Operands trip_;  ///< The iteration's number, if the loop is counted.
+  Operand trips_;
   std::optional<Turns> turns_;
 };
 

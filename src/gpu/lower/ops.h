@@ -125,30 +125,13 @@ class CarriedValues {
   void bind(const ir::Values& values) const;
 
  private:
+  /// The layout of `result`, less the registers that are known to equal others.
+  Layout distinct(ir::Value result) const;
+
   Context& context_;
   ir::Values results_;
   Operands variables_;
   std::vector<size_t> starts_;
-};
-
-/// The pointers and masks of a global access, one for each vector.
-struct VectorAccess {
-  VectorAccess(Context& context, const ir::Op& op);
-
-  size_t count() const { return pointers.size(); }
-  /// The elements of vector `index`, from a tile in `layout`.
-  OperandList elements(const Tile& tile, size_t index) const {
-    return std::span(tile.registers).subspan(index * length, length);
-  }
-  /// Declares the access to the barrier analysis.
-  void mark(Context& context, const ir::Op& op, Access::Order order = Access::Order::None) const;
-
-  Layout layout;  ///< With each vector's elements in consecutive registers.
-  Layout starts;  ///< Of each vector's first element.
-  size_t length = 1;
-  int bytes = 0;  ///< Of one vector.
-  Operands pointers;
-  Operands masks;  ///< For a write, true in only one of the threads that hold an element.
 };
 
 }  // namespace tilec::gpu

@@ -49,7 +49,9 @@ Ring::Ring(Context& context, const Op& loop, bool lags)
   write_ = {b_.copy(i32(lead() % pipeline_.slots)), b_.copy(i32(lead() < pipeline_.slots ? 1 : 0))};
 }
 
-int Ring::lead() const { return lags_ || has_thread_copies_ ? pipeline_.slots - 1 : pipeline_.slots; }
+bool Ring::refills_first() const { return has_thread_copies_ && !lags_ && !pipeline_.is_tight; }
+
+int Ring::lead() const { return lags_ || refills_first() ? pipeline_.slots - 1 : pipeline_.slots; }
 
 Operands Ring::variables() const {
   Operands all = state_;
@@ -104,7 +106,7 @@ void Ring::begin_iteration() {
     if (has_ordinary_reads_) b_.effect("fence.proxy.async.shared::cta");
     b_.barrier();
     // That barrier also shows that everyone has left the previous slot, unless a dot is still reading it.
-    if (!lags_) produced_ = produce(state_, write_.slot, std::nullopt);
+    if (refills_first()) produced_ = produce(state_, write_.slot, std::nullopt);
   }
   if (barriers_) barriers_->wait(read_.slot, read_.parity);
   for (size_t i = 0; i < rings_.size(); ++i)
@@ -112,7 +114,7 @@ void Ring::begin_iteration() {
 }
 
 void Ring::release() {
-  if (has_ordinary_reads_ && (lags_ || !has_thread_copies_)) b_.effect("fence.proxy.async.shared::cta");
+  if (has_ordinary_reads_ && !refills_first()) b_.effect("fence.proxy.async.shared::cta");
   if (!has_thread_copies_) {
     // The slot just left is the next to be written. A lagging ring has left none in its first iteration.
     const Operand has_left = lags_ ? b_.compare(Predicate::Ne, context_.scalar(loop_.regions[0].arguments[0]),
@@ -121,7 +123,7 @@ void Ring::release() {
     if (has_ordinary_reads_) b_.effect("bar.warp.sync -1");
     barriers_->arrive(write_.slot.plus(pipeline_.slots), b_.bit_and(context_.is_first_of(31), has_left));
     produced_ = produce(state_, write_.slot, write_.parity);
-  } else if (lags_) {
+  } else if (!refills_first()) {
     b_.barrier();
     produced_ = produce(state_, write_.slot, std::nullopt);
   }

@@ -38,6 +38,8 @@ class Ring {
     Operand parity;
   };
 
+  /// Whether an iteration begins by refilling the slot that the one before read.
+  bool refills_first() const;
   /// How many iterations the producer is ahead.
   int lead() const;
   Cursor next(const Cursor& cursor) const;

@@ -58,6 +58,8 @@ class Scanner {
     if ((bit & layout.warp_mask()) != 0) return prefixes_across_warps(tiles, mask);
 
     const int lane_bit = layout.thread_bit_of(bit);
+    if (const int count = lane_run(layout, mask); count > 1 && !combiner_.simple())
+      return prefixes_across_lanes(tiles, mask, count);
     const uint32_t first = op_.attributes.reverse ? bit : 0;
     const auto is_second = [&](uint32_t index) {
       return (lane_bit >= 0 ? context_.thread_bit(lane_bit) : constant(Width::Pred, (index & bit) != 0 ? 1 : 0))
@@ -82,10 +84,77 @@ class Scanner {
     });
   }
 
+  /// How many of the lowest bits of `mask` are consecutive lane bits.
+  static int lane_run(const Layout& layout, uint32_t mask) {
+    const IndexBits bits = analysis::bits_of(mask);
+    const int first = layout.thread_bit_of(bits[0]);
+    int count = 0;
+    while (first >= 0 && first + count < kLaneBits && count < std::ssize(bits) &&
+           layout.threads.images[first + count] == bits[count])
+      ++count;
+    return count;
+  }
+
+  /// Lanes cost the same whether they work or not, so they take `count` bits with one combination for each, by reaching
+  /// back 1, 2, 4 lanes and so on. Pairing would take two.
+  Tiles prefixes_across_lanes(const Tiles& tiles, uint32_t mask, int count) const {
+    thread::Builder& b = context_.b;
+    const Layout& layout = tiles[0].layout;
+    const bool reverse = op_.attributes.reverse;
+    const int lowest = 1 << layout.thread_bit_of(mask & -mask);
+    const int lanes = lowest * ((1 << count) - 1);
+    const Operand position = b.bit_and(b.bit_xor(context_.thread_id(), i32(reverse ? lanes : 0)), lanes);
+    const auto shuffled = [&](Operands element, std::string_view mode, Operand lane) {
+      for (size_t i = 0; i < count_; ++i) element[i] = shuffle(context_, element[i], tiles[i].bits, mode, lane);
+      return element;
+    };
+    const auto earlier = [&](const Operands& element, int distance) {
+      Operands prefix = shuffled(element, reverse ? "down" : "up", i32(distance));
+      prefix.push_back(b.compare(ir::Predicate::Ge, position, i32(distance)));
+      return prefix;
+    };
+    const Tiles running = Combiner::build(tiles, layout, [&](uint32_t index) {
+      Operands element = Combiner::element(tiles, index);
+      for (int distance = lowest; distance < lanes; distance *= 2) {
+        element = after(earlier(element, distance), element);
+        element.pop_back();
+      }
+      return element;
+    });
+
+    Layout merged = layout;
+    for (const uint32_t lane : analysis::bits_of(lanes)) merged.threads.images[std::countr_zero(lane)] = 0;
+    const Operand last_lane = b.bit_and(context_.thread_id(), 31 & ~lanes).plus(reverse ? 0 : lanes);
+    const Tiles totals = Combiner::build(
+        tiles, merged, [&](uint32_t index) { return shuffled(Combiner::element(running, index), "idx", last_lane); });
+    const Tiles outer = prefixes(totals, mask & ~layout.threads(lanes));
+    return Combiner::build(outer, layout, [&](uint32_t index) {
+      const Operands prefix = Combiner::element(outer, index);
+      Operands inner = earlier(Combiner::element(running, index), lowest);
+      const Operand present = inner.back();
+      inner.pop_back();
+      return combiner_.select(present, after(prefix, inner), prefix);
+    });
+  }
+
+  /// `layout` with the bits of `mask` in the lanes that hold copies, as far as those go.
+  static Layout spread_over_lanes(Layout layout, uint32_t mask) {
+    for (const uint32_t bit : analysis::bits_of(mask & ~layout.lane_mask())) {
+      if (const int warp_bit = layout.thread_bit_of(bit); warp_bit >= 0) layout.threads.images[warp_bit] = 0;
+      const int idle = layout.thread_bit_of(0);
+      if (idle < 0 || idle >= kLaneBits) continue;
+      layout = layout.without_registers(bit);
+      layout.threads.images[idle] = bit;
+    }
+    return layout.covering(mask);
+  }
+
   /// Every warp scans all the warps' totals, and keeps its own prefix.
   Tiles prefixes_across_warps(const Tiles& tiles, uint32_t mask) const {
     const Layout& layout = tiles[0].layout;
-    Tiles gathered = prefixes(convert(context_, tiles, Combiner::gathered_from_warps(layout, mask)), mask);
+    const Layout all =
+        combiner_.simple() ? Combiner::gathered_from_warps(layout, mask) : spread_over_lanes(layout, mask);
+    Tiles gathered = prefixes(convert(context_, tiles, all), mask);
     if (!identity()) return convert(context_, gathered, layout);
     gathered.pop_back();
     Tiles own = convert(context_, gathered, layout);

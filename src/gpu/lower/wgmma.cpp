@@ -306,6 +306,7 @@ const Op* dot_running_across(const Context& context, const Op& loop, size_t inde
   // The next iteration must not touch its operands while it runs. They stay put, in a ring or outside the loop; or they
   // are staged for this dot alone, which waits first; or they are computed after another dot's wait.
   const auto pipeline = context.plan.pipelines.find(&loop);
+  if (pipeline != context.plan.pipelines.end() && pipeline->second.slots == 1) return nullptr;
   const auto is_safe_in_shared = [&](Side side) {
     if (is_invariant(context, *dot, side)) return true;
     if (!is_read_in_place(context, *dot, side))

@@ -61,7 +61,7 @@ const char* obstacle_to_copying(const Plan& plan, const Op& load) {
   const ir::Type& tile = plan.function.type(load.result());
   if (load.attributes.is_volatile || tile.is_bool()) return "it is volatile, or of booleans";
   if (load.operands.size() > 2) return "`other` is not zero";
-  const IndexBits vector = plan.access(load).with_partial_vectors().vector_bits();
+  const IndexBits vector = plan.access(load).vector_bits();
   const uint32_t along = analysis::axis_mask(tile.shape, plan.access(load).inner_axis());
   const bool in_order =
       vector == analysis::bits_of((along & -along) * ((1U << vector.size()) - 1)) && (mask_of(vector) & ~along) == 0;
@@ -87,6 +87,15 @@ bool gains_from_engine(const Plan& plan, const Op& load) {
   return is_large && feeds_dot(plan.uses, load.result()) && !std::ranges::all_of(plan.dots, uses_fma);
 }
 
+/// Whether every use of `value`, through views, is as the A or B operand of a dot.
+bool is_only_multiplied(const Plan& plan, Value value) {
+  return std::ranges::all_of(plan.uses.of(value), [&](const analysis::Uses::Use& use) {
+    if (use.op->kind == OpKind::Dot) return use.index < 2;
+    return use.op->results.size() == 1 && plan.residence[use.op->result().id] == Residence::View &&
+           is_only_multiplied(plan, use.op->result());
+  });
+}
+
 void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
   const bool is_requested = loop.attributes.num_stages != 0;
   const int stages = is_requested ? loop.attributes.num_stages : plan.options.num_stages;
@@ -94,12 +103,15 @@ void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
   if (!has_dot && !is_requested) return;
   const int64_t trips = passes::constant_trip_count(plan.function, loop).value_or(stages + extra_slots);
   const auto slots = static_cast<int>(std::min<int64_t>(stages + extra_slots, trips));
-  const char* loop_obstacle = slots < 2 ? "shared memory has no room for a ring" : ProducerSlice::obstacle_in(loop);
+  const char* loop_obstacle = slots < 1 ? "shared memory has no room for a ring" : ProducerSlice::obstacle_in(loop);
   if (stages < 2) loop_obstacle = "num_stages is 1";
+  const bool has_wgmma =
+      std::ranges::any_of(plan.dots, [](const auto& dot) { return dot.second.unit() == DotLayout::Unit::Wgmma; });
 
   ProducerSlice slice(plan, loop);
 
   int slot_bytes = 0;
+  int expected_bytes = 0;
   // Last first, so that a load which gives another its addresses is already in the slice, and stays an ordinary one.
   const std::vector<Op*>& ops = loop.regions[0].ops;
   for (auto at = ops.rbegin(); at != ops.rend(); ++at) {
@@ -112,26 +124,20 @@ void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
 
     if (obstacle == nullptr) obstacle = slice.add(load);
     plan.remark(load, "pipeline",
-                obstacle == nullptr ? fmt::format("pipelined through {} slots", slots)
+                obstacle == nullptr ? fmt::format("pipelined through {} slot{}", slots, slots == 1 ? "" : "s")
                                     : fmt::format("not pipelined: {}", obstacle));
     if (obstacle != nullptr) continue;
     add_load_copy(plan, load, gains_from_engine(plan, load));
     slot_bytes += bytes_of(tile);
+    expected_bytes += bytes_of(tile) * (has_wgmma && is_only_multiplied(plan, load.result()) ? slots : slots - 1);
   }
 
   if (slice.is_empty()) return;
   plan.slot_bytes = std::max(plan.slot_bytes, slot_bytes);
   plan.ring_bytes = std::max(plan.ring_bytes, slot_bytes * slots);
-  plan.pipelines.emplace(&loop, slice.finish(slots));
-}
-
-/// Whether every use of `value`, through views, is as the A or B operand of a dot.
-bool is_only_multiplied(const Plan& plan, Value value) {
-  return std::ranges::all_of(plan.uses.of(value), [&](const analysis::Uses::Use& use) {
-    if (use.op->kind == OpKind::Dot) return use.index < 2;
-    return use.op->results.size() == 1 && plan.residence[use.op->result().id] == Residence::View &&
-           is_only_multiplied(plan, use.op->result());
-  });
+  plan.expected_ring_bytes = std::max(plan.expected_ring_bytes, expected_bytes);
+  plan.pipelines.emplace(&loop, slice.finish(slots)).first->second.is_tight =
+      slots == 1 || (extra_slots < 0 && slots == stages + extra_slots);
 }
 
 /// Whether `op` is part of a ring's producer.
@@ -157,7 +163,7 @@ void plan_async_loads(Plan& plan, int extra_slots) {
       return add_load_copy(plan, op, true);
     if (op.kind != OpKind::Load || plan.dots.empty() || !is_only_multiplied(plan, op.result())) return;
     if (obstacle_to_copying(plan, op) != nullptr || runs_ahead(plan, op) ||
-        plan.aliasing.is_ordered_within(op, plan.function.body()))
+        plan.aliasing.conflicts_within(op, plan.function.body()))
       return;
     // A lone copy pays for fetching its map and setting up its barrier, which only a ring's first fill hides.
     add_load_copy(plan, op, has_tensor_maps && plan.uses.parent(op) == nullptr);

@@ -96,7 +96,14 @@ Operand Builder::divide(Operand a, Operand b, bool is_signed) {
       registers_[b.reg].word != 0) {
     return widen(divide(low_word(a), {registers_[b.reg].word, Width::B32}, true), true);
   }
-  const Operand quotient = pure(sized(is_signed ? "div.s" : "div.u", a.width), a.width, {a, b});
+  const std::string opcode = sized(is_signed ? "div.s" : "div.u", a.width);
+  if (a.width == Width::B64 && !b.is_constant()) {
+    // Nearly all others fit in 32 bits too, which is worth a test at run time.
+    const Operand short_quotient = widen(divide(low_word(a), low_word(b), false), false);
+    const Operand is_long = compare(Predicate::Ne, halves(bit_or(a, b)).second, i32(0));
+    return pure("mov.b64 $0, $3; @$4 " + opcode + " $0, $1, $2", Width::B64, {a, b, short_quotient, is_long});
+  }
+  const Operand quotient = pure(opcode, a.width, {a, b});
   // Dividing by zero may set any bit.
   const bool bounded = !is_signed && b.is_constant() && !b.is(0);
   return bounded ? with_possible_bits(quotient, low_bits(static_cast<int>(std::bit_width(possible_bits(a)))))
@@ -168,7 +175,10 @@ Operand Builder::compare(Predicate predicate, Operand a, Operand b) {
   const bool inverted = predicate == Predicate::Ne || predicate == Predicate::Ge || predicate == Predicate::Le;
 
   // What is left is `a == b` or `a < b`.
-  const auto least = [&](Operand value) { return value.is_constant() ? possible_bits(value) : 0; };
+  const auto least = [&](Operand value) -> uint64_t {
+    if (value.is_constant()) return possible_bits(value);
+    return value.offset > 0 && is_non_negative(value.base()) && is_non_negative(value) ? value.offset : 0;
+  };
   const bool by_magnitude = is_unsigned || (is_non_negative(a) && is_non_negative(b));
   if (a == b) return constant(Width::Pred, equality != inverted ? 1 : 0);
   if (a.is_constant() && b.is_constant() && (equality || !is_unsigned)) {

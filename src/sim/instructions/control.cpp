@@ -136,6 +136,11 @@ void decode_sleep(Decoder& decoder) {
   decoder.emit(run_sleep);
 }
 
+void decode_profiler_event(Decoder& decoder) {
+  decoder.immediate(0, 15);
+  decoder.emit(do_nothing);
+}
+
 /// Launches never overlap, so there is nothing to wait for.
 void decode_grid_dependency(Decoder& decoder) {
   decoder.expect_one_of({"wait", "launch_dependents"});
@@ -184,6 +189,7 @@ constexpr Opcode kOpcodes[] = {
     {"exit", decode_return},
     {"trap", decode_trap},
     {"nanosleep", decode_sleep},
+    {"pmevent", decode_profiler_event},
     {"griddepcontrol", decode_grid_dependency},
     {"setmaxnreg", decode_set_register_budget},
 };

@@ -57,7 +57,8 @@ TEST(HoistInvariants, LeavesLoadsAndDropsACycleThatLeadsNowhere) {
 }
 
 TEST(CarryOffsets, ATileOfPointersBecomesOneScalar) {
-  expect_rewrite(carry_offsets, R"(kernel f(%p: *i32, %n: i32) {
+  const auto carry_all = [](ir::Function& function) { carry_offsets(function, 0); };
+  expect_rewrite(carry_all, R"(kernel f(%p: *i32, %n: i32) {
     %first = broadcast %p : *i32[8]
     %steps = broadcast %n : i32[8]
     %last = for %n, %n, %n, %first : *i32[8] (%i: i32, %at: *i32[8]) {
