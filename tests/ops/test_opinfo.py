@@ -128,6 +128,11 @@ def test_matches_pytorch(device, place, name):
             compare(name, place, dtype, 1)
 
 
+def test_abs_takes_bool_as_pytorch_does_on_a_gpu(place):
+    flags = torch.tensor([True, False, True], device=place)
+    torch.testing.assert_close(ops.abs(flags), flags)
+
+
 @pytest.mark.parametrize("name", INFOS)
 def test_is_clean_under_the_sanitizer(name):
     info = INFOS[name]

@@ -108,7 +108,7 @@ def neg(input):
     return input * -1 if input.dtype.is_floating() else 0 - input
 
 
-@_aten(dtypes=NUMBERS)
+@_aten()
 def abs(input):
     return tl.abs(input)
 
