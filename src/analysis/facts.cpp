@@ -298,8 +298,11 @@ std::vector<uint32_t> Facts::contiguous_run(int64_t unit) const {
   }
 }
 
-FactTable::FactTable(const ir::Function& function)
-    : function_(function), facts_(function.value_count()), entered_(function.op_count()) {
+FactTable::FactTable(const ir::Function& function, bool trusts_promises)
+    : function_(function),
+      trusts_promises_(trusts_promises),
+      facts_(function.value_count()),
+      entered_(function.op_count()) {
   for (size_t i = 0; i < function.parameters().size(); ++i) {
     const ir::Parameter& parameter = function.parameters()[i];
     Facts& facts = facts_[function.body().arguments[i].id];
@@ -307,6 +310,12 @@ FactTable::FactTable(const ir::Function& function)
     if (parameter.non_negative) facts.sign = Sign::NonNegative;
   }
   visit(function.body());
+}
+
+const FactTable& FactTable::proven() const {
+  if (!rests_on_promises_) return *this;
+  if (!proven_) proven_ = std::make_unique<FactTable>(function_, false);
+  return *proven_;
 }
 
 bool FactTable::rests_on_presumption(const Op& op) const {
@@ -320,6 +329,14 @@ void FactTable::visit(const ir::Block& block) {
     if (op->kind == OpKind::For || op->kind == OpKind::While) {
       visit_loop(*op);
       continue;
+    }
+    // What a descriptor needs of its base and strides is a rule, not a promise.
+    if (op->kind == OpKind::Hint && !op->attributes.is_descriptor) {
+      if (!trusts_promises_) {
+        facts_[op->result().id] = (*this)[op->operands[0]];
+        continue;
+      }
+      rests_on_promises_ = true;
     }
     for (const ir::Block& region : op->regions) visit(region);
     for (size_t i = 0; i < op->results.size(); ++i) {

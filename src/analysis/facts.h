@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "ir/function.h"
@@ -45,9 +46,13 @@ struct Facts {
 /// The facts of every value of a function. A snapshot: values added later have none.
 class FactTable {
  public:
-  explicit FactTable(const ir::Function& function);
+  explicit FactTable(const ir::Function& function, bool trusts_promises = true);
 
   const Facts& operator[](ir::Value value) const { return facts_[value.id]; }
+
+  /// What holds without `tl.multiple_of` and its kin. Programs get away with false promises wherever Triton has no use
+  /// for them, so whatever only tilec does must rest on this.
+  const FactTable& proven() const;
 
   /// Whether the facts of this DivS or RemS hold only if its dividend's Presumed sign does.
   bool rests_on_presumption(const ir::Op& op) const;
@@ -57,6 +62,9 @@ class FactTable {
   void visit_loop(const ir::Op& op);
 
   const ir::Function& function_;
+  bool trusts_promises_;
+  bool rests_on_promises_ = false;
+  mutable std::unique_ptr<FactTable> proven_;
   std::vector<Facts> facts_;
   std::vector<bool> entered_;  ///< By operation: loops whose arguments already have facts.
 };

@@ -55,7 +55,8 @@ class ViewExpander {
   /// Passes on what a descriptor promises about its base or an outer stride.
   Value promised_multiple(Value value, int multiple) {
     if (!op_.attributes.is_descriptor) return value;
-    return b_.value(OpKind::Hint, {value}, b_.type(value), {.dims = {multiple}, .hint = ir::HintKind::MultipleOf});
+    return b_.value(OpKind::Hint, {value}, b_.type(value),
+                    {.dims = {multiple}, .hint = ir::HintKind::MultipleOf, .is_descriptor = true});
   }
 
   /// A scalar corner plus a tile that does not depend on the offsets, so that it is invariant in loops.

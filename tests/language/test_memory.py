@@ -49,6 +49,33 @@ def test_a_mask_may_end_at_any_element_of_a_vector(device, dtype, index_type, nu
     assert_matches(out, np.where(columns < size + 3, loaded, before))
 
 
+FALSE_PROMISES = {
+    "pointers": "tl.load(tl.multiple_of(x + first + rows * 64 + columns, (1, 16)), columns < width, 0.0)",
+    "offset": "tl.load(x + tl.multiple_of(first, 16) + rows * 64 + columns, columns < width, 0.0)",
+    "block": """tl.load(
+        tl.make_block_ptr(x + tl.multiple_of(first, 16), (64, width), (64, 1), (0, 0), (64, 64), (1, 0)),
+        boundary_check=(1,), padding_option="zero")""",
+}
+
+
+@pytest.mark.parametrize("width", [50, 51])
+@pytest.mark.parametrize("promise", FALSE_PROMISES)
+@pytest.mark.parametrize("use", ["tile.to(tl.float32)", "tl.dot(tile, (rows == columns).to(tl.float16))"])
+def test_a_false_promise_is_harmless_where_a_ragged_mask_makes_it_so_in_triton(device, width, promise, use):
+    body = f"""
+    rows, columns, total = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :], tl.zeros((64, 64), tl.float32)
+    for i in range(4):
+        first = i * width
+        tile = {FALSE_PROMISES[promise]}
+        total += {use}
+    tl.store(out + rows * 64 + columns, total)
+    """
+    x, out = (np.arange(68 * 64) % 251).astype("float16"), device.empty((64, 64), "float32")
+    kernel("x, out, width: tl.constexpr", body)[(1,)](device.array(x), out, width)
+    expected = sum(x[i * width :][: 64 * 64].reshape(64, 64).astype("float32") for i in range(4))
+    assert_matches(out, expected * (np.arange(64) < width))
+
+
 @pytest.mark.parametrize("strides", [(48, 1), (1, 32), (96, 2), (0, 1), (-48, 1)])
 def test_strided_tiles(device, strides):
     body = """

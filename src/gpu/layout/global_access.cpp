@@ -57,6 +57,7 @@ GlobalAccess::GlobalAccess(const ir::Function& function, const analysis::FactTab
       facts_(facts),
       op_(op),
       type_(function.type(op.operands[0])),
+      capability_(capability),
       element_bytes_(ir::byte_width(type_.scalar)),
       widest_bytes_(widest_bytes(op, type_.scalar, capability)),
       pointers_(facts[op.operands[0]]),
@@ -69,9 +70,14 @@ ir::Value GlobalAccess::mask_of(const ir::Op& op) {
 }
 
 GlobalAccess GlobalAccess::with_partial_vectors() const {
-  GlobalAccess unmasked = *this;
-  unmasked.mask_constant_ = ~0U;
-  return !mask_of(op_) || is_prefix(function_, facts_, mask_of(op_), unmasked.vector_bits(), 10) ? unmasked : *this;
+  if (!mask_of(op_)) return *this;
+  GlobalAccess partial = *this;
+  GlobalAccess proven(function_, facts_.proven(), op_, capability_);
+  partial.mask_constant_ = proven.mask_constant_ = ~0U;
+  const IndexBits vector = proven.vector_bits();
+  if (vector != partial.vector_bits()) partial.mask_constant_ = gpu::mask_of(vector);
+  const bool gains = vector.size() >= vector_bits().size();
+  return gains && is_prefix(function_, facts_, mask_of(op_), vector, 10) ? partial : *this;
 }
 
 IndexBits GlobalAccess::vector_bits(uint32_t available) const {

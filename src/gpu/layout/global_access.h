@@ -16,7 +16,8 @@ class GlobalAccess {
   /// The operation's mask, or none.
   static ir::Value mask_of(const ir::Op& op);
 
-  /// Lets a vector be masked off from some element to its end, if the mask is of that kind.
+  /// Lets a vector be masked off from some element to its end, if the mask is of that kind and the addresses are
+  /// proven to suit it.
   GlobalAccess with_partial_vectors() const;
 
   /// The index bits of the widest vector that is contiguous, aligned and masked as one, among `available` bits.
@@ -43,6 +44,7 @@ class GlobalAccess {
   const analysis::FactTable& facts_;
   const ir::Op& op_;
   const ir::Type& type_;  ///< Of the pointers.
+  int capability_;
   int element_bytes_;
   int widest_bytes_;
   const analysis::Facts& pointers_;

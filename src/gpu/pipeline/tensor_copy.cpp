@@ -47,9 +47,10 @@ class TensorCopyPlanner {
     copy_.floating |= !extent;
   }
 
-  bool is_16_byte_multiple(Value count) const {
-    return facts_[count].element_alignment() + log2_of(tile_.bytes()) >= 4;
+  bool is_16_byte_multiple(Value count, const analysis::FactTable& facts) const {
+    return facts[count].element_alignment() + log2_of(tile_.bytes()) >= 4;
   }
+  bool is_16_byte_multiple(Value count) const { return is_16_byte_multiple(count, facts_); }
 
   const char* describe_view() {
     const ir::ViewAccess view(op_);
@@ -65,8 +66,11 @@ class TensorCopyPlanner {
     while (inner >= 0 && function_.constant_int(view.strides[inner]) != 1) --inner;
     if (inner < 0) return "no stride is known to be 1";
     const bool promised = op_.attributes.is_descriptor;
-    if (!promised && facts_[view.base].alignment < 4) return "the base is not known to be a multiple of 16 bytes";
-    if (!is_16_byte_multiple(view.offsets[inner]))
+    const auto is_checked = [&](int axis) { return std::ranges::count(op_.attributes.dims, axis) != 0; };
+    const bool is_ragged = !promised && is_checked(inner) && !is_16_byte_multiple(view.extents[inner]);
+    const analysis::FactTable& facts = is_ragged ? facts_.proven() : facts_;
+    if (!promised && facts[view.base].alignment < 4) return "the base is not known to be a multiple of 16 bytes";
+    if (!is_16_byte_multiple(view.offsets[inner], facts))
       return "the innermost offset is not known to be a multiple of 16 bytes";
 
     std::vector<int> order = {inner};
@@ -74,12 +78,12 @@ class TensorCopyPlanner {
       if (axis != inner) order.push_back(axis);
     }
     for (const int axis : order) {
-      const bool checked = std::ranges::count(op_.attributes.dims, axis) != 0;
+      const bool checked = is_checked(axis);
       const std::optional<LaunchValue> extent = checked ? affine_.at_launch(view.extents[axis]) : std::nullopt;
       const std::optional<LaunchValue> stride = affine_.at_launch(view.strides[axis]);
       if (!stride || (checked && !extent)) return "an extent or stride is not known at launch";
       if (checked && function_.type(view.offsets[axis]).bits() > 32) return "an offset has 64 bits";
-      if (axis != inner && !promised && !is_16_byte_multiple(view.strides[axis]))
+      if (axis != inner && !promised && !is_16_byte_multiple(view.strides[axis], facts))
         return "a stride is not known to be a multiple of 16 bytes";
       add_dimension(axis, extent, combine(LaunchValue::Step::Mul, *stride, launch_constant(tile_.bytes())));
     }
