@@ -80,6 +80,15 @@ def test_only_the_vector_in_which_a_mask_ends_is_taken_apart(index):
     assert remarks(result, "vector-width") == ["128-bit accesses"] * 3
 
 
+def test_a_tile_of_64_bit_indices_is_compared_in_32_bits():
+    body = """
+        i = tl.program_id(0).to(tl.int64) * 64 + tl.arange(0, 64)
+        tl.store(out + tl.arange(0, 4096).reshape(64, 64), i[:, None] >= i[None, :])
+    """
+    ptx = compiled(kernel("out", body), aligned("float32")).asm["ptx"]
+    assert "setp.lt.s32" in ptx and "setp.lt.s64" not in ptx
+
+
 def test_the_longer_of_two_axes_with_one_stride_is_the_contiguous_one():
     body = """
         classes, inner = tl.arange(0, 512)[:, None], tl.arange(0, 4)[None, :]

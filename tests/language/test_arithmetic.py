@@ -4,7 +4,18 @@ import itertools
 
 import numpy as np
 import pytest
-from language.kernels import FLOATS, INTEGERS, bfloat16, check, float8e4nv, float8e5, language_type, random
+from language.kernels import (
+    FLOATS,
+    INTEGERS,
+    assert_matches,
+    bfloat16,
+    check,
+    float8e4nv,
+    float8e5,
+    kernel,
+    language_type,
+    random,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -224,3 +235,29 @@ def test_chained_comparisons_and_membership(device):
     x = np.arange(16, dtype="int32")
     expected = {"2 < x <= 9": (x > 2) & (x <= 9), "x in (1, 5)": np.isin(x, [1, 5]), "x not in [3]": x != 3}
     check(device, expected, {"x": x})
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+@pytest.mark.parametrize("operator", COMPARISONS)
+def test_a_64_bit_index_compares_with_any_bound(device, dtype, operator):
+    body = f"""
+        at, steps = tl.program_id(0), tl.arange(0, 512)
+        index = tl.load(starts + at).to(tl.{dtype}) * 1024 + steps.to(tl.{dtype})
+        other = tl.load(starts + at // 2).to(tl.{dtype}) * 1024 + (511 - steps).to(tl.uint32).to(tl.{dtype})
+        bound = tl.load(bounds + at)
+        flags = (index {operator} bound) + 2 * (bound {operator} index) + 4 * (index {operator} other)
+        tl.store(out + at * 512 + steps, flags + 8 * (index {operator} 300))
+    """
+    near = [0, 1, 300, 511, 512, -1, -(2**30), 2**30, 2**30 + 5, 2**32, 2**32 + 7, -(2**32) + 7]
+    pairs = [(start, start * 1024 + gap) for start in [0, 2**22, 2**32 - 1] for gap in near]
+    pairs += [(start, bound) for start in [0, 2**32 - 1] for bound in [-(2**63), 2**63 - 1]]
+    starts, bounds = np.array(pairs, "int64").T.astype(dtype)
+    out = device.empty((len(pairs), 512), "int32")
+    kernel("starts, bounds, out", body)[(len(pairs),)](
+        device.array(starts.astype("uint32")), device.array(bounds.copy()), out, num_warps=1
+    )
+    steps = np.arange(512, dtype=dtype)
+    index, other = starts[:, None] * 1024 + steps, np.repeat(starts, 2)[: len(pairs), None] * 1024 + steps[::-1]
+    sides = [(index, bounds[:, None]), (bounds[:, None], index), (index, other), (index, 300)]
+    flags = [eval(f"left {operator} right", {"left": left, "right": right}) for left, right in sides]
+    assert_matches(out, sum(flag << bit for bit, flag in enumerate(flags)))

@@ -43,6 +43,8 @@ Operands lower_elementwise(Context& context, const Op& op, const Arguments& argu
   thread::Builder& b = context.b;
   // ops.def lists each family together.
   const auto within = [&](OpKind first, OpKind last) { return op.kind >= first && op.kind <= last; };
+  if (op.kind == OpKind::CmpI && context.type(op.operands[0]).bits() == 64)
+    return lower_wide_comparison(context, op.attributes.predicate, arguments[0], arguments[1]);
   if (within(OpKind::Add, OpKind::CmpI)) {
     return each_element(arguments, [&](const Operands& x) { return lower_integer(context, op, x.front(), x.back()); });
   }

@@ -19,6 +19,8 @@ using Arguments = std::vector<Operands>;
 
 Operands lower_elementwise(Context& context, const ir::Op& op, const Arguments& arguments);
 Operand lower_integer(Context& context, const ir::Op& op, Operand x, Operand y);
+/// A CmpI on 64 bits.
+Operands lower_wide_comparison(Context& context, ir::Predicate predicate, const Operands& left, const Operands& right);
 Operands lower_float(Context& context, const ir::Op& op, const Arguments& arguments);
 /// The operations on f32 and f64 alone.
 Operand lower_math(Context& context, const ir::Op& op, OperandList operands);

@@ -23,6 +23,8 @@ struct OperandList : std::span<const Operand> {
 /// "$first" for one operand of an instruction template; "{$first, ...}" for several, or if `braced`.
 std::string placeholders(size_t first, size_t count, bool braced = false);
 
+ir::Predicate as_signed(ir::Predicate predicate);
+
 /// Builds a Program and optimises as it goes: a pure instruction is emitted once for equal operands, and outside every
 /// loop in which they do not change. Integer arithmetic folds (integers.cpp), and so does packing (packing.cpp).
 class Builder {

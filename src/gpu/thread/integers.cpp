@@ -167,9 +167,13 @@ Operand Builder::bit_xor(Operand a, Operand b) {
   return with_possible_bits(commutative("xor.b", a, b), possible_bits(a) | possible_bits(b)).plus(apart);
 }
 
+Predicate as_signed(Predicate predicate) {
+  return predicate >= Predicate::LtU ? static_cast<Predicate>(static_cast<int>(predicate) - 4) : predicate;
+}
+
 Operand Builder::compare(Predicate predicate, Operand a, Operand b) {
   const bool is_unsigned = predicate >= Predicate::LtU;
-  if (is_unsigned) predicate = static_cast<Predicate>(static_cast<int>(predicate) - 4);
+  predicate = as_signed(predicate);
   if (predicate == Predicate::Gt || predicate == Predicate::Le) std::swap(a, b);
   const bool equality = predicate == Predicate::Eq || predicate == Predicate::Ne;
   const bool inverted = predicate == Predicate::Ne || predicate == Predicate::Ge || predicate == Predicate::Le;
