@@ -100,6 +100,12 @@ std::string target_name(int capability) {
 std::string parameter_name(size_t index) { return fmt::format("tilec_param{}", index); }
 std::string tensor_map_name(size_t index) { return fmt::format("tilec_map{}", index); }
 
+std::string with_all_registers(std::string ptx) {
+  constexpr std::string_view kDirective = ".minnctapersm 1\n";
+  if (ptx.find(kDirective) == std::string::npos) ptx.insert(ptx.rfind(".reqntid"), kDirective);
+  return ptx;
+}
+
 std::string print_module(const Kernel& kernel, const ir::Function& function, const Options& options,
                          thread::Program& program, const ModuleSymbols& symbols) {
   std::vector<std::string_view> paths;
@@ -119,7 +125,7 @@ std::string print_module(const Kernel& kernel, const ir::Function& function, con
   text += fmt::format("\n.visible .entry {}({}\n)\n.reqntid {}\n", kernel.entry, print_parameters(kernel, function),
                       kernel.threads);
   // Left to aim for occupancy, the assembler may answer a tile that overflows the registers by spilling nearly all.
-  if (largest_tile(function) >= int64_t{128} * kernel.threads) text += ".minnctapersm 1\n";
+  if (largest_tile(function) >= int64_t{128} * kernel.threads) text = with_all_registers(std::move(text));
   if (options.max_registers > 0) text += fmt::format(".maxnreg {}\n", options.max_registers);
   return text + "{\n" + thread::print_ptx_body(program, function, file_numbers) + "}\n";
 }

@@ -34,6 +34,9 @@ std::string target_name(int capability);
 std::string parameter_name(size_t index);
 std::string tensor_map_name(size_t index);
 
+/// `ptx` with a directive that keeps the assembler from saving registers for other blocks.
+std::string with_all_registers(std::string ptx);
+
 /// The whole PTX file of `kernel`, whose other members are already set.
 std::string print_module(const Kernel& kernel, const ir::Function& function, const Options& options,
                          thread::Program& program, const ModuleSymbols& symbols);

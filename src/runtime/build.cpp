@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "cuda/ptxas.h"
+#include "gpu/module.h"
 #include "ir/text.h"
 #include "runtime/libdevice.h"
 
@@ -85,10 +86,27 @@ bool needs_whole_program(const gpu::Kernel& kernel) {
          has(".func");
 }
 
+/// ptxas may answer a kernel that cannot fit its registers by taking very few, and spilling nearly everything.
+bool has_given_up(const gpu::Kernel& kernel, const cuda::Assembly& assembly) {
+  constexpr int kManySpilledBytes = 1024;
+  constexpr int kRegistersOfBlock = 65536;
+  return assembly.spill_bytes >= kManySpilledBytes && assembly.registers <= kManyRegisters &&
+         2 * assembly.registers * kernel.threads <= kRegistersOfBlock &&
+         kernel.ptx.find(".maxnreg") == std::string::npos;
+}
+
+std::optional<cuda::Assembly> assemble_whole(const gpu::Kernel& kernel, const std::string& machine, bool line_info) {
+  std::optional<cuda::Assembly> first = cuda::assemble_with_ptxas(kernel.ptx, machine, line_info);
+  if (!first || !has_given_up(kernel, *first)) return first;
+  std::optional<cuda::Assembly> second =
+      cuda::assemble_with_ptxas(gpu::with_all_registers(kernel.ptx), machine, line_info);
+  return second && second->spill_bytes < first->spill_bytes ? std::move(second) : std::move(first);
+}
+
 /// Small kernels are assembled in this process, where they lose nothing and save the time to start ptxas.
 cuda::Assembly assemble_well(const gpu::Kernel& kernel, const std::string& machine, cuda::Assembler in_process,
                              bool line_info) {
-  const auto with_ptxas = [&] { return cuda::assemble_with_ptxas(kernel.ptx, machine, line_info); };
+  const auto with_ptxas = [&] { return assemble_whole(kernel, machine, line_info); };
   const bool is_sensitive = needs_whole_program(kernel);
   std::optional<cuda::Assembly> whole = is_sensitive ? with_ptxas() : std::nullopt;
   if (whole) return std::move(*whole);

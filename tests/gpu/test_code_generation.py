@@ -230,6 +230,16 @@ def test_the_benchmark_kernels_neither_spill_nor_serialise_wgmma(matrices, name)
     assert "C75" not in log  # The assembler's notes on wgmma that it serialised, or had to wait for.
 
 
+def test_a_kernel_with_too_many_live_tiles_still_gets_every_register():
+    names = [f"sum{i}" for i in range(10)]
+    lines = ["at = tl.arange(0, 4096).reshape(64, 64)", f"{' = '.join(names)} = tl.zeros((64, 64), tl.float32)"]
+    lines += ["for i in range(n):", "    a = tl.load(x + i * 4096 + at)"]
+    lines += [f"    {name} = {name} * a + {i}" for i, name in enumerate(names)]
+    lines += [f"tl.store(out + {i * 4096} + at, {name})" for i, name in enumerate(names)]
+    result = compiled(kernel("x, out, n", "\n".join(lines)), aligned("float16"), aligned("float32"), 9, num_warps=2)
+    assert result.n_regs == 255
+
+
 @pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_100", "sm_120"])
 def test_other_architectures_use_mma_sync_and_assemble(matrices, arch):
     result = benchmark_kernel(matrices, "split_k", arch)

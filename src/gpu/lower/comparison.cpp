@@ -27,7 +27,9 @@ bool has_gap(const thread::Builder& b, Operand x, Operand y, bool is_signed) {
 
 /// How far the register of `y` is above that of `x`, to at most kWidestGap either way.
 Operand gap_between(thread::Builder& b, Operand x, Operand y) {
-  const auto at_least = [&](Operand value, int64_t least) { return b.pure("max.s64", Width::B64, {value, i64(least)}); };
+  const auto at_least = [&](Operand value, int64_t least) {
+    return b.pure("max.s64", Width::B64, {value, i64(least)});
+  };
   // All negative numbers compare alike with an index.
   const auto base = [&](Operand value) { return is_index(b, value) ? value.base() : at_least(value, -1); };
   return b.low_word(b.pure("min.s64", Width::B64, {at_least(b.sub(base(y), base(x)), -kWidestGap), i64(kWidestGap)}));
