@@ -80,6 +80,12 @@ def test_only_the_vector_in_which_a_mask_ends_is_taken_apart(index):
     assert remarks(result, "vector-width") == ["128-bit accesses"] * 3
 
 
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+def test_division_by_a_constant_is_a_multiplication(dtype):
+    result = compiled(kernel("x", "tl.store(x, tl.load(x) // 12 + tl.load(x) % 16)"), aligned(dtype))
+    assert "mul.hi" in result.asm["ptx"] and not re.search(r"\b(div|rem)\.", result.asm["ptx"])
+
+
 def test_a_tile_of_64_bit_indices_is_compared_in_32_bits():
     body = """
         i = tl.program_id(0).to(tl.int64) * 64 + tl.arange(0, 64)

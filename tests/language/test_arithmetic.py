@@ -58,6 +58,30 @@ def test_division_by_constants_truncates(device, dtype):
     check(device, expected, {"x": x})
 
 
+@pytest.mark.parametrize(
+    ("dtype", "wider"),
+    [(dtype, dtype) for dtype in ["int32", "uint32", "int64", "uint64"]]
+    + [("uint16", "int32"), ("int32", "int64"), ("uint32", "int64"), ("uint32", "uint64")],
+)
+@pytest.mark.parametrize("halved", [False, True])
+def test_division_by_constants_is_exact_around_every_extreme(device, dtype, wider, halved):
+    low, high, top = np.iinfo(dtype).min, np.iinfo(dtype).max, np.iinfo(wider).max
+    divisors = [3, 6, 7, 12, 641, 2**16, 2**16 + 1, 2**30, 2**31 - 1, 2**31 + 1, 2**32 - 1, 2**32 + 1, 2**62]
+    divisors = [d for d in [*divisors, top // 2, top // 2 + 2, top] if d <= top]
+    anchors = [0, low, high]
+    anchors += [sign * each for d in divisors for each in (d, high // d * d, high // 2 // d * d) for sign in (1, -1)]
+    numbers = [min(max(anchor + step, low), high) for anchor in anchors for step in (-1, 0, 1)]
+    x = np.concatenate([np.array(numbers, dtype), random((512 - len(numbers),), dtype)])
+    values = [int(each) & high // 2 if halved else int(each) for each in x]
+    expected = {}
+    for d in divisors:
+        quotients = [abs(value) // d * (-1 if value < 0 else 1) for value in values]
+        expected[f"y // tl.full((), {d}, y.dtype)"] = np.array(quotients, wider)
+        expected[f"y % tl.full((), {d}, y.dtype)"] = np.array(values, wider) - np.array(quotients, wider) * d
+    narrow = f"(x & {high // 2})" if halved else "x"
+    check(device, expected, {"x": x}, setup=f"y = {narrow}.to(tl.{wider})")
+
+
 @pytest.mark.parametrize("dtype", ["int64", "uint64"])
 def test_64_bit_division_on_either_side_of_32_bits(device, dtype):
     edges = [1, 7, 2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**32 + 5, 2**63 - 1]

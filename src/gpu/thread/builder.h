@@ -23,10 +23,13 @@ struct OperandList : std::span<const Operand> {
 /// "$first" for one operand of an instruction template; "{$first, ...}" for several, or if `braced`.
 std::string placeholders(size_t first, size_t count, bool braced = false);
 
+/// "add.s" becomes "add.s32".
+std::string sized(std::string_view mnemonic, Width width);
 ir::Predicate as_signed(ir::Predicate predicate);
 
 /// Builds a Program and optimises as it goes: a pure instruction is emitted once for equal operands, and outside every
-/// loop in which they do not change. Integer arithmetic folds (integers.cpp), and so does packing (packing.cpp).
+/// loop in which they do not change. Integer arithmetic folds (integers.cpp, division.cpp), and so does packing
+/// (packing.cpp).
 class Builder {
  public:
   Builder();

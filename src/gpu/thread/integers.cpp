@@ -9,12 +9,6 @@ namespace {
 
 using ir::Predicate;
 
-/// "add.s" becomes "add.s32".
-std::string sized(std::string_view mnemonic, Width width) {
-  constexpr std::string_view kSizes[] = {"", "16", "32", "64"};
-  return std::string(mnemonic).append(kSizes[static_cast<size_t>(width)]);
-}
-
 uint64_t all_bits(Width width) { return low_bits(bit_count(width)); }
 
 int64_t wrapping_product(int64_t a, int64_t b) {
@@ -34,6 +28,11 @@ uint64_t possible_product(uint64_t a, uint64_t b) {
 }
 
 }  // namespace
+
+std::string sized(std::string_view mnemonic, Width width) {
+  constexpr std::string_view kSizes[] = {"", "16", "32", "64"};
+  return std::string(mnemonic).append(kSizes[static_cast<size_t>(width)]);
+}
 
 uint64_t Builder::possible_bits(Operand value) const {
   const uint64_t all = all_bits(value.width);
@@ -86,35 +85,6 @@ Operand Builder::mul(Operand a, Operand b) {
                               ? pure(sized("shl.b", a.width), a.width, {a.base(), i32(log2_of(b.offset))})
                               : commutative("mul.lo.s", a.base(), b);
   return with_possible_bits(product, possible_product(possible_bits(a.base()), possible_bits(b))).plus(offset);
-}
-
-Operand Builder::divide(Operand a, Operand b, bool is_signed) {
-  if (is_non_negative(a) && is_non_negative(b)) is_signed = false;
-  if (!is_signed && b.is_constant() && is_power_of_two(b.offset)) return shift_right(a, log2_of(b.offset));
-  // Indices that were widened only to be safe divide far faster in 32 bits.
-  if (a.width == Width::B64 && (is_signed || is_non_negative(b)) && possible_bits(a) >> 31 == 0 && b.offset == 0 &&
-      registers_[b.reg].word != 0) {
-    return widen(divide(low_word(a), {registers_[b.reg].word, Width::B32}, true), true);
-  }
-  const std::string opcode = sized(is_signed ? "div.s" : "div.u", a.width);
-  if (a.width == Width::B64 && !b.is_constant()) {
-    // Nearly all others fit in 32 bits too, which is worth a test at run time.
-    const Operand short_quotient = widen(divide(low_word(a), low_word(b), false), false);
-    const Operand is_long = compare(Predicate::Ne, halves(bit_or(a, b)).second, i32(0));
-    return pure("mov.b64 $0, $3; @$4 " + opcode + " $0, $1, $2", Width::B64, {a, b, short_quotient, is_long});
-  }
-  const Operand quotient = pure(opcode, a.width, {a, b});
-  // Dividing by zero may set any bit.
-  const bool bounded = !is_signed && b.is_constant() && !b.is(0);
-  return bounded ? with_possible_bits(quotient, low_bits(static_cast<int>(std::bit_width(possible_bits(a)))))
-                 : quotient;
-}
-
-Operand Builder::remainder(Operand a, Operand b, bool is_signed) {
-  if ((!is_signed || is_non_negative(a)) && b.is_constant() && is_power_of_two(b.offset))
-    return bit_and(a, b.offset - 1);
-  // Index code nearly always wants the quotient too.
-  return sub(a, mul(divide(a, b, is_signed), b));
 }
 
 Operand Builder::shift_right(Operand a, int count) {
