@@ -86,6 +86,15 @@ def test_division_by_a_constant_is_a_multiplication(dtype):
     assert "mul.hi" in result.asm["ptx"] and not re.search(r"\b(div|rem)\.", result.asm["ptx"])
 
 
+def test_the_offsets_that_differ_in_every_register_are_added_last():
+    body = """
+        rows, columns = tl.arange(0, 128)[:, None], tl.arange(0, 32)[None, :]
+        tl.store(out, tl.sum(tl.load(x + columns * far + rows * near + rows // 8 * gap + tl.program_id(0) * gap)))
+    """
+    result = compiled(kernel("x, out, far, near, gap", body), *[aligned("float32")] * 2, 1024, 3, 5)
+    assert result.asm["ptx"].count("mad.wide") <= 32 + 3  # A thread has 32 elements.
+
+
 def test_a_tile_of_64_bit_indices_is_compared_in_32_bits():
     body = """
         i = tl.program_id(0).to(tl.int64) * 64 + tl.arange(0, 64)

@@ -148,6 +148,8 @@ Tile Context::evaluate(const Op& op, const Layout& layout) {
     for (int i = 0; i < layout.register_count(); ++i) tile.registers.push_back(first.plus(layout.registers(i)));
   } else if (op.kind == ir::OpKind::Hint) {
     tile.registers = get(op.operands[0], layout).registers;
+  } else if (op.kind == ir::OpKind::AddPtr) {
+    tile.registers = lower_add_pointer(*this, op, layout);
   } else if (analysis::only_moves_elements(op.kind)) {
     tile.registers = get(op.operands[0], layout.mapped(analysis::source_index_map(function, op))).registers;
   } else {

@@ -56,11 +56,8 @@ Operands lower_elementwise(Context& context, const Op& op, const Arguments& argu
     return each_element(arguments,
                         [&](const Operands& x) { return call_libdevice(context, op, op.attributes.text, x); });
   }
-  if (op.kind == OpKind::Select)
-    return each_element(arguments, [&](const Operands& x) { return b.select(x[0], x[1], x[2]); });
-  TILEC_ASSERT(op.kind == OpKind::AddPtr);
-  const int size = ir::byte_width(context.type(op.result()).scalar);
-  return each_element(arguments, [&](const Operands& x) { return b.offset_pointer(x[0], x[1], size); });
+  TILEC_ASSERT(op.kind == OpKind::Select);
+  return each_element(arguments, [&](const Operands& x) { return b.select(x[0], x[1], x[2]); });
 }
 
 void lower_op(Context& context, const Op& op) {

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "gpu/lower/ops.h"
 #include "gpu/lower/vector_access.h"
@@ -72,9 +71,7 @@ class Mover {
 /// assembler then frees predicates by starting each vector only when it is about to be used.
 bool would_be_serialised(const Context& context, const ir::Op& load, const Operands& masks) {
   constexpr size_t kPredicates = 7;
-  std::set<uint32_t> distinct;
-  for (const Operand& one : masks) distinct.insert(one.reg);
-  return distinct.size() >= kPredicates &&
+  return distinct_registers(masks) >= kPredicates &&
          std::ranges::any_of(context.plan.uses.of(load.operands[1]),
                              [](const auto& use) { return use.op->kind == ir::OpKind::Select; });
 }

@@ -19,6 +19,8 @@ using Arguments = std::vector<Operands>;
 
 Operands lower_elementwise(Context& context, const ir::Op& op, const Arguments& arguments);
 Operand lower_integer(Context& context, const ir::Op& op, Operand x, Operand y);
+Operands lower_add_pointer(Context& context, const ir::Op& op, const Layout& layout);
+size_t distinct_registers(const Operands& operands);
 /// A CmpI on 64 bits.
 Operands lower_wide_comparison(Context& context, ir::Predicate predicate, const Operands& left, const Operands& right);
 Operands lower_float(Context& context, const ir::Op& op, const Arguments& arguments);

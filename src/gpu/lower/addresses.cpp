@@ -1,0 +1,54 @@
+#include <algorithm>
+#include <set>
+
+#include "analysis/index_map.h"
+#include "gpu/lower/ops.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::OpKind;
+
+/// Appends the pointers at the root of a chain of up to `depth` AddPtr, and then each tile of offsets.
+void collect_terms(Context& context, ir::Value pointers, const Layout& layout, int depth, Arguments& terms) {
+  const ir::Op* op = context.function.definition(pointers);
+  const bool is_open = op != nullptr && context.plan.residence[pointers.id] == Residence::Recomputed;
+  if (is_open && analysis::only_moves_elements(op->kind)) {
+    collect_terms(context, op->operands[0], layout.mapped(analysis::source_index_map(context.function, *op)), depth,
+                  terms);
+  } else if (is_open && op->kind == OpKind::AddPtr && depth > 0) {
+    collect_terms(context, op->operands[0], layout, depth - 1, terms);
+    terms.push_back(context.get(op->operands[1], layout).registers);
+  } else {
+    terms.push_back(context.get(pointers, layout).registers);
+  }
+}
+
+}  // namespace
+
+size_t distinct_registers(const Operands& operands) {
+  std::set<uint32_t> distinct;
+  for (const Operand& one : operands) distinct.insert(one.reg);
+  return distinct.size();
+}
+
+Operands lower_add_pointer(Context& context, const ir::Op& op, const Layout& layout) {
+  constexpr size_t kManyRegisters = 16;
+  constexpr int kDeepest = 4;  // An unrolled loop makes a chain as long as itself.
+  Arguments terms;
+  collect_terms(context, op.operands[0], layout, kDeepest, terms);
+  terms.push_back(context.get(op.operands[1], layout).registers);
+  // Every addition after a term with many registers is made once for each of them, so such a term goes last.
+  const auto widest = std::ranges::max_element(terms.begin() + 1, terms.end(), {}, distinct_registers);
+  if (distinct_registers(*widest) >= kManyRegisters) std::rotate(widest, widest + 1, terms.end());
+
+  const int size = ir::byte_width(context.type(op.result()).scalar);
+  Operands pointers = std::move(terms[0]);
+  for (size_t term = 1; term < terms.size(); ++term) {
+    for (size_t i = 0; i < pointers.size(); ++i)
+      pointers[i] = context.b.offset_pointer(pointers[i], terms[term][i], size);
+  }
+  return pointers;
+}
+
+}  // namespace tilec::gpu
