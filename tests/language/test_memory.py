@@ -49,6 +49,20 @@ def test_a_mask_may_end_at_any_element_of_a_vector(device, dtype, index_type, nu
     assert_matches(out, np.where(columns < size + 3, loaded, before))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16"])
+@pytest.mark.parametrize("size", [1, 3, 4])
+def test_a_mask_ends_in_each_row_of_a_vector_that_spans_several(device, dtype, size):
+    body = """
+        columns = tl.arange(0, 4)[None, :]
+        at = tl.arange(0, 512)[:, None] * 4 + columns
+        tl.store(out + at, tl.load(x + at, columns < size, 7))
+        tl.store(out + 2048 + at, tl.load(x + at), columns < size)
+    """
+    x, out = random((512, 4), dtype, 1, 6), device.zeros((2, 512, 4), dtype)
+    kernel("x, out, size", body)[(1,)](device.array(x), out, size)
+    assert_matches(out, np.stack([np.where(np.arange(4) < size, x, other) for other in (7, 0)]).astype(dtype))
+
+
 FALSE_PROMISES = {
     "pointers": "tl.load(tl.multiple_of(x + first + rows * 64 + columns, (1, 16)), columns < width, 0.0)",
     "offset": "tl.load(x + tl.multiple_of(first, 16) + rows * 64 + columns, columns < width, 0.0)",

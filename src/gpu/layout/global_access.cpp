@@ -33,7 +33,7 @@ bool is_prefix(const ir::Function& function, const analysis::FactTable& facts, i
     const ir::Predicate predicate = op->attributes.predicate;
     const analysis::Facts& index = facts[op->operands[0]];
     IndexBits run = index.contiguous_run(1);
-    run.resize(vector.size());
+    run.resize(std::min(run.size(), vector.size()));
     // An unsigned index that is aligned cannot wrap around within the vector.
     const bool aligned = index.keeping(gpu::mask_of(vector)).alignment >= static_cast<int>(vector.size());
     return (predicate == ir::Predicate::Lt || (predicate == ir::Predicate::LtU && aligned)) && run == vector &&
