@@ -87,6 +87,7 @@ class Campaign:
         if self.options.replay:
             print(f"{source} fails on {failure.device}: {failure.report}\n", flush=True)
             return
+        print(f"{source} fails on {failure.device}: {failure.kind}", file=sys.stderr)  # Shrinking takes a while.
         text = generate(source)
         if is_shrunk:
             text, failure = self.shrink(sandbox, text, failure)
