@@ -18,7 +18,8 @@ PYTEST_ARGS ?=
 python := $(or $(shell command -v $(PYTHON)),$(abspath $(PYTHON)))
 stamps := $(BUILD)/installed-$(firstword $(shell echo $(python) | cksum))
 comma := ,
-launcher := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+launcher := $(if $(shell command -v ccache),\
+  '-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_SLOPPINESS=pch_defines$(comma)time_macros;ccache')
 export PATH := $(dir $(python)):$(PATH)
 
 .PHONY: demo test lint bench sanitize build configure format clean

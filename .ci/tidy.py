@@ -6,6 +6,7 @@ python .ci/tidy.py BUILD_FOLDER CACHE_FOLDER
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,15 @@ def inputs_by_source(build: Path) -> dict[Path, list[Path]]:
     return inputs
 
 
+def write_commands(build: Path) -> list[dict[str, str]]:
+    """Copies the compile commands to build/tidy without g++'s precompiled headers, which clang cannot read."""
+    text = re.sub(r" -include \S*cmake_pch\.hxx", "", (build / "compile_commands.json").read_text())
+    (build / "tidy").mkdir(exist_ok=True)
+    (build / "tidy" / "compile_commands.json").write_text(text)
+    commands: list[dict[str, str]] = json.loads(text)
+    return commands
+
+
 def main() -> int:
     build, cache = (Path(word).resolve() for word in sys.argv[1:])
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -43,13 +53,13 @@ def main() -> int:
         verdict = cache / digest.hexdigest()
         if verdict.exists():
             return ""
-        command = ["clang-tidy", "--quiet", "-p", str(build), "--extra-arg=-w", str(source)]
+        command = ["clang-tidy", "--quiet", "-p", str(build / "tidy"), "--extra-arg=-w", str(source)]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode == 0:
             verdict.touch()
         return done.stdout + done.stderr if done.returncode else ""
 
-    compiled = {Path(entry["file"]) for entry in json.loads((build / "compile_commands.json").read_text())}
+    compiled = {Path(entry["file"]) for entry in write_commands(build)}
     sources = sorted(path for path in compiled if any(path.is_relative_to(ROOT / folder) for folder in CHECKED))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         reports = [report for report in pool.map(check, sources) if report]

@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tilec ${sources})
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/python)
+target_precompile_headers(_core PRIVATE <nanobind/nanobind.h> ${tilec_standard_headers})
 
 file(GLOB libraries ${PROJECT_SOURCE_DIR}/src/*/CMakeLists.txt)
 list(TRANSFORM libraries REPLACE "^.*/src/([^/]+)/CMakeLists.txt$" "tilec_\\1")
