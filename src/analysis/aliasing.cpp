@@ -8,14 +8,16 @@ using ir::OpKind;
 
 constexpr Aliasing::Roots kAnywhere = ~Aliasing::Roots{0};
 
-Aliasing::Aliasing(const ir::Function& function) : roots_(function.value_count()), is_watched_(function.value_count()) {
+Aliasing::Aliasing(const ir::Function& function, Grain grain) : roots_(function.value_count()), is_watched_(function.value_count()) {
   ir::walk(function.body(), [&](const ir::Op& op) {
     for (const ir::Value operand : op.operands) is_watched_[operand.id] = true;
     if (op.results.size() == 1 && !function.type(op.result()).is_tile()) is_watched_[op.result().id] = true;
   });
   int count = 0;
-  for (const ir::Value parameter : function.body().arguments) {
-    if (function.type(parameter).pointer) roots_[parameter.id] = Roots{1} << (count++ % 63);
+  for (size_t i = 0; i < function.parameters().size(); ++i) {
+    const ir::Value parameter = function.body().arguments[i];
+    if (!function.type(parameter).pointer) continue;
+    roots_[parameter.id] = Roots{1} << ((grain == Grain::Memory ? function.parameters()[i].memory : count++) % 63);
   }
   bool changed = true;
   const auto include = [&](ir::Value value, const ir::Values& sources) {
@@ -80,13 +82,18 @@ const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {
 }
 
 bool Aliasing::is_ordered_within(const ir::Op& access, const ir::Block& block) const {
-  return summarise(block).has_barrier || conflicts_within(access, block);
+  return has_barrier(block) || conflicts_within(access, block);
+}
+
+bool Aliasing::synchronises_within(const ir::Op& access, const ir::Block& block) const {
+  const Summary& summary = summarise(block);
+  return summary.orders_all || (summary.orders_writes && access.is(ir::WritesGlobal));
 }
 
 bool Aliasing::conflicts_within(const ir::Op& access, const ir::Block& block) const {
   const Summary& summary = summarise(block);
-  if (!access.is(ir::WritesGlobal)) return summary.orders_all || (summary.written & roots(access)) != 0;
-  return summary.orders_all || summary.orders_writes || (summary.accessed_twice & roots(access)) != 0;
+  return synchronises_within(access, block) ||
+         ((access.is(ir::WritesGlobal) ? summary.accessed_twice : summary.written) & roots(access)) != 0;
 }
 
 }  // namespace tilec::analysis

@@ -8,17 +8,20 @@
 
 namespace tilec::analysis {
 
-/// Which pointer parameters each pointer may derive from. Different parameters are taken not to overlap in a way
-/// that orders one program's accesses, as in Triton; a pointer made from an integer may point anywhere.
+/// Which memory each pointer may reach. A pointer made from an integer may point anywhere.
 class Aliasing {
  public:
-  /// One bit for each pointer parameter; past 63 they share bits.
+  /// One bit for each piece of memory; past 63 they share bits.
   using Roots = uint64_t;
   /// The root of every SharedArray.
   static constexpr Roots kShared = Roots{1} << 63;
 
-  explicit Aliasing(const ir::Function& function);
+  /// What a root is: the parameters that may overlap (see ir::Parameter), or a single one.
+  enum class Grain : uint8_t { Memory, Parameter };
 
+  explicit Aliasing(const ir::Function& function, Grain grain = Grain::Memory);
+
+  Roots roots_of(ir::Value pointer) const { return roots_[pointer.id]; }
   /// For a memory operation. Inline assembly with effects may touch anything.
   Roots roots(const ir::Op& access) const;
 
@@ -27,6 +30,9 @@ class Aliasing {
   bool acquires(const ir::Op& atomic) const;
   static bool releases(const ir::Op& atomic);
 
+  /// Whether an atomic or a volatile access under `block` might order `access` with what other programs do.
+  bool synchronises_within(const ir::Op& access, const ir::Block& block) const;
+  bool has_barrier(const ir::Block& block) const { return summarise(block).has_barrier; }
   /// Whether anything else under `block`, which holds `access`, might have to stay in order with it: a conflicting
   /// access to the same memory, or one that synchronises with other programs.
   bool conflicts_within(const ir::Op& access, const ir::Block& block) const;

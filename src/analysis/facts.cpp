@@ -29,17 +29,21 @@ Facts scaled(Facts facts, int64_t factor) {
     facts.stride[bit] = static_cast<int64_t>(facts.stride[bit] * static_cast<uint64_t>(factor));
   });
   facts.alignment = std::min(facts.alignment + alignment_of(factor), Facts::kMaxAlignment);
-  if (factor < 0) facts.sign = Sign::Unknown;
   return facts;
 }
 
 Facts sum(const Facts& left, const Facts& right) {
-  Facts result = left.keeping(right.known);
-  for_each_bit(result.known, [&](int bit) {
+  // Strides that cancel could hide that one side has wrapped.
+  uint32_t kept = 0;
+  for_each_bit(left.known & right.known, [&](int bit) {
+    const auto [least, most] = std::minmax(left.stride[bit], right.stride[bit]);
+    kept |= least < 0 && most > 0 ? 0 : 1U << bit;
+  });
+  Facts result = left.keeping(kept);
+  for_each_bit(kept, [&](int bit) {
     result.stride[bit] = static_cast<int64_t>(result.stride[bit] + static_cast<uint64_t>(right.stride[bit]));
   });
-  result.alignment = std::min(result.alignment, right.keeping(left.known).alignment);
-  result.sign = std::min(left.sign, right.sign);
+  result.alignment = std::min(result.alignment, right.keeping(kept).alignment);
   return result;
 }
 
@@ -50,7 +54,7 @@ Facts either(const Facts& left, const Facts& right, uint32_t mask = ~0U) {
                [&](int bit) { agreed |= left.stride[bit] == right.stride[bit] ? 1U << bit : 0; });
   Facts result = left.keeping(agreed);
   result.alignment = std::min(result.alignment, right.keeping(agreed).alignment);
-  result.sign = std::min(left.sign, right.sign);
+  result.range = left.range.joined(right.range);
   return result;
 }
 
@@ -81,10 +85,27 @@ class Transfer {
       : function_(function), table_(table), op_(op) {}
 
   Facts result(const ir::Type& type) const {
+    Facts facts = pattern(type);
+    facts.range = type.is_integer() ? range(type) : Range{};
+    return facts;
+  }
+
+ private:
+  Range range(const ir::Type& type) const {
+    if (const std::optional<Range> fixed = constant_range(function_, op_)) return *fixed;
+    if (op_.kind == OpKind::ProgramId || op_.kind == OpKind::NumPrograms)
+      return {op_.kind == OpKind::NumPrograms ? 1 : 0, op_.attributes.axis == 0 ? Range::whole(32).high : 65535};
+    if (only_moves_elements(op_.kind) || op_.kind == OpKind::Hint || (op_.kind == OpKind::Bitcast && in_type(0) == type))
+      return in(0).range;
+    if (op_.kind == OpKind::Select) return in(1).range.joined(in(2).range);
+    const std::optional<RangeRule> rule = RangeRule::of(function_, op_);
+    return rule ? (*rule)(in(0).range, table_[op_.operands.back()].range) : Range::whole(type.bits());
+  }
+
+  Facts pattern(const ir::Type& type) const {
     if (!has_index_bits(type.shape)) return {};
     if (op_.kind == OpKind::Constant) return constant(type);
     if (op_.kind == OpKind::Arange) return arange(type);
-    if (op_.kind == OpKind::ProgramId || op_.kind == OpKind::NumPrograms) return {.sign = Sign::NonNegative};
     if (only_moves_elements(op_.kind)) return moved();
     if (op_.kind == OpKind::CmpI) return compared();
     if (op_.kind == OpKind::Load && !op_.attributes.is_volatile) return opaque();
@@ -93,35 +114,32 @@ class Transfer {
     return !type.is_float() && type.bits() >= 32 ? arithmetic(type) : opaque();
   }
 
- private:
   const Facts& in(size_t index) const { return table_[op_.operands[index]]; }
   const ir::Type& in_type(size_t index) const { return function_.type(op_.operands[index]); }
   std::optional<int64_t> number(size_t index) const { return function_.constant_int(op_.operands[index]); }
 
   /// Any function of the operands is constant where they all are.
-  Facts opaque(int alignment = 0, Sign sign = Sign::Unknown) const {
+  Facts opaque(int alignment = 0) const {
     uint32_t known = ~0U;
     for (const ir::Value operand : op_.operands) known &= table_[operand].constant_bits();
-    return {.known = known, .alignment = std::min(alignment, Facts::kMaxAlignment), .sign = sign};
+    return {.known = known, .alignment = std::min(alignment, Facts::kMaxAlignment)};
   }
 
   Facts constant(const ir::Type& type) const {
     Facts facts{.known = static_cast<uint32_t>(type.size() - 1)};
     if (type.is_float() || type.is_bool()) return facts;
-    const int64_t value = sign_extend(op_.attributes.bits, type.bits());
-    facts.alignment = alignment_of(value);
-    facts.sign = value >= 0 ? Sign::NonNegative : Sign::Unknown;
+    facts.alignment = alignment_of(sign_extend(op_.attributes.bits, type.bits()));
     return facts;
   }
 
   static Facts arange(const ir::Type& type) {
-    Facts facts{static_cast<uint32_t>(type.size() - 1), {}, Facts::kMaxAlignment, Sign::NonNegative};
+    Facts facts{static_cast<uint32_t>(type.size() - 1), {}, Facts::kMaxAlignment};
     for_each_bit(facts.known, [&](int bit) { facts.stride[bit] = int64_t{1} << bit; });
     return facts;
   }
 
   Facts moved() const {
-    Facts facts{.alignment = in(0).alignment, .sign = in(0).sign};
+    Facts facts{.alignment = in(0).alignment};
     const LinearMap source = source_index_map(function_, op_);
     for (size_t bit = 0; bit < source.images.size(); ++bit) {
       const uint32_t from = source.images[bit];
@@ -146,13 +164,13 @@ class Transfer {
   Facts product() const {
     if (number(1)) return scaled(in(0), *number(1));
     if (number(0)) return scaled(in(1), *number(0));
-    return opaque(in(0).element_alignment() + in(1).element_alignment(), std::min(in(0).sign, in(1).sign));
+    return opaque(in(0).element_alignment() + in(1).element_alignment());
   }
 
   /// The dividend's bits that cannot carry it past a multiple of the divisor.
   Facts between_multiples(bool is_signed, int divisor_alignment) const {
     // Truncation breaks the run at a negative multiple: -16 % 16 is 0, and -15 % 16 is -15.
-    if (is_signed && in(0).sign == Sign::Unknown) return opaque(std::min(in(0).element_alignment(), divisor_alignment));
+    if (is_signed && !in(0).range.is_non_negative()) return opaque(std::min(in(0).element_alignment(), divisor_alignment));
     return within_block(in(0).keeping(in(1).constant_bits()), std::min(divisor_alignment, 30));
   }
 
@@ -160,24 +178,13 @@ class Transfer {
     const int divisor_alignment = in(1).element_alignment();
     const bool exact = number(1) && is_power_of_two(*number(1));
     const int alignment = exact ? std::max(in(0).element_alignment() - divisor_alignment, 0) : 0;
-    const Sign sign = std::min(in(0).sign, std::max(in(1).sign, Sign::Presumed));
-    return {.known = between_multiples(is_signed, divisor_alignment).known, .alignment = alignment, .sign = sign};
-  }
-
-  Facts remainder(bool is_signed) const {
-    Facts facts = between_multiples(is_signed, in(1).element_alignment());
-    facts.sign = in(0).sign;
-    return facts;
+    return {.known = between_multiples(is_signed, divisor_alignment).known, .alignment = alignment};
   }
 
   Facts masked() const {
-    const bool non_negative = in(0).sign == Sign::NonNegative || in(1).sign == Sign::NonNegative;
-    Facts facts = opaque(std::max(in(0).element_alignment(), in(1).element_alignment()));
-    if (number(1) && *number(1) > 0 && (*number(1) & 1) != 0) {
-      facts = within_block(in(0), std::min(std::countr_one(static_cast<uint64_t>(*number(1))), 30));
-    }
-    facts.sign = non_negative ? Sign::NonNegative : Sign::Unknown;
-    return facts;
+    if (number(1) && *number(1) > 0 && (*number(1) & 1) != 0)
+      return within_block(in(0), std::min(std::countr_one(static_cast<uint64_t>(*number(1))), 30));
+    return opaque(std::max(in(0).element_alignment(), in(1).element_alignment()));
   }
 
   Facts shifted(int width) const {
@@ -185,8 +192,7 @@ class Transfer {
     const auto count = static_cast<int>(*number(1));
     if (op_.kind == OpKind::Shl) return scaled(in(0), int64_t{1} << count);
     return {.known = within_block(in(0), std::min(count, 30)).known,
-            .alignment = std::max(in(0).element_alignment() - count, 0),
-            .sign = in(0).sign};
+            .alignment = std::max(in(0).element_alignment() - count, 0)};
   }
 
   Facts hinted(const ir::Type& type) const {
@@ -216,15 +222,18 @@ class Transfer {
     return facts;
   }
 
+  /// The strides that can be followed into more bits. Should the narrow value wrap, a rising run is still exact within
+  /// an aligned block; a falling one starts by leaving its block.
+  static Facts widened(const Facts& facts) {
+    uint32_t rising = 0;
+    for_each_bit(facts.known,
+                 [&](int bit) { rising |= facts.stride[bit] >= 0 && facts.stride[bit] >> 31 == 0 ? 1U << bit : 0; });
+    return facts.keeping(rising);
+  }
+
   Facts resized() const {
-    if (in_type(0).bits() < 32 || in_type(0).is_float()) {
-      return opaque(0, op_.kind == OpKind::ExtU ? Sign::NonNegative : Sign::Unknown);
-    }
-    if (op_.kind == OpKind::Bitcast || in(0).sign == Sign::NonNegative) return in(0);
-    // A run that crosses the narrower type's wrap-around would come apart. For a signed index that takes an overflow.
-    Facts facts = op_.kind == OpKind::ExtU ? within_block(in(0), 30) : in(0);
-    if (op_.kind == OpKind::ExtU) facts.sign = Sign::NonNegative;
-    return facts;
+    if (in_type(0).bits() < 32 || in_type(0).is_float()) return opaque();
+    return op_.kind == OpKind::ExtS || op_.kind == OpKind::ExtU ? widened(in(0)) : in(0);
   }
 
   Facts arithmetic(const ir::Type& type) const {
@@ -232,12 +241,12 @@ class Transfer {
     switch (op_.kind) {
       case OpKind::Add: return sum(in(0), in(1));
       case OpKind::Sub: return sum(in(0), scaled(in(1), -1));
-      case OpKind::AddPtr: return sum(in(0), scaled(in(1), ir::byte_width(type.scalar)));
+      case OpKind::AddPtr: return sum(in(0), scaled(in_type(1).bits() < 64 ? widened(in(1)) : in(1), ir::byte_width(type.scalar)));
       case OpKind::Mul: return product();
       case OpKind::DivS:
       case OpKind::DivU: return quotient(op_.kind == OpKind::DivS);
       case OpKind::RemS:
-      case OpKind::RemU: return remainder(op_.kind == OpKind::RemS);
+      case OpKind::RemU: return between_multiples(op_.kind == OpKind::RemS, in(1).element_alignment());
       case OpKind::And: return masked();
       case OpKind::Shl:
       case OpKind::ShrS:
@@ -246,8 +255,8 @@ class Transfer {
       case OpKind::Xor:
       case OpKind::MinS:
       case OpKind::MinU:
-      case OpKind::MaxU: return opaque(least_alignment(), std::min(in(0).sign, in(1).sign));
-      case OpKind::MaxS: return opaque(least_alignment(), std::max(in(0).sign, in(1).sign));
+      case OpKind::MaxS:
+      case OpKind::MaxU: return opaque(least_alignment());
       case OpKind::Select: return either(in(1), in(2), in(0).constant_bits());
       case OpKind::Hint: return hinted(type);
       case OpKind::Trunc:
@@ -298,30 +307,38 @@ std::vector<uint32_t> Facts::contiguous_run(int64_t unit) const {
   }
 }
 
-FactTable::FactTable(const ir::Function& function, bool trusts_promises)
-    : function_(function),
-      trusts_promises_(trusts_promises),
-      facts_(function.value_count()),
-      entered_(function.op_count()) {
+bool Facts::never_wraps(uint32_t mask, bool as_unsigned) const {
+  constexpr int kLargestBlock = 30;
+  if ((mask & ~known) != 0) return false;
+  int64_t reach = 0;
+  for (const uint32_t bit : bits_of(mask)) {
+    const int64_t step = stride[std::countr_zero(bit)];
+    if (step < 0 || step >> kLargestBlock != 0) return false;
+    reach += step;
+  }
+  if (reach >> std::min(keeping(mask).alignment, kLargestBlock) == 0) return true;
+  // Otherwise two elements would have to be further apart than the range allows.
+  const uint64_t spread = static_cast<uint64_t>(range.high) - static_cast<uint64_t>(range.low);
+  return (!as_unsigned || range.is_non_negative()) && spread >> 32 == 0 && (spread + reach) >> 32 == 0;
+}
+
+FactTable::FactTable(const ir::Function& function, bool trusts_hints)
+    : function_(function), trusts_hints_(trusts_hints), facts_(function.value_count()), entered_(function.op_count()) {
   for (size_t i = 0; i < function.parameters().size(); ++i) {
     const ir::Parameter& parameter = function.parameters()[i];
-    Facts& facts = facts_[function.body().arguments[i].id];
+    const ir::Value value = function.body().arguments[i];
+    Facts& facts = facts_[value.id];
     facts.alignment = alignment_of(parameter.divisibility);
-    if (parameter.non_negative) facts.sign = Sign::NonNegative;
+    if (function.type(value).is_integer()) facts.range = Range::whole(function.type(value).bits());
+    if (parameter.non_negative) facts.range.low = 0;
   }
   visit(function.body());
 }
 
-const FactTable& FactTable::proven() const {
-  if (!rests_on_promises_) return *this;
-  if (!proven_) proven_ = std::make_unique<FactTable>(function_, false);
-  return *proven_;
-}
-
-bool FactTable::rests_on_presumption(const Op& op) const {
-  if (op.kind != OpKind::DivS && op.kind != OpKind::RemS) return false;
-  const Facts& dividend = (*this)[op.operands[0]];
-  return dividend.sign == Sign::Presumed && ((*this)[op.result()].known & ~dividend.constant_bits()) != 0;
+const FactTable& FactTable::with_hints() const {
+  if (!has_ignored_hints_) return *this;
+  if (!with_hints_) with_hints_ = std::make_unique<FactTable>(FactTable(function_, true));
+  return *with_hints_;
 }
 
 void FactTable::visit(const ir::Block& block) {
@@ -331,12 +348,10 @@ void FactTable::visit(const ir::Block& block) {
       continue;
     }
     // What a descriptor needs of its base and strides is a rule, not a promise.
-    if (op->kind == OpKind::Hint && !op->attributes.is_descriptor) {
-      if (!trusts_promises_) {
-        facts_[op->result().id] = (*this)[op->operands[0]];
-        continue;
-      }
-      rests_on_promises_ = true;
+    if (op->kind == OpKind::Hint && !op->attributes.is_descriptor && !trusts_hints_) {
+      facts_[op->result().id] = (*this)[op->operands[0]];
+      has_ignored_hints_ = true;
+      continue;
     }
     for (const ir::Block& region : op->regions) visit(region);
     for (size_t i = 0; i < op->results.size(); ++i) {
@@ -354,15 +369,20 @@ void FactTable::visit_loop(const Op& op) {
   if (op.kind == OpKind::For) {
     const Facts& start = (*this)[op.operands[0]];
     const int alignment = std::min(start.alignment, (*this)[op.operands[2]].alignment);
-    facts_[op.regions[0].arguments[0].id] = {.alignment = alignment, .sign = start.sign};
+    facts_[op.regions[0].arguments[0].id] = {.alignment = alignment, .range = index_range(start.range, (*this)[op.operands[1]].range)};
   }
   const auto merge = [&](size_t source, bool fresh) {
     bool changed = false;
     for (size_t i = 0; i < op.results.size(); ++i) {
       const Carried values = carried(op, i);
       const Facts incoming = (*this)[values.sources[source]];
-      const Facts merged = fresh ? incoming : either((*this)[values.result], incoming);
-      changed |= merged != (*this)[values.result];
+      const Facts& before = (*this)[values.result];
+      Facts merged = fresh ? incoming : either(before, incoming);
+      // A bound that moves once may go on moving.
+      const Range whole = Range::whole(function_.type(values.result).bits());
+      if (!fresh && merged.range.low < before.range.low) merged.range.low = std::min(merged.range.low, whole.low);
+      if (!fresh && merged.range.high > before.range.high) merged.range.high = std::max(merged.range.high, whole.high);
+      changed |= merged != before;
       facts_[values.result.id] = merged;
       for (const ir::Value argument : values.arguments) facts_[argument.id] = merged;
     }

@@ -34,7 +34,7 @@ bool passes_wraps(const ir::Op& op) {
 }
 
 KernelFacts::KernelFacts(const ir::Function& function)
-    : aliasing_(function),
+    : aliasing_(function, analysis::Aliasing::Grain::Parameter),
       wrap_watches_(function.op_count()),
       feeds_address_(function.value_count()),
       is_used_(function.value_count()) {

@@ -117,13 +117,16 @@ Tensor Emitter::binary(Operator op, const Value& left, const Value& right, bool 
 Tensor Emitter::integer_op(Operator op, const Tensor& left, const Tensor& right) {
   const bool is_signed = left.type.is_signed();
   const auto emit = [&](OpKind kind) { return make(kind, {left.id, right.id}, left.type); };
+  const auto wrapping = [&](OpKind kind) {
+    return make(kind, {left.id, right.id}, left.type, {.is_unsigned = left.type.is(DType::UInt32)});
+  };
   switch (op) {
-    case Operator::Add: return emit(OpKind::Add);
-    case Operator::Sub: return emit(OpKind::Sub);
-    case Operator::Mul: return emit(OpKind::Mul);
+    case Operator::Add: return wrapping(OpKind::Add);
+    case Operator::Sub: return wrapping(OpKind::Sub);
+    case Operator::Mul: return wrapping(OpKind::Mul);
     case Operator::FloorDiv: return emit(is_signed ? OpKind::DivS : OpKind::DivU);
     case Operator::Mod: return emit(is_signed ? OpKind::RemS : OpKind::RemU);
-    case Operator::Shl: return emit(OpKind::Shl);
+    case Operator::Shl: return wrapping(OpKind::Shl);
     case Operator::And: return emit(OpKind::And);
     case Operator::Or: return emit(OpKind::Or);
     case Operator::Xor: return emit(OpKind::Xor);

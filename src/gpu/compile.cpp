@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "gpu/fast_paths.h"
 #include "gpu/lower/ops.h"
 #include "gpu/module.h"
 #include "gpu/plan.h"
@@ -58,7 +59,7 @@ void expand_views(ir::Function& function, const Options& options, std::vector<Re
                       (op.kind == OpKind::ViewLoad && uses.parent(op) != nullptr && feeds_dot(uses, op.result()));
     std::variant<TensorCopy, std::string> outcome = "it is no faster outside a loop of dots";
     if (pays)
-      outcome = aliasing.is_ordered_within(op, function.body())
+      outcome = must_stay_in_order(function, uses, aliasing, op)
                     ? kMustStayInOrder
                     : plan_tensor_copy(function, facts, op, options.capability);
     keep[op.id] = std::holds_alternative<TensorCopy>(outcome);
@@ -77,6 +78,7 @@ void clean_up(ir::Function& function) {
 void optimise(ir::Function& function, const Options& options, std::vector<Remark>& remarks) {
   const int64_t threads = int64_t{32} * options.num_warps;
   bool has_views = false;
+  passes::drop_ignored_hints(function);
   passes::rewrite_ops(function, [&](ir::Builder&, const Op& op) {
     has_views |= ir::is_view_access(op.kind);
     return op.kind != OpKind::Assume && op.kind != OpKind::CheckDescriptor;  // They are for the sanitizer.
@@ -87,9 +89,9 @@ void optimise(ir::Function& function, const Options& options, std::vector<Remark
   if (has_views) expand_views(function, options, remarks);
   passes::hoist_invariants(function);
   clean_up(function);
+  if (add_fast_paths(function, options, remarks)) clean_up(function);
   if (options.fuse_multiply_add) passes::scale_after_maximum(function);
   passes::advance_loads(function, 16 * threads, 64 * threads);
-  passes::guard_presumptions(function);
   passes::flatten_scalings(function, threads * 128 * 4);  // Half of the registers.
   ir::verify(function);
 }

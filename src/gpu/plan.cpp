@@ -89,12 +89,7 @@ Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
   plan_async_stores(*this);
 }
 
-GlobalAccess Plan::access(const Op& op) const {
-  const GlobalAccess whole(function, facts, op, options.capability);
-  return (op.kind == OpKind::Load || op.kind == OpKind::Store) && !op.attributes.is_volatile
-             ? whole.with_partial_vectors()
-             : whole;
-}
+GlobalAccess Plan::access(const Op& op) const { return GlobalAccess::best(function, facts, op, options); }
 
 const AsyncCopy* Plan::copy_of(const Op& op) const {
   const auto found = copies.find(&op);

@@ -79,6 +79,11 @@ struct Plan {
 /// Whether `value` reaches the A or B operand of a dot, with no other dot, load or reduction on the way.
 bool feeds_dot(const analysis::Uses& uses, ir::Value value);
 
+/// Whether the copy engine beats cp.async on a pointer load in a ring. Fetching a map and setting up mbarriers slows a
+/// small program.
+bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const ir::Op& load,
+                       const Options& options);
+
 /// Chooses the loads that go straight to shared memory, and the loops in which they run ahead.
 void plan_async_loads(Plan& plan, int extra_slots);
 

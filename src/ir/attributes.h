@@ -55,6 +55,7 @@ std::string_view spelling(Enum value) {
   X(HintKind, hint)         \
   X(bool, is_volatile)      \
   X(bool, is_descriptor)    \
+  X(bool, is_unsigned)      \
   X(bool, reverse)          \
   X(bool, hex)              \
   X(bool, flatten)          \

@@ -69,6 +69,7 @@ struct Parameter {
   std::string name;
   int divisibility = 1;  ///< A power of two that divides the integer, or the pointer's address in bytes.
   bool non_negative = false;
+  int memory = 0;  ///< Nothing that is written through a pointer is reached through one with another number.
 };
 
 /// One kernel with every call inlined. It owns its operations, which keep their addresses until it is destroyed.
@@ -94,6 +95,7 @@ class Function {
   Block& body() { return body_; }
   const Block& body() const { return body_; }
   const std::vector<Parameter>& parameters() const { return parameters_; }
+  Parameter& parameter(size_t index) { return parameters_[index]; }
   Value add_parameter(Parameter parameter, Type type);
 
   /// An operation that is in no block yet.
@@ -105,6 +107,7 @@ class Function {
 
   /// The reference stays valid while values are added.
   const Type& type(Value value) const { return values_[value.id].type; }
+  void set_type(Value value, Type type) { values_[value.id].type = std::move(type); }
   /// Null for a block's argument.
   Op* definition(Value value) const { return values_[value.id].definition; }
   /// The definition of `value` if it has this kind, or null.

@@ -130,10 +130,12 @@ class Parser {
       const std::string_view fact = word();
       if (fact == "divisible" && accept('=')) {
         parameter.divisibility = read<int>();
+      } else if (fact == "memory" && accept('=')) {
+        parameter.memory = read<int>();
       } else if (fact == "non_negative") {
         parameter.non_negative = true;
       } else {
-        fail("expected 'divisible=' or 'non_negative'");
+        fail("expected 'divisible=', 'memory=' or 'non_negative'");
       }
     }
     values_[name] = function_.add_parameter(std::move(parameter), std::move(type));

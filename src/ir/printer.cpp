@@ -48,6 +48,7 @@ class Printer {
       out_ += ' ' + quoted(parameter.name);
       if (parameter.divisibility > 1) out_ += fmt::format(" divisible={}", parameter.divisibility);
       if (parameter.non_negative) out_ += " non_negative";
+      if (parameter.memory != 0) out_ += fmt::format(" memory={}", parameter.memory);
     }
     out_ += ')';
     print_ops(function_.body(), 0);

@@ -91,7 +91,7 @@ class ViewExpander {
     };
     const Value index = b_.arange(block_.shape[axis]);
     const Value below_end = b_.compare(Predicate::Lt, index, clamped(b_.binary(OpKind::Sub, extent, offset)));
-    if (facts_[view_.offsets[axis]].sign == analysis::Sign::NonNegative) return below_end;
+    if (facts_[view_.offsets[axis]].range.is_non_negative()) return below_end;
     const Value first = clamped(b_.binary(OpKind::Sub, b_.i64(0), offset));
     return b_.binary(OpKind::And, below_end, b_.compare(Predicate::Ge, index, first));
   }

@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "analysis/facts.h"
+#include "analysis/shortcut.h"
 #include "ir/function.h"
 
 /// Rewrites of the tile IR that hold on any target. Each leaves a function that verifies.
@@ -45,8 +47,21 @@ void expand_dots(ir::Function& function, bool has_fp8);
 /// run-time `c` is tested for that.
 void scale_after_maximum(ir::Function& function);
 
-/// Asserts, with an empty message, each presumption about a sign on which the width of a memory access may rest
-/// (see analysis::Sign). Without it `(tile * BLOCK + arange) % n` could never be loaded as vectors.
-void guard_presumptions(ir::Function& function);
+/// Does in 64 bits the signed 32-bit arithmetic behind addresses, masks, loop bounds and branches, for a launch on a
+/// tensor of 2^31 elements or more. Unsigned arithmetic, explicit narrowing and hashes keep their width.
+/// Expects the function as the front end left it.
+void widen_indices(ir::Function& function);
+
+/// Removes the hints that Triton has no place for, so that programs run with false ones. It keeps a hint on the operation
+/// that computed the value, in the same function: none on an argument, a loop's variable or what a call returns.
+/// Expects the function as the front end left it.
+void drop_ignored_hints(ir::Function& function);
+
+/// Turns `block`, from the first of `shortcuts` on, into a branch between a copy that takes them and itself. They are
+/// operations of the block, in order. Those whose conditions cannot be computed at that point are left out, and `pays`
+/// is asked about the others. Returns whether it changed the block.
+bool branch_on_shortcuts(ir::Function& function, const analysis::FactTable& facts, ir::Block& block,
+                         const std::vector<analysis::Shortcut>& shortcuts,
+                         const std::function<bool(const std::vector<analysis::Shortcut>&)>& pays);
 
 }  // namespace tilec::passes

@@ -39,4 +39,22 @@ ir::Value uniform_scalar(ir::Builder& builder, ir::Value tile) {
   return function.definition(tile)->operands[0];
 }
 
+ir::Op* Copier::copy(const ir::Op& op) {
+  ir::Op* copied = function_.create_op(op.kind, op.operands, op.attributes, op.location);
+  for (ir::Value& operand : copied->operands) operand = (*this)[operand];
+  for (const ir::Block& region : op.regions) {
+    ir::Block& block = copied->regions.emplace_back();
+    for (const ir::Value argument : region.arguments)
+      substitute(argument, function_.add_argument(block, function_.type(argument)));
+    for (const ir::Op* inner : region.ops) block.ops.push_back(copy(*inner));
+  }
+  for (const ir::Value result : op.results) substitute(result, function_.add_result(copied, function_.type(result)));
+  return copied;
+}
+
+ir::Value Copier::operator[](ir::Value value) const {
+  const auto found = replacements_.find(value.id);
+  return found == replacements_.end() ? value : found->second;
+}
+
 }  // namespace tilec::passes

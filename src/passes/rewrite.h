@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 
 #include "ir/builder.h"
 
@@ -16,5 +17,21 @@ void take_over(ir::Function& function, ir::Value replacement, ir::Value original
 /// The scalar that fills a Constant or a scalar's Broadcast, built if need be. None for any other tile.
 ir::Value uniform_scalar(ir::Builder& builder, ir::Value tile);
 bool is_uniform(const ir::Function& function, ir::Value tile);
+
+/// Copies operations within a function. A copy uses the copies of what was copied before it.
+class Copier {
+ public:
+  explicit Copier(ir::Function& function) : function_(function) {}
+
+  /// With its regions, and in no block yet.
+  ir::Op* copy(const ir::Op& op);
+  /// What stands for `value` in the copies.
+  ir::Value operator[](ir::Value value) const;
+  void substitute(ir::Value value, ir::Value replacement) { replacements_[value.id] = replacement; }
+
+ private:
+  ir::Function& function_;
+  std::unordered_map<uint32_t, ir::Value> replacements_;
+};
 
 }  // namespace tilec::passes

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 #include <tuple>
+#include <utility>
 
 #include "analysis/likely_step.h"
 #include "support/bits.h"
@@ -34,9 +35,8 @@ bool is_prefix(const ir::Function& function, const analysis::FactTable& facts, i
     const analysis::Facts& index = facts[op->operands[0]];
     IndexBits run = index.contiguous_run(1);
     run.resize(std::min(run.size(), vector.size()));
-    // An unsigned index that is aligned cannot wrap around within the vector.
-    const bool aligned = index.keeping(gpu::mask_of(vector)).alignment >= static_cast<int>(vector.size());
-    return (predicate == ir::Predicate::Lt || (predicate == ir::Predicate::LtU && aligned)) && run == vector &&
+    return (predicate == ir::Predicate::Lt || predicate == ir::Predicate::LtU) && run == vector &&
+           index.never_wraps(gpu::mask_of(vector), predicate == ir::Predicate::LtU) &&
            function.type(op->operands[0]).bits() >= 32 &&
            (gpu::mask_of(vector) & ~facts[op->operands[1]].constant_bits()) == 0;
   }
@@ -69,15 +69,27 @@ ir::Value GlobalAccess::mask_of(const ir::Op& op) {
   return op.kind == OpKind::AtomicCas ? ir::Value{} : op.operand_or_none(op.kind == OpKind::Load ? 1 : 2);
 }
 
-GlobalAccess GlobalAccess::with_partial_vectors() const {
-  if (!mask_of(op_)) return *this;
-  GlobalAccess partial = *this;
-  GlobalAccess proven(function_, facts_.proven(), op_, capability_);
-  partial.mask_constant_ = proven.mask_constant_ = ~0U;
-  const IndexBits vector = proven.vector_bits();
-  if (vector != partial.vector_bits()) partial.mask_constant_ = gpu::mask_of(vector);
-  const bool gains = vector.size() >= vector_bits().size();
-  return gains && is_prefix(function_, facts_, mask_of(op_), vector, 10) ? partial : *this;
+GlobalAccess GlobalAccess::best(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op,
+                                const Options& options) {
+  GlobalAccess proven(function, facts, op, options.capability);
+  if ((op.kind == OpKind::Load || op.kind == OpKind::Store) && !op.attributes.is_volatile) proven.allow_partial_vectors();
+  if (&facts.with_hints() == &facts) return proven;
+  GlobalAccess hinted(function, facts.with_hints(), op, options.capability);
+  hinted.limit_as_triton_does(32 * options.num_warps);
+  const auto merit = [](const GlobalAccess& access) { return std::pair(access.vector_bits().size(), access.is_contiguous()); };
+  return merit(hinted) > merit(proven) ? hinted : proven;
+}
+
+void GlobalAccess::allow_partial_vectors() {
+  if (!mask_of(op_)) return;
+  const uint32_t constant = std::exchange(mask_constant_, ~0U);
+  if (!is_prefix(function_, facts_, mask_of(op_), vector_bits(), 10)) mask_constant_ = constant;
+}
+
+void GlobalAccess::limit_as_triton_does(int threads) {
+  if (!is_contiguous()) return;
+  const int64_t elements = std::min<int64_t>(type_.shape[inner_axis()], std::max<int64_t>(type_.size() / threads, 1));
+  widest_bytes_ = static_cast<int>(std::min<int64_t>(widest_bytes_, elements * element_bytes_));
 }
 
 IndexBits GlobalAccess::vector_bits(uint32_t available) const {
@@ -153,12 +165,12 @@ std::string GlobalAccess::explain(const Layout& layout) const {
   const IndexBits used = vector_bits(layout.register_mask());
   const int bytes = element_bytes_ << used.size();
   const std::string width = fmt::format("{}-bit accesses", 8 * bytes);
-  if (bytes >= widest_bytes_) return width;
+  if (bytes >= widest_bytes(op_, type_.scalar, capability_)) return width;
   if (run_.size() == used.size())
     return fmt::format("{}: no more than {} elements are known to be contiguous", width, 1 << used.size());
   if ((run_[used.size()] & mask_constant_) == 0)
     return fmt::format("{}: the mask may change within {} elements", width, 2 << used.size());
-  if (vector_bits().size() == used.size())
+  if (vector_bits().size() == used.size() && bytes < widest_bytes_)
     return fmt::format("{}: the address is not known to be a multiple of {}", width, 2 * bytes);
   return width + ": each thread holds no more neighbouring elements";
 }

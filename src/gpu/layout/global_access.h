@@ -4,6 +4,7 @@
 #include <string>
 
 #include "analysis/facts.h"
+#include "gpu/compile.h"
 #include "gpu/layout/layout.h"
 
 namespace tilec::gpu {
@@ -13,12 +14,15 @@ class GlobalAccess {
  public:
   GlobalAccess(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op, int capability);
 
+  /// The access with the widest vectors: by what is proven, or else by hints, as far as Triton relies on those.
+  static GlobalAccess best(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op,
+                           const Options& options);
+
   /// The operation's mask, or none.
   static ir::Value mask_of(const ir::Op& op);
 
-  /// Lets a vector be masked off from some element to its end, if the mask is of that kind and the addresses are
-  /// proven to suit it.
-  GlobalAccess with_partial_vectors() const;
+  /// What its vectors rest on.
+  const analysis::FactTable& facts() const { return facts_; }
 
   /// The index bits of the widest vector that is contiguous, aligned and masked as one, among `available` bits.
   IndexBits vector_bits(uint32_t available = ~0U) const;
@@ -36,6 +40,11 @@ class GlobalAccess {
   std::string explain(const Layout& layout) const;
 
  private:
+  /// Lets a vector be masked off from some element to its end, if the mask is of that kind.
+  void allow_partial_vectors();
+  /// Keeps a vector within one row, and within what each thread has if the tile is shared out evenly.
+  void limit_as_triton_does(int threads);
+
   /// In bytes, between neighbours that have different addresses.
   double likely_step(int axis) const;
   int cost(const Layout& layout) const;

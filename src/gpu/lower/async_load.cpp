@@ -10,6 +10,16 @@ namespace tilec::gpu {
 
 using ir::Op;
 
+void mark_copy(Context& context, const Op& op, bool is_completion) {
+  const AsyncCopy& copy = *context.plan.copy_of(op);
+  const bool is_from_one_thread = copy.tensor && !TensorTransfer::is_issued_by_lanes(copy);
+  context.b.mark({.space = copy.tensor ? Access::Space::GlobalAsync : Access::Space::Global,
+                  .writes = op.is(ir::WritesGlobal),
+                  .is_completion = is_completion,
+                  .roots = context.plan.aliasing.roots(op),
+                  .owner = is_from_one_thread ? Access::kCopyThread : 0});
+}
+
 void start_thread_copies(Context& context, const Op& load, Operand destination) {
   thread::Builder& b = context.b;
   const VectorAccess access(context, load);
@@ -60,12 +70,14 @@ void lower_async_load(Context& context, const Op& load) {
   const AsyncCopy& copy = *context.plan.copy_of(load);
   const ir::Type& type = context.type(load.result());
   const SharedTile tile = allocate_shared(context, copy.form.layout(type), bytes_of(type), copy.form.alignment());
+  mark_copy(context, load);
   if (!copy.tensor) {
     mark_shared(context, tile, true);
     start_thread_copies(context, load, tile.address);
     context.b.effect("cp.async.commit_group");
-    return context.define(load.result(), tile, [&context, tile] {
+    return context.define(load.result(), tile, [&context, &load, tile] {
       context.b.effect("cp.async.wait_group 0");
+      mark_copy(context, load, true);
       context.b.mark(
           {.space = Access::Space::SharedAsync, .writes = true, .is_completion = true, .buffer = *tile.buffer});
     });

@@ -124,13 +124,7 @@ void lower_assert(Context& context, const ir::Op& op) {
   const Tile conditions = context.get(op.operands[0], context.held_layout(op.operands[0]));
   Operand holds = kTrue;
   for (const Operand& condition : conditions.registers) holds = b.bit_and(holds, condition);
-  // The compiler's own guards make no call, because any call makes the assembler serialise wgmma.
-  // They trap a whole warp at once, or it would take all that follows to be divergent and drop its uniform registers.
   const bool is_thread_level = context.function.is_thread_level();
-  if (op.attributes.text.empty() && !is_thread_level) {
-    return b.effect("trap", {}, {}, b.read("vote.sync.all.pred $0, $1, -1", Width::Pred, {holds}).negated());
-  }
-
   context.module.require(kAssertFail);
   const SourceLocation& where = context.function.location(op.location).source;
   b.branch(b.bit_and(holds.negated(), context.is_first_of(context.copies_in(conditions.layout))), [&] {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/revisits.h"
 #include "gpu/lower/ops.h"
 
 namespace tilec::gpu {
@@ -85,9 +86,12 @@ void Context::await(Binding& binding) {
   if (binding.await) b.in_scope(binding.scope, std::exchange(binding.await, {}));
 }
 
-void Context::await_copies() {
+void Context::await_copies(analysis::Aliasing::Roots roots) {
+  std::erase_if(unawaited_, [&](Value value) { return !bindings_[value.id].await; });
   for (const Value value : unawaited_) {
-    if (Binding& binding = bindings_[value.id]; binding.shared && b.is_open(binding.scope)) await(binding);
+    Binding& binding = bindings_[value.id];
+    if (binding.shared && b.is_open(binding.scope) && (plan.aliasing.roots(*function.definition(value)) & roots) != 0)
+      await(binding);
   }
 }
 
@@ -253,6 +257,14 @@ uint32_t Context::owner_id(Value pointers, const Layout& layout) {
   const auto id = static_cast<uint32_t>(found - owners_.begin()) + 1;
   if (found == owners_.end()) owners_.push_back(key);
   return id;
+}
+
+void Context::disown_moving_pointers(const Op& loop) {
+  for (size_t i = 0; i < owners_.size(); ++i) {
+    const Value pointers = owners_[i].first;
+    if (pointers && !analysis::keeps_places(function, plan.uses, plan.facts, pointers, loop))
+      b.mark({.space = Access::Space::Global, .order = Access::Order::Disown, .owner = static_cast<uint32_t>(i) + 1});
+  }
 }
 
 }  // namespace tilec::gpu

@@ -75,8 +75,8 @@ class Context {
   Tile evaluate(const ir::Op& op, const Layout& layout);
   /// The registers of a stored value, even if they are still being written.
   const Tile& unawaited(ir::Value value) const { return bindings_[value.id].tiles[0].tile; }
-  /// Completes every load into shared memory that is still under way, other than a ring's.
-  void await_copies();
+  /// Completes every load from `roots` into shared memory that is still under way, other than a ring's.
+  void await_copies(analysis::Aliasing::Roots roots = ~analysis::Aliasing::Roots{0});
   /// Completes every copy and dot that is still under way.
   void await_all();
 
@@ -115,6 +115,8 @@ class Context {
 
   /// Identifies "the same addresses from the same threads", for thread::Access.
   uint32_t owner_id(ir::Value pointers, const Layout& layout);
+  /// At the end of a loop's body: marks the owners that may give an address to another thread in a later iteration.
+  void disown_moving_pointers(const ir::Op& loop);
 
   Plan& plan;
   const ir::Function& function;

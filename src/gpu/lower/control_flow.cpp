@@ -66,6 +66,7 @@ void lower_while(Context& context, const Op& op) {
     context.b.leave_if(context.scalar(op.regions[0].yielded()[0]).negated());
     carried.bind(op.regions[1].arguments);
     lower_block(context, op.regions[1]);
+    context.disown_moving_pointers(op);
     carried.assign(op.regions[1].yielded());
   });
   carried.bind(op.results);

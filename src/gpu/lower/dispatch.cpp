@@ -64,6 +64,8 @@ void lower_op(Context& context, const Op& op) {
   context.b.set_location(op.location);
   if (op.results.size() == 1 && context.plan.residence[op.result().id] != Residence::Stored)
     return context.declare(op.result());
+  if (op.regions.empty() && (ir::effects_of(op) & ir::WritesGlobal) != 0)
+    context.await_copies(context.plan.aliasing.roots(op));
   if (context.plan.copy_of(op) != nullptr)
     return op.is(ir::WritesGlobal) ? lower_tensor_store(context, op) : lower_async_load(context, op);
   if (op.is(ir::ThreadLevel)) return lower_thread_level(context, op);

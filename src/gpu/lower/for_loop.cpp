@@ -146,6 +146,7 @@ class ForLoop {
     }
     b_.set_location(op_.location);
     finish_earlier_dots();
+    context_.disown_moving_pointers(op_);
 
     const Operands next =
         concatenated({{b_.add(index, context_.scalar(op_.operands[2]))}, carried_.gather(body_.yielded())});

@@ -84,6 +84,8 @@ void lower_histogram(Context& context, const ir::Op& op);
 void lower_reduce(Context& context, const ir::Op& op);
 void lower_scan(Context& context, const ir::Op& op);
 
+/// Declares the global side of an access that has an AsyncCopy.
+void mark_copy(Context& context, const ir::Op& op, bool is_completion = false);
 void lower_load(Context& context, const ir::Op& op);
 void lower_store(Context& context, const ir::Op& op);
 void lower_tensor_store(Context& context, const ir::Op& op);

@@ -17,8 +17,7 @@ Operands Producer::initial_state() const {
   Operands state = {b_.compare(ir::Predicate::Lt, start, context_.scalar(loop_.operands[1])), start};
   for (const Operand& initial : CarriedValues(context_, own(loop_.results, 0)).gather(own(loop_.operands, 3)))
     state.push_back(initial);
-  for (const Op* load : pipeline_.loads)
-    b_.mark({.space = Access::Space::Global, .roots = context_.plan.aliasing.roots(*load)});
+  for (const Op* load : pipeline_.loads) mark_copy(context_, *load);
   return state;
 }
 

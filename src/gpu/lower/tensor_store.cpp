@@ -19,7 +19,7 @@ Operand engine_can_store(Context& context, const Op& op) {
   const ir::ViewAccess view(op);
   Operand can = kTrue;
   for (const ir::Value offset : view.offsets) {
-    if (context.plan.facts[offset].sign != analysis::Sign::NonNegative)
+    if (!context.plan.facts[offset].range.is_non_negative())
       can = b.bit_and(can, b.compare(Predicate::Ge, b.to_64_bits(context.scalar(offset)), i64(0)));
   }
   const int inner = context.plan.copy_of(op)->form.inner_axis;
@@ -74,9 +74,23 @@ void lower_tensor_store(Context& context, const Op& op) {
   };
   const Operand can = op.kind == OpKind::Store || by_lanes ? kTrue : engine_can_store(context, op);
   mark_shared(context, source, false, Access::Space::SharedAsync);
-  if (can == kTrue) return by_engine();
+  if (can == kTrue) {
+    mark_copy(context, op);
+    return by_engine();
+  }
   mark_shared(context, source, false);
-  b.branch(can, by_engine, [&] { store_by_elements(context, op, source); });
+  // Only one of the two ways is taken, so each must follow what came before, and neither the other.
+  const Access by_threads{.space = Access::Space::Global, .writes = true, .roots = context.plan.aliasing.roots(op)};
+  b.branch(
+      can,
+      [&] {
+        mark_copy(context, op);
+        by_engine();
+      },
+      [&] {
+        b.mark(by_threads);
+        store_by_elements(context, op, source);
+      });
 }
 
 }  // namespace tilec::gpu

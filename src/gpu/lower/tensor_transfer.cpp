@@ -30,7 +30,8 @@ Operand masked_off(Context& context, const TensorCopy::Dimension& dimension, int
     const Operand distance = b.sub(limit, index).plus(bound.inclusive ? 1 : 0);
     const Operand capped = b.pure(index.width == Width::B64 ? "min.u64" : "min.u32", index.width,
                                   {distance, constant(index.width, length)});
-    const Operand any_inside = b.compare(bound.inclusive ? Predicate::Le : Predicate::Lt, index, limit);
+    const Predicate below = bound.is_unsigned ? Predicate::LtU : Predicate::Lt;
+    const Operand any_inside = b.compare(bound.inclusive ? Predicate::Le : below, index, limit);
     const Operand outside =
         b.sub(i32(length), b.select(any_inside, index.width == Width::B64 ? b.low_word(capped) : capped, i32(0)));
     cut = cut.is(0) ? outside : b.pure("max.u32", Width::B32, {cut, outside});

@@ -11,11 +11,11 @@ using ir::OpKind;
 using ir::Predicate;
 
 /// For each vector that starts at an element of `starts`, how many of its bytes `mask` lets through. The mask is
-/// constant over the bits of `vector`, or else a prefix (see GlobalAccess::with_partial_vectors).
-Operands count_bytes(Context& context, ir::Value mask, const Layout& starts, uint32_t vector, int length,
+/// constant over the bits of `vector`, or else a prefix (see GlobalAccess::allow_partial_vectors).
+Operands count_bytes(Context& context, const analysis::FactTable& facts, ir::Value mask, const Layout& starts, uint32_t vector, int length,
                      int element_bytes) {
   thread::Builder& b = context.b;
-  if ((vector & ~context.plan.facts[mask].constant_bits()) == 0) {
+  if ((vector & ~facts[mask].constant_bits()) == 0) {
     Operands bytes = context.get(mask, starts).registers;
     for (Operand& one : bytes) one = b.select(one, i32(length * element_bytes), i32(0));
     return bytes;
@@ -23,12 +23,12 @@ Operands count_bytes(Context& context, ir::Value mask, const Layout& starts, uin
   const ir::Op& op = *context.function.definition(mask);
   if (analysis::only_moves_elements(op.kind)) {
     const LinearMap source = analysis::source_index_map(context.function, op);
-    return count_bytes(context, op.operands[0], starts.mapped(source), source(vector), length, element_bytes);
+    return count_bytes(context, facts, op.operands[0], starts.mapped(source), source(vector), length, element_bytes);
   }
   const bool is_bound = op.kind == OpKind::CmpI;
   const auto side = [&](size_t i) {
     return is_bound ? context.get(op.operands[i], starts).registers
-                    : count_bytes(context, op.operands[i], starts, vector, length, element_bytes);
+                    : count_bytes(context, facts, op.operands[i], starts, vector, length, element_bytes);
   };
   const auto least = [&](Operand x, Operand y) {
     if (x.is_constant() && y.is_constant()) return b.select(b.compare(Predicate::LtU, x, y), x, y);
@@ -50,6 +50,7 @@ Operands count_bytes(Context& context, ir::Value mask, const Layout& starts, uin
 VectorAccess::VectorAccess(Context& context, const ir::Op& op)
     : layout(context.plan.access_layouts.at(&op)), context_(context), op_(op), mask_(GlobalAccess::mask_of(op)) {
   const GlobalAccess access = context.plan.access(op);
+  facts_ = &access.facts();
   const IndexBits vector = access.vector_bits(layout.register_mask());
   layout = layout.with_leading_registers(vector);
   length = size_t{1} << vector.size();
@@ -68,7 +69,7 @@ VectorAccess::VectorAccess(Context& context, const ir::Op& op)
 }
 
 bool VectorAccess::may_end_inside() const {
-  return mask_ && (layout.registers(length - 1) & ~context_.plan.facts[mask_].constant_bits()) != 0;
+  return mask_ && (layout.registers(length - 1) & ~(*facts_)[mask_].constant_bits()) != 0;
 }
 
 Operand VectorAccess::takes_part() const {
@@ -78,7 +79,7 @@ Operand VectorAccess::takes_part() const {
 Operands VectorAccess::unmasked_bytes() const {
   if (!mask_) return Operands(count(), i32(bytes));
   const auto elements = static_cast<int>(length);
-  return count_bytes(context_, mask_, starts, layout.registers(length - 1), elements, bytes / elements);
+  return count_bytes(context_, *facts_, mask_, starts, layout.registers(length - 1), elements, bytes / elements);
 }
 
 void VectorAccess::for_each_partial(const std::function<void(size_t, const Operands&)>& body) const {
@@ -110,7 +111,7 @@ void VectorAccess::mark(Access::Order order) const {
       writes || (layout.replica_bits() == 0 && repeated == 0) ? context_.owner_id(op_.operands[0], layout) : 0;
   const bool accumulates = op_.kind == OpKind::Atomic && op_.attributes.atomic <= ir::AtomicKind::FAdd &&
                            context_.plan.uses.of(op_.result()).empty();
-  if (accumulates) owner = ~0U;  // Additions commute, so their order does not matter.
+  if (accumulates) owner = Access::kUnordered;  // Additions commute, so their order does not matter.
   context_.b.mark({.space = Access::Space::Global,
                    .writes = writes,
                    .order = order,

@@ -37,6 +37,7 @@ class VectorAccess {
   Context& context_;
   const ir::Op& op_;
   ir::Value mask_;
+  const analysis::FactTable* facts_ = nullptr;  ///< What the vectors rest on.
 };
 
 }  // namespace tilec::gpu

@@ -24,7 +24,7 @@ bool is_meant_for_engine(const Plan& plan, const Op& op) {
   if (ir::is_view_access(op.kind)) return true;
   return ir::Im2col::of(plan.function, op) != nullptr && has_copy_engine(plan.options) &&
          std::holds_alternative<TensorCopy>(plan_tensor_copy(plan.function, plan.facts, op, plan.options.capability)) &&
-         !plan.aliasing.is_ordered_within(op, plan.function.body());
+         !must_stay_in_order(plan.function, plan.uses, plan.aliasing, op);
 }
 
 /// The copy engine's way to do a pointer access, with a remark either way.
@@ -35,7 +35,7 @@ std::optional<TensorCopy> try_tensor_copy(Plan& plan, const Op& op, const ir::Ty
   if (const auto* copy = std::get_if<TensorCopy>(&outcome); copy != nullptr && !is_meant_for_engine(plan, op)) {
     if (bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled) {
       outcome = "the tile is too small to gain from it";
-    } else if (plan.aliasing.is_ordered_within(op, plan.function.body())) {
+    } else if (must_stay_in_order(plan.function, plan.uses, plan.aliasing, op)) {
       outcome = kMustStayInOrder;
     }
   }
@@ -79,12 +79,10 @@ void add_load_copy(Plan& plan, const Op& load, bool prefer_tensor) {
   plan.copies.emplace(&load, AsyncCopy{PanelForm::of(tile, plan.access(load).inner_axis())});
 }
 
-/// Whether the copy engine beats cp.async on a pointer load in a ring. Fetching a map and setting up mbarriers slows a
-/// small program, and multiply-adds leave no idle time in which to drive the engine.
+/// Multiply-adds leave no idle time in which to drive the engine.
 bool gains_from_engine(const Plan& plan, const Op& load) {
   const auto uses_fma = [](const auto& dot) { return dot.second.unit() == DotLayout::Unit::Fma; };
-  const bool is_large = plan.options.num_warps >= 8 || bytes_of(plan.function.type(load.result())) >= 16384;
-  return is_large && feeds_dot(plan.uses, load.result()) && !std::ranges::all_of(plan.dots, uses_fma);
+  return suits_copy_engine(plan.function, plan.uses, load, plan.options) && !std::ranges::all_of(plan.dots, uses_fma);
 }
 
 /// Whether every use of `value`, through views, is as the A or B operand of a dot.
@@ -151,6 +149,10 @@ bool runs_ahead(const Plan& plan, const Op& op) {
 
 }  // namespace
 
+bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const Op& load, const Options& options) {
+  return (options.num_warps >= 8 || bytes_of(function.type(load.result())) >= 16384) && feeds_dot(uses, load.result());
+}
+
 void plan_async_loads(Plan& plan, int extra_slots) {
   ir::walk(plan.function.body(), [&](const Op& op) {
     if (op.kind == OpKind::For) plan_pipeline(plan, op, extra_slots);
@@ -163,7 +165,7 @@ void plan_async_loads(Plan& plan, int extra_slots) {
       return add_load_copy(plan, op, true);
     if (op.kind != OpKind::Load || plan.dots.empty() || !is_only_multiplied(plan, op.result())) return;
     if (obstacle_to_copying(plan, op) != nullptr || runs_ahead(plan, op) ||
-        plan.aliasing.conflicts_within(op, plan.function.body()))
+        plan.aliasing.synchronises_within(op, plan.function.body()))
       return;
     // A lone copy pays for fetching its map and setting up its barrier, which only a ring's first fill hides.
     add_load_copy(plan, op, has_tensor_maps && plan.uses.parent(op) == nullptr);

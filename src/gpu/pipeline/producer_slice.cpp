@@ -3,20 +3,14 @@
 #include <algorithm>
 
 namespace tilec::gpu {
-namespace {
 
 using ir::Op;
 using ir::OpKind;
 
-/// One of the compiler's own assertions, which only a faulty presumption fails.
-bool is_guard(const Op& op) { return op.kind == OpKind::Assert && op.attributes.text.empty(); }
-
-}  // namespace
-
 const char* ProducerSlice::obstacle_in(const Op& loop) {
   const char* obstacle = nullptr;
   ir::walk(loop.regions[0], [&](const Op& op) {
-    if (op.kind == OpKind::Exit || (op.kind == OpKind::Assert && !is_guard(op)))
+    if (op.kind == OpKind::Exit || op.kind == OpKind::Assert)
       obstacle = "the loop may end the program";
     if ((op.kind == OpKind::For || op.kind == OpKind::While) && holds(op, OpKind::Dot))
       obstacle = "an inner loop has a dot";
@@ -41,7 +35,7 @@ bool ProducerSlice::can_run_ahead(const Op& op) const {
   if (op.kind == OpKind::Dot || op.kind == OpKind::ViewLoad || plan_->copy_of(op) != nullptr) return false;
   if (op.kind == OpKind::Load)
     return !op.attributes.is_volatile && !plan_->aliasing.is_ordered_within(op, loop_->regions[0]);
-  return !op.regions.empty() || ir::effects_of(op) == 0 || is_guard(op);
+  return !op.regions.empty() || ir::effects_of(op) == 0;
 }
 
 bool ProducerSlice::include_sources(const Op& load) {

@@ -47,17 +47,14 @@ class TensorCopyPlanner {
     copy_.floating |= !extent;
   }
 
-  bool is_16_byte_multiple(Value count, const analysis::FactTable& facts) const {
-    return facts[count].element_alignment() + log2_of(tile_.bytes()) >= 4;
-  }
-  bool is_16_byte_multiple(Value count) const { return is_16_byte_multiple(count, facts_); }
+  bool is_16_byte_multiple(Value count) const { return facts_[count].element_alignment() + log2_of(tile_.bytes()) >= 4; }
 
   const char* describe_view() {
     const ir::ViewAccess view(op_);
     if (function_.type(view.offsets[0]).is_tile()) {
       if (capability_ != 100 || op_.kind == OpKind::ViewAtomic) return "only sm_100a gathers and scatters rows";
       const bool is_whole =
-          facts_[view.offsets[1]].sign == analysis::Sign::NonNegative && is_16_byte_multiple(view.extents[1]);
+          facts_[view.offsets[1]].range.is_non_negative() && is_16_byte_multiple(view.extents[1]);
       if (op_.kind == OpKind::ViewStore && !is_whole) return "a scattered row may start before its view or end ragged";
       copy_.mode = TensorCopy::Mode::Rows;
     }
@@ -67,10 +64,8 @@ class TensorCopyPlanner {
     if (inner < 0) return "no stride is known to be 1";
     const bool promised = op_.attributes.is_descriptor;
     const auto is_checked = [&](int axis) { return std::ranges::count(op_.attributes.dims, axis) != 0; };
-    const bool is_ragged = !promised && is_checked(inner) && !is_16_byte_multiple(view.extents[inner]);
-    const analysis::FactTable& facts = is_ragged ? facts_.proven() : facts_;
-    if (!promised && facts[view.base].alignment < 4) return "the base is not known to be a multiple of 16 bytes";
-    if (!is_16_byte_multiple(view.offsets[inner], facts))
+    if (!promised && facts_[view.base].alignment < 4) return "the base is not known to be a multiple of 16 bytes";
+    if (!is_16_byte_multiple(view.offsets[inner]))
       return "the innermost offset is not known to be a multiple of 16 bytes";
 
     std::vector<int> order = {inner};
@@ -83,7 +78,7 @@ class TensorCopyPlanner {
       const std::optional<LaunchValue> stride = affine_.at_launch(view.strides[axis]);
       if (!stride || (checked && !extent)) return "an extent or stride is not known at launch";
       if (checked && function_.type(view.offsets[axis]).bits() > 32) return "an offset has 64 bits";
-      if (axis != inner && !promised && !is_16_byte_multiple(view.strides[axis], facts))
+      if (axis != inner && !promised && !is_16_byte_multiple(view.strides[axis]))
         return "a stride is not known to be a multiple of 16 bytes";
       add_dimension(axis, extent, combine(LaunchValue::Step::Mul, *stride, launch_constant(tile_.bytes())));
     }
@@ -165,18 +160,17 @@ class TensorCopyPlanner {
   }
 
   bool add_bound(const Op& compare, const LinearMap& source) {
-    const auto is_non_negative = [&](Value value) { return facts_[value].sign == analysis::Sign::NonNegative; };
-    Predicate predicate = compare.attributes.predicate;
-    if (predicate == Predicate::LtU && std::ranges::all_of(compare.operands, is_non_negative))
-      predicate = Predicate::Lt;
+    const bool is_unsigned = compare.attributes.predicate == Predicate::LtU;
+    const Predicate predicate = is_unsigned ? Predicate::Lt : compare.attributes.predicate;
     if (predicate < Predicate::Lt || predicate > Predicate::Ge) return false;
     const bool swapped = predicate == Predicate::Gt || predicate == Predicate::Ge;
     const TensorCopy::Bound bound{compare.operands[swapped ? 1 : 0], compare.operands[swapped ? 0 : 1],
-                                  predicate == Predicate::Le || predicate == Predicate::Ge};
+                                  predicate == Predicate::Le || predicate == Predicate::Ge, is_unsigned};
     if (!function_.type(bound.index).is_integer() ||
         (mask_of(source.images) & ~facts_[bound.limit].constant_bits()) != 0)
       return false;
     const analysis::Facts& index = facts_[bound.index];
+    if (!index.never_wraps(mask_of(source.images), is_unsigned)) return false;
     for (TensorCopy::Dimension& dimension : copy_.dimensions) {
       const uint32_t along = analysis::axis_mask(tile_.shape, dimension.axis);
       const auto rises_by_one = [&](uint32_t bit) {
@@ -251,6 +245,14 @@ class TensorCopyPlanner {
 };
 
 }  // namespace
+
+bool must_stay_in_order(const ir::Function& function, const analysis::Uses& uses, const analysis::Aliasing& aliasing,
+                        const Op& op) {
+  const Op* loop = uses.parent(op);
+  while (loop != nullptr && loop->kind == OpKind::If) loop = uses.parent(*loop);
+  return aliasing.has_barrier(function.body()) || aliasing.synchronises_within(op, function.body()) ||
+         (loop != nullptr && aliasing.conflicts_within(op, loop->regions.back()));
+}
 
 std::variant<TensorCopy, std::string> plan_tensor_copy(const ir::Function& function, const analysis::FactTable& facts,
                                                        const Op& op, int capability) {

@@ -4,7 +4,9 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/aliasing.h"
 #include "analysis/facts.h"
+#include "analysis/uses.h"
 #include "gpu/compile.h"
 #include "gpu/layout/shared_layout.h"
 
@@ -26,6 +28,7 @@ struct TensorCopy {
     ir::Value index;
     ir::Value limit;
     bool inclusive = false;
+    bool is_unsigned = false;
   };
   struct Dimension {
     int axis = 0;
@@ -62,6 +65,10 @@ inline int bytes_of(const ir::Type& tile) { return static_cast<int>(tile.size())
 inline bool has_copy_engine(const Options& options) { return options.capability >= 90 && options.use_tensor_maps; }
 
 inline constexpr const char* kMustStayInOrder = "it must stay in order with another access, a barrier or an atomic";
+
+/// Whether ordering an access with the others is beyond the copy engine, or would cost a fence in every iteration.
+bool must_stay_in_order(const ir::Function& function, const analysis::Uses& uses, const analysis::Aliasing& aliasing,
+                        const ir::Op& op);
 
 /// For a view access, or a Load or Store whose pointers are affine and whose mask is a rectangle: the copy, or else
 /// why there is none. It does not ask whether the access must stay in order with others.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "gpu/thread/program.h"
 
@@ -20,10 +21,17 @@ struct Pending {
   Accesses since_barrier;
   Accesses since_fence;  ///< Ordinary shared accesses that no proxy fence has followed.
   Accesses fenced;       ///< Those that one has followed, but no barrier since.
+  Accesses unfenced_writes;    ///< Ordinary global writes that no proxy fence has followed.
+  Accesses unfinished_writes;  ///< The copy engine's, which nothing has waited for.
+
+  /// Once a fence or a wait has completed these for one thread, the others need a barrier.
+  void complete(Accesses& writes) {
+    for (const Access& access : std::exchange(writes, {})) add_to(since_barrier, access);
+  }
 
   bool merge(const Pending& other) {
     bool grew = false;
-    for (const auto set : {&Pending::since_barrier, &Pending::since_fence, &Pending::fenced}) {
+    for (const auto set : {&Pending::since_barrier, &Pending::since_fence, &Pending::fenced, &Pending::unfenced_writes, &Pending::unfinished_writes}) {
       for (const Access& access : other.*set) grew |= add_to(this->*set, access);
     }
     return grew;
@@ -35,7 +43,9 @@ class BarrierInserter {
   explicit BarrierInserter(Program& program) : program_(program), loop_entries_(program.blocks.size()) {
     program.walk(0, [&](uint32_t index) {
       const Instruction& instruction = program.instructions[index];
-      has_async_ |= instruction.kind == Kind::Access && program.accesses[instruction.index].space == Space::SharedAsync;
+      if (instruction.kind != Kind::Access) return;
+      has_async_ |= program.accesses[instruction.index].space == Space::SharedAsync;
+      has_global_async_ |= program.accesses[instruction.index].space == Space::GlobalAsync;
     });
   }
 
@@ -59,6 +69,8 @@ class BarrierInserter {
         for (const Access& access : pending.since_fence) add_to(pending.fenced, access);
         pending.since_fence.clear();
       }
+      if (instruction.kind == Kind::GlobalProxyFence) pending.complete(pending.unfenced_writes);
+      if (instruction.kind == Kind::StoreWait) pending.complete(pending.unfinished_writes);
       if (instruction.kind == Kind::Break) leaving->merge(pending);
       if (instruction.kind == Kind::If) {
         Pending otherwise = pending;
@@ -92,8 +104,8 @@ class BarrierInserter {
   }
 
   bool conflicts(const Access& earlier, const Access& later) const {
-    if ((earlier.space == Space::Global) != (later.space == Space::Global)) return false;
-    if (later.space == Space::Global) {
+    if (earlier.is_global() != later.is_global()) return false;
+    if (later.is_global()) {
       if (later.order == Access::Order::Release || earlier.order == Access::Order::Acquire) return true;
       const bool same_thread = later.owner != 0 && earlier.owner == later.owner;
       return (earlier.writes || later.writes) && (earlier.roots & later.roots) != 0 && !same_thread;
@@ -105,10 +117,14 @@ class BarrierInserter {
 
   /// The instruction that must come before `access`, or Plain for none.
   Kind missing_before(const Access& access, const Pending& pending) const {
-    if (access.is_completion) return Kind::Plain;
+    if (access.is_completion || access.order == Access::Order::Disown) return Kind::Plain;
     const auto any_conflict = [&](const Accesses& earlier) {
       return std::ranges::any_of(earlier, [&](const Access& other) { return conflicts(other, access); });
     };
+    const auto meets = [&](const Access& write) { return (write.roots & access.roots) != 0; };
+    if (std::ranges::any_of(pending.unfinished_writes, meets)) return Kind::StoreWait;
+    if (access.space == Space::GlobalAsync && std::ranges::any_of(pending.unfenced_writes, meets))
+      return Kind::GlobalProxyFence;
     if (access.space == Space::SharedAsync && any_conflict(pending.since_fence)) return Kind::ProxyFence;
     if (access.space == Space::SharedAsync && any_conflict(pending.fenced)) return Kind::Barrier;
     return any_conflict(pending.since_barrier) ? Kind::Barrier : Kind::Plain;
@@ -126,6 +142,15 @@ class BarrierInserter {
 
   void record(const Access& access, Pending& pending) const {
     if (access.space == Space::Shared && has_async_) add_to(pending.since_fence, access);
+    if (access.order == Access::Order::Disown) {
+      for (Access& earlier : pending.since_barrier) {
+        if (earlier.owner == access.owner) earlier.owner = 0;
+      }
+      return;
+    }
+    if (access.space == Space::GlobalAsync && access.writes) return void(add_to(pending.unfinished_writes, access));
+    if (access.space == Space::Global && access.writes && has_global_async_)
+      add_to(pending.unfenced_writes, {.space = Space::Global, .writes = true, .roots = access.roots});
     if (access.space == Space::Global) {
       // Owners only matter while they are the same, so a long run of accesses need not be remembered one by one.
       for (Access& earlier : pending.since_barrier) {
@@ -148,6 +173,7 @@ class BarrierInserter {
   Program& program_;
   std::vector<Pending> loop_entries_;  ///< Kept between visits, so that nesting does not multiply the passes.
   bool has_async_ = false;
+  bool has_global_async_ = false;
 };
 
 }  // namespace

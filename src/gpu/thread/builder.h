@@ -86,7 +86,6 @@ class Builder {
   Operand buffer_address(BufferId buffer);
   void mark(const Access& access);
   void barrier() { append({.kind = Instruction::Kind::Barrier, .has_effect = true}, scope()); }
-  void proxy_fence() { append({.kind = Instruction::Kind::ProxyFence, .has_effect = true}, scope()); }
 
   // ---- Integers of 32 and 64 bits; the logic and `select` also take the narrower widths
 

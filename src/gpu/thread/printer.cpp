@@ -86,6 +86,10 @@ class StatementWriter {
       out_ += "bar.sync 0";
     } else if (instruction.kind == Kind::ProxyFence) {
       out_ += "fence.proxy.async.shared::cta";
+    } else if (instruction.kind == Kind::GlobalProxyFence) {
+      out_ += "fence.proxy.async.global";
+    } else if (instruction.kind == Kind::StoreWait) {
+      out_ += "cp.async.bulk.wait_group 0";
     } else if (instruction.kind == Kind::BufferAddress) {
       out_ += "mov.u32 ";
       write_register(operands[0]);
@@ -208,8 +212,9 @@ class NestedWriter : StatementWriter {
 
  private:
   void write_access(const Access& access) {
+    if (access.order == Access::Order::Disown) return void(out_ += "// addresses may change threads\n");
     out_ += access.writes ? "// writes " : "// reads ";
-    if (access.space == Access::Space::Global)
+    if (access.is_global())
       return void(out_ += fmt::format("global memory from {:#b}\n", access.roots));
     out_ += fmt::format("buffer {}{}\n", access.buffer,
                         access.space == Access::Space::SharedAsync ? " asynchronously" : "");

@@ -68,11 +68,13 @@ struct Access {
     Shared,
     SharedAsync,  ///< By the copy engine or wgmma, which ordinary accesses reach only through a proxy fence.
     Global,
+    GlobalAsync,  ///< By the copy engine. A read is awaited before anything may overwrite it; a write is not.
   };
   enum class Order : uint8_t {
     None,
     Release,  ///< Every earlier global access of the program comes first.
     Acquire,  ///< Every later one comes after.
+    Disown,   ///< No access: from here on `owner` may give an address to another thread than before.
   };
 
   Space space = Space::Shared;
@@ -82,10 +84,13 @@ struct Access {
   bool outlasts_iteration = false;  ///< The access goes on into the next iteration of the loop around it.
   Order order = Order::None;
   BufferId buffer = 0;
-  uint64_t roots = 0;  ///< For global memory, the parameters that it may be reached from.
+  uint64_t roots = 0;  ///< For global memory, see analysis::Aliasing.
   /// Global accesses with the same non-zero owner touch each address from one and the same thread.
   uint32_t owner = 0;
+  static constexpr uint32_t kUnordered = ~0U;  ///< The owner of accesses whose order among themselves does not matter.
+  static constexpr uint32_t kCopyThread = ~1U;
 
+  bool is_global() const { return space >= Space::Global; }
   bool operator==(const Access&) const = default;
 };
 
@@ -96,6 +101,8 @@ struct Instruction {
     Access,         ///< Marks `accesses[index]`; emits nothing.
     Barrier,        ///< Of the whole block of threads.
     ProxyFence,
+    GlobalProxyFence,
+    StoreWait,  ///< For the copy engine's writes to reach global memory.
     If,     ///< Runs block `index` under the guard, and otherwise block `index + 1`.
     Loop,   ///< If the guard holds, repeats block `index` until a Break.
     Break,  ///< Leaves the loop whose block it is directly in.
@@ -164,7 +171,7 @@ void remove_dead_instructions(Program& program);
 int allocate_shared_memory(Program& program);
 
 /// Separates conflicting accesses by different threads with a barrier, and ordinary accesses from later asynchronous
-/// ones with a proxy fence.
+/// ones with a proxy fence. What conflicts with a store of the copy engine also waits for that.
 ///
 /// Runs after allocation, because two unrelated tiles conflict once they share bytes.
 /// Loop back edges count: the last read of one iteration races with the first write of the next.

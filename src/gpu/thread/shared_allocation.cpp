@@ -47,7 +47,7 @@ class LiveRanges {
   }
 
   void touch(const Access& access) {
-    if (access.space == Access::Space::Global) return;
+    if (access.is_global()) return;
     Interval& range = ranges_[access.buffer];
     range.last = ++now_;
     if (range.first < 0) range.first = now_;

@@ -1,0 +1,102 @@
+#include "runtime/launch_facts.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "analysis/aliasing.h"
+#include "passes/passes.h"
+
+namespace tilec::runtime {
+namespace {
+
+using analysis::Aliasing;
+using analysis::Shortcut;
+
+/// Staying inside an edge is worth a compilation only where a copy engine gains from it.
+std::vector<Shortcut> useful_shortcuts(const ir::Function& function, int capability) {
+  std::vector<Shortcut> shortcuts = analysis::find_shortcuts(function);
+  if (capability < 90) std::erase_if(shortcuts, [](const Shortcut& one) { return one.kind == Shortcut::Kind::Inside; });
+  return shortcuts;
+}
+
+}  // namespace
+
+uint64_t span_of(std::span<const int64_t> shape, std::span<const int64_t> strides, int64_t element_size) {
+  uint64_t span = element_size;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] <= 0) return 0;
+    span += static_cast<uint64_t>(shape[axis] - 1) * std::abs(strides[axis]);
+  }
+  return span;
+}
+
+LaunchAnalysis::LaunchAnalysis(const ir::Function& function, int capability)
+    : function_(function), conditions_(function, useful_shortcuts(function, capability)) {
+  const ir::Values& parameters = function.body().arguments;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const ir::Type& type = function.type(parameters[i]);
+    if (type.pointer) pointers_.push_back({i, type.scalar, false, ir::byte_width(type.scalar)});
+  }
+  const Aliasing aliasing(function, Aliasing::Grain::Parameter);
+  ir::walk(function.body(), [&](const ir::Op& op) {
+    const bool writes = op.regions.empty() && (ir::effects_of(op) & ir::WritesGlobal) != 0;
+    if (!writes && op.kind != ir::OpKind::AddPtr) return;
+    const Aliasing::Roots roots = aliasing.roots(op);
+    for (Pointer& pointer : pointers_) {
+      if ((roots & aliasing.roots_of(parameters[pointer.parameter])) == 0) continue;
+      pointer.is_written |= writes;
+      if (!writes) pointer.least_bytes = std::min(pointer.least_bytes, ir::byte_width(function.type(op.result()).scalar));
+    }
+  });
+}
+
+LaunchFacts LaunchAnalysis::facts_of(const std::array<int32_t, 3>& grid, std::span<const uint64_t> values,
+                                     std::span<const Footprint> footprints) const {
+  LaunchFacts facts{.conditions = conditions_.evaluate(grid, values)};
+  footprints = footprints.first(std::min(footprints.size(), pointers_.size()));
+  for (size_t i = 0; i < footprints.size(); ++i)
+    facts.is_large |= footprints[i].span >= Footprint::kLeastLargeSpan * pointers_[i].least_bytes;
+  // A thread-level kernel orders its own accesses.
+  if (!footprints.empty() && !function_.is_thread_level()) find_overlaps(values, footprints, facts);
+  return facts;
+}
+
+void LaunchAnalysis::find_overlaps(std::span<const uint64_t> values, std::span<const Footprint> footprints,
+                                   LaunchFacts& facts) const {
+  facts.knows_memory = true;
+  for (size_t i = 1; i < footprints.size(); ++i) {
+    const uint64_t address = values[pointers_[i].parameter];
+    for (size_t j = 0; j < i && address != 0; ++j) {
+      const bool meet = footprints[i].begin < footprints[j].end && footprints[j].begin < footprints[i].end;
+      const uint64_t other = values[pointers_[j].parameter];
+      if (!meet || other == 0 || !(pointers_[i].is_written || pointers_[j].is_written)) continue;
+      facts.overlaps.push_back({static_cast<uint16_t>(i), static_cast<uint16_t>(j),
+                                address == other && pointers_[i].element == pointers_[j].element});
+    }
+  }
+}
+
+ir::Function LaunchAnalysis::specialise(const LaunchFacts& facts) const {
+  ir::Function function = function_.clone();
+  conditions_.apply(function, facts.conditions);
+  if (facts.is_large) passes::widen_indices(function);
+  if (!facts.knows_memory) return function;
+
+  const auto memory = [&](size_t pointer) -> int& { return function.parameter(pointers_[pointer].parameter).memory; };
+  for (size_t i = 0; i < pointers_.size(); ++i) memory(i) = static_cast<int>(i) + 1;
+  for (const auto& [pointer, earlier, is_same] : facts.overlaps) {
+    const int merged = memory(pointer);
+    const int kept = memory(earlier);
+    for (size_t i = 0; i < pointers_.size(); ++i) {
+      if (memory(i) == merged) memory(i) = kept;
+    }
+    if (!is_same) continue;
+    // With one name for both, an update element for element is seen to stay within each thread.
+    const ir::Value from = function.body().arguments[pointers_[pointer].parameter];
+    const ir::Value to = function.body().arguments[pointers_[earlier].parameter];
+    ir::walk(function.body(), [&](ir::Op& op) { std::ranges::replace(op.operands, from, to); });
+  }
+  return function;
+}
+
+}  // namespace tilec::runtime
