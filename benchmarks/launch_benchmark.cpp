@@ -57,7 +57,7 @@ double microseconds_for(const Launch& launch) {
 
 double time_bare_launch(uint64_t address) {
   const std::string target = "sm_" + std::to_string(cuda::current_context().device->capability);
-  const std::string cubin = cuda::assemble(kAddPtx, target, cuda::Assembler::Driver, false).cubin;
+  const std::string cubin = cuda::assemble(kAddPtx, target, cuda::Assembler::Driver, {.line_info = false}).cubin;
   const cuda::FunctionHandle function = cuda::load_function(cubin, "add", 128, 0).value().handle;
   const auto launch_kernel = cuda::driver().cuLaunchKernel;
   int count = kElements;

@@ -50,9 +50,10 @@ void sanitize(runtime::Executable& executable, nb::handle staged, const check::O
   std::exception_ptr error;
   try {
     const nb::gil_scoped_release release;
-    const cpu::Kernel& kernel = executable.cpu_kernel();
-    check::sanitize(kernel, check::KernelFacts(kernel.function()), observed.launch, observed.tensors, options,
-                    findings);
+    const bool is_large = executable.is_large(observed.footprints);
+    if (is_large)
+      check::find_overflows(executable.cpu_kernel(false), observed.launch, observed.tensors, options, findings);
+    check::sanitize(executable.cpu_kernel(is_large), observed.launch, observed.tensors, options, findings);
   } catch (...) {
     error = std::current_exception();
   }
@@ -76,7 +77,7 @@ bool simulate(runtime::Executable& executable, nb::handle staged, bool undo_writ
   const ObservedLaunch observed(staged);
   const runtime::ThreadCheck result = [&] {
     const nb::gil_scoped_release release;
-    return runtime::check_threads(executable, observed.launch, undo_writes);
+    return runtime::check_threads(executable, observed.launch, observed.footprints, undo_writes);
   }();
   for (const sim::Fault& fault : result.faults) found.append(to_dict(executable.function(), fault));
   return result.is_finished;

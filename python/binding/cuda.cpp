@@ -4,6 +4,7 @@
 
 #include "binding/launch_torch.h"
 #include "binding/module.h"
+#include "cuda/survey.h"
 #include "cuda/toolkit.h"
 
 namespace tilec::python {
@@ -38,10 +39,10 @@ void synchronize() {
 
 const Binding kBinding("cuda", [](nb::module_& module) {
   add_package_folders();
-  module.def("gpu_present", &cuda::gpu_present, ReleaseGil());
+  module.def("gpu_present", &cuda::gpu_present);
   module.def("can_assemble", &cuda::can_assemble);
-  module.def("device_count", [] { return cuda::driver().device_count; });
-  module.def("current_device", [] { return cuda::current_context().device->ordinal; });
+  module.def("device_count", &cuda::device_count);
+  module.def("current_device", &cuda::current_ordinal);
   module.def("use_device", &cuda::use_device);
   module.def("device_name", [](int ordinal) { return cuda::device(ordinal).name; });
   module.def("device_attribute", &cuda::device_attribute);

@@ -118,6 +118,12 @@ DType element_of(const ParameterRule& rule, const DTypeInfo& dtype) {
   return dtype.element;
 }
 
+runtime::Footprint footprint_of(nb::handle object) {
+  const nb::object found = helper("memory", "footprint_of")(object);
+  if (found.is_none()) return runtime::Footprint::unknown();
+  return {to_address(found[0]), to_address(found[1]), to_address(found[2])};
+}
+
 bool is_true(PyObject* object) {
   const int truth = PyObject_IsTrue(object);
   if (truth < 0) throw nb::python_error();
@@ -203,7 +209,7 @@ void ArgumentReader::read(const ParameterRule& rule, PyObject* object) {
     case Kind::Pointer:
     case Kind::Array: {
       const Pointer pointer = read_pointer(rule, info, object);
-      return out_.add_pointer(rule, pointer.address, pointer.element, pointer.is_const);
+      return out_.add_pointer(rule, pointer.address, pointer.footprint, pointer.element, pointer.is_const);
     }
     case Kind::Bool: return out_.add_bool(rule, is_true(object));
     case Kind::Integer: return read_integer(rule, owned(PyNumber_Index(object)).ptr());
@@ -263,16 +269,18 @@ ArgumentReader::Pointer ArgumentReader::read_pointer(const ParameterRule& rule, 
   bool is_on_this_gpu = false;
   if (TorchTensors::Facts facts; info.torch && info.torch->read(object, facts)) {
     pointer = {reinterpret_cast<uint64_t>(facts.address), element_of(rule, torch_dtype(object, facts.dtype))};
+    pointer.footprint = info.torch->footprint(object, pointer.address, (frontend::bit_width(pointer.element) + 7) / 8);
     is_on_this_gpu = gpu_ != nullptr && facts.gpu == gpu_->ordinal;
   } else if (info.kind == Kind::Array) {
     const nb::object& array = temporaries_.emplace_back(helper("arguments", "array_of")(nb::handle(object)));
     pointer = {to_address(array.attr("address")), element_of(rule, dtype_info(array.attr("dtype"))),
-               nb::cast<bool>(array.attr("read_only"))};
+               nb::cast<bool>(array.attr("read_only")), footprint_of(object)};
     if (const uint64_t stream = to_address(array.attr("stream")))
       array_stream_ = reinterpret_cast<cuda::Stream>(stream);
   } else {
     pointer.address = to_address(owned(PyObject_CallMethodNoArgs(object, names.data_ptr)));
     pointer.element = element_of(rule, dtype_info(attribute(object, names.dtype)));
+    if (pointer.address != 0) pointer.footprint = footprint_of(object);
   }
 
   if (gpu_ != nullptr && !is_on_this_gpu && pointer.address != 0 && !cuda::to_device_address(pointer.address)) {
@@ -288,7 +296,7 @@ ArgumentReader::Pointer ArgumentReader::read_pointer(const ParameterRule& rule, 
 void ArgumentReader::read_descriptor(const ParameterRule& rule, PyObject* descriptor) {
   const nb::object base = attribute(descriptor, names.base);
   const Pointer pointer = read_pointer(rule, info_of(base.ptr()), base.ptr());
-  out_.add_descriptor(rule, DescriptorFields(descriptor).over(pointer.address, pointer.element));
+  out_.add_descriptor(rule, DescriptorFields(descriptor).over(pointer.address, pointer.element), pointer.footprint);
 }
 
 void ArgumentReader::read_members(const ParameterRule* rule, const TypeInfo& info, PyObject* sequence) {

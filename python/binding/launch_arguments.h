@@ -39,6 +39,7 @@ class ArgumentReader {
     uint64_t address = 0;
     frontend::DType element = frontend::DType::Void;
     bool is_const = false;
+    runtime::Footprint footprint = runtime::Footprint::unknown();
   };
   struct TypeInfo;
 

@@ -61,9 +61,11 @@ struct PendingSpecialization {
   }
 
   runtime::Executable* lower(nb::handle function, std::string name, const runtime::KernelOptions& options, bool debug,
-                             bool sanitize_overflow, bool coverage, const std::optional<std::string>& dot_precision) {
+                             bool sanitize_overflow, bool coverage, const std::optional<std::string>& dot_precision,
+                             const std::optional<std::string>& ptxas_options) {
     options.validate();
     runtime::Settings settings = runtime::Settings::from_environment();
+    if (ptxas_options) settings.set_ptxas_options(*ptxas_options);
     frontend::Options lowering = runtime::lowering_options(target, options, settings);
     lowering.name = std::move(name);
     lowering.debug = debug;
@@ -105,10 +107,19 @@ struct PendingSpecialization {
 };
 
 void launch_on_host(nb::handle kernel, const runtime::Grid& grid, const ArgumentReader& reader,
-                    std::span<const uint64_t> values) {
+                    const runtime::Specialization& specialization) {
   nb::list bits;
-  for (const uint64_t value : values) bits.append(value);
-  helper("host", "launch")(kernel, nb::make_tuple(grid[0], grid[1], grid[2]), reader.objects(), bits);
+  for (const uint64_t value : specialization.values()) bits.append(value);
+  const runtime::Footprints footprints = specialization.footprints();
+  helper("host", "launch")(kernel, nb::make_tuple(grid[0], grid[1], grid[2]), reader.objects(), bits,
+                           HeldFootprints{{footprints.begin(), footprints.end()}});
+}
+
+nb::object run_with(Dispatcher& dispatcher, nb::handle function, const nb::tuple& args, const nb::dict& kwargs,
+                    const Dispatcher::Request& request) {
+  Dispatcher::Call call(dispatcher, &PyTuple_GET_ITEM(args.ptr(), 0), args.size());
+  for (const auto [name, value] : kwargs) call.set(name.ptr(), value.ptr());
+  return dispatcher.run(function, call, request);
 }
 
 }  // namespace
@@ -233,7 +244,7 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
   if (request.capability == 0) chosen = selection();
   if (intercepted && request.capability == 0) chosen.device = runtime::Device::Cpu;
   const runtime::Placement placement = chosen.place();
-  const bool launches = request.grid.is_valid();
+  const bool launches = request.goal == Request::Goal::Launch;
   const bool on_gpu = chosen.device == runtime::Device::Cuda;
 
   runtime::Specialization specialization;
@@ -251,13 +262,18 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
   if (compiled == nullptr) compiled = &compile(function, call, specialization.key(), placement.target);
   // Python code may run from here on, and may clear the table.
   nb::object kernel = compiled->kernel;
-  const nb::object executable = compiled->executable;
+  const nb::object held = compiled->executable;
+  runtime::Executable& executable = *nb::inst_ptr<runtime::Executable>(held);
   check_unchanged(compiled->used_globals, name_);
+  if (request.goal == Request::Goal::WarmUp) {
+    executable.expect(likely_grid(executable.depends_on_grid() ? request.grid : nb::none(), call),
+                      specialization.values(), specialization.footprints());
+  }
   if (!launches) return kernel;
 
   const runtime::Grid grid = evaluate_grid(request.grid, call);
   if (!on_gpu) {
-    launch_on_host(kernel, grid, reader, specialization.values());
+    launch_on_host(kernel, grid, reader, specialization);
     return kernel;
   }
   const cuda::Stream stream =
@@ -265,7 +281,7 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
   {
     // The first launch compiles, and any launch blocks while the GPU's queue is full.
     const nb::gil_scoped_release release;
-    nb::inst_ptr<runtime::Executable>(executable)->launch(placement.gpu, grid, stream, specialization.values());
+    executable.launch(placement.gpu, grid, stream, specialization.values(), specialization.footprints());
   }
   return kernel;
 }
@@ -313,6 +329,19 @@ runtime::Grid Dispatcher::evaluate_grid(nb::handle grid, const Call& call) const
   return runtime::checked_grid(extents, name_);
 }
 
+/// Triton does not look at the grid of a warm-up, so it may be anything.
+runtime::Grid Dispatcher::likely_grid(nb::handle grid, const Call& call) const {
+  constexpr runtime::Grid kOneProgram = {1, 1, 1};
+  try {
+    return grid.is_none() ? kOneProgram : evaluate_grid(grid, call);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    return kOneProgram;
+  } catch (const LaunchError&) {
+    return kOneProgram;
+  }
+}
+
 nb::list Dispatcher::kernels() const {
   nb::list kernels;
   for (const auto& [key, compiled] : kernels_) kernels.append(compiled.kernel);
@@ -345,32 +374,40 @@ void bind_dispatcher(nb::module_& module) {
   static const PyType_Slot kSlots[] = {
       {Py_tp_traverse, reinterpret_cast<void*>(traverse)}, {Py_tp_clear, reinterpret_cast<void*>(clear)}, {}};
 
-  const auto run = [](Dispatcher& self, nb::handle function, const nb::tuple& args, const nb::dict& kwargs,
-                      nb::handle grid, std::optional<uint64_t> stream, int capability) {
-    Dispatcher::Call call(self, &PyTuple_GET_ITEM(args.ptr(), 0), args.size());
-    for (const auto [name, value] : kwargs) call.set(name.ptr(), value.ptr());
-    Dispatcher::Request request{.grid = grid.is_none() ? nb::handle() : grid, .capability = capability};
+  using Goal = Dispatcher::Request::Goal;
+  const auto launch = [](Dispatcher& self, nb::handle function, const nb::tuple& args, const nb::dict& kwargs,
+                         nb::handle grid, std::optional<uint64_t> stream) {
+    Dispatcher::Request request{.grid = grid};
     if (stream) request.stream = reinterpret_cast<cuda::Stream>(*stream);
-    return self.run(function, call, request);
+    return run_with(self, function, args, kwargs, request);
+  };
+  const auto warm_up = [](Dispatcher& self, nb::handle function, const nb::tuple& args, const nb::dict& kwargs,
+                          nb::handle grid) {
+    return run_with(self, function, args, kwargs, {Goal::WarmUp, grid});
+  };
+  const auto compile = [](Dispatcher& self, nb::handle function, const nb::dict& kwargs, int capability) {
+    return run_with(self, function, nb::tuple(), kwargs, {.goal = Goal::Compile, .capability = capability});
   };
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(kSlots))
       .def(nb::init<std::string, const nb::list&, const nb::tuple&, const nb::tuple&, nb::list>())
-      .def("run", run, "function"_a, "args"_a, "kwargs"_a, "grid"_a.none(), "stream"_a = nb::none(), "capability"_a = 0)
+      .def("launch", launch, "function"_a, "args"_a, "kwargs"_a, "grid"_a, "stream"_a.none())
+      .def("warm_up", warm_up, "function"_a, "args"_a, "kwargs"_a, "grid"_a.none())
+      .def("compile", compile)
       .def("kernels", &Dispatcher::kernels)
       .def("clear", &Dispatcher::clear);
 
   const auto lower = [](PendingSpecialization& self, nb::handle function, std::string name, int num_warps,
                         int num_stages, int max_registers, bool fuse_multiply_add, bool cooperative, bool debug,
                         bool sanitize_overflow, bool coverage, const std::optional<std::string>& dot_precision,
-                        std::optional<int> num_threads) {
+                        std::optional<int> num_threads, const std::optional<std::string>& ptxas_options) {
     return self.lower(function, std::move(name),
                       {num_warps, num_stages, max_registers, fuse_multiply_add, cooperative, num_threads}, debug,
-                      sanitize_overflow, coverage, dot_precision);
+                      sanitize_overflow, coverage, dot_precision, ptxas_options);
   };
   nb::class_<PendingSpecialization>(module, "Specialization")
       .def("lower", lower, "function"_a, "name"_a, "num_warps"_a, "num_stages"_a, "max_registers"_a,
            "fuse_multiply_add"_a, "cooperative"_a, "debug"_a, "sanitize_overflow"_a, "coverage"_a,
-           "dot_precision"_a.none(), "num_threads"_a.none(), nb::rv_policy::take_ownership)
+           "dot_precision"_a.none(), "num_threads"_a.none(), "ptxas_options"_a.none(), nb::rv_policy::take_ownership)
       .def_prop_ro("capability", [](const PendingSpecialization& self) { return self.target.capability; })
       .def("describe", [](const PendingSpecialization& self) { return self.describe(); });
 }

@@ -57,9 +57,16 @@ class Dispatcher {
 
   /// How to launch, beyond the arguments.
   struct Request {
-    nb::handle grid;                     ///< Null to compile without launching.
+    enum class Goal : uint8_t {
+      Launch,
+      WarmUp,   ///< Only selects the code for this launch. The grid may be None.
+      Compile,  ///< The arguments stand for their types, so the code must suit any others.
+    };
+
+    Goal goal = Goal::Launch;
+    nb::handle grid;
     std::optional<cuda::Stream> stream;  ///< Unset takes the current one.
-    int capability = 0;                  ///< Compiles for this architecture, whatever the device. Needs a null grid.
+    int capability = 0;                  ///< With Compile, is for this architecture whatever the device.
   };
 
   /// Finds the kernel for `call`, or has `function._compile` make it, then launches it. Gives the CompiledKernel.
@@ -85,6 +92,7 @@ class Dispatcher {
 
   const Compiled& compile(nb::handle function, const Call& call, runtime::Key key, const runtime::Target& target);
   runtime::Grid evaluate_grid(nb::handle grid, const Call& call) const;
+  runtime::Grid likely_grid(nb::handle grid, const Call& call) const;
 
   static inline uint64_t current_epoch_ = 0;
 

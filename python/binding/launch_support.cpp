@@ -22,8 +22,8 @@ nb::object helper(const char* module, const char* function) {
   return (loaded.is_valid() ? loaded : owned(PyImport_Import(path.ptr()))).attr(function);
 }
 
-const runtime::Selection& selection() {
-  if (!chosen_selection) chosen_selection = runtime::Selection::from_environment();
+const runtime::Selection& selection(bool for_launch) {
+  if (!chosen_selection) chosen_selection = runtime::Selection::from_environment(for_launch);
   return *chosen_selection;
 }
 

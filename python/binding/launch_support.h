@@ -5,6 +5,9 @@
 
 #include <nanobind/nanobind.h>
 
+#include <vector>
+
+#include "runtime/footprint.h"
 #include "runtime/settings.h"
 
 namespace tilec::python {
@@ -65,11 +68,16 @@ inline uint64_t to_address(nb::handle integer) {
   return address;
 }
 
+/// A launch's footprints, on their way through Python.
+struct HeldFootprints {
+  std::vector<runtime::Footprint> all;
+};
+
 /// A function of `tilec.runtime.MODULE`, for the rare and slow cases that are easier in Python.
 nb::object helper(const char* module, const char* function);
 
-/// The process's choice of device. Until it is set, the environment decides.
-const runtime::Selection& selection();
+/// The process's choice of device. Until it is set, the environment decides: see Selection::from_environment.
+const runtime::Selection& selection(bool for_launch = true);
 void select(const runtime::Selection& chosen);
 
 }  // namespace tilec::python

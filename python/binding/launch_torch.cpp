@@ -31,7 +31,12 @@ std::optional<TorchTensors> TorchTensors::find(nb::handle sample) {
   if (!library || !library.find(reader.get_data_ptr_, "aoti_torch_get_data_ptr") ||
       !library.find(reader.get_dtype_, "aoti_torch_get_dtype") ||
       !library.find(reader.get_device_type_, "aoti_torch_get_device_type") ||
-      !library.find(reader.get_device_index_, "aoti_torch_get_device_index")) {
+      !library.find(reader.get_device_index_, "aoti_torch_get_device_index") ||
+      !library.find(reader.get_storage_size_, "aoti_torch_get_storage_size") ||
+      !library.find(reader.get_storage_offset_, "aoti_torch_get_storage_offset") ||
+      !library.find(reader.get_dim_, "aoti_torch_get_dim") ||
+      !library.find(reader.get_sizes_, "aoti_torch_get_sizes") ||
+      !library.find(reader.get_strides_, "aoti_torch_get_strides")) {
     return std::nullopt;
   }
   // The interface takes the address of an at::Tensor, which is one pointer, and `_cdata` is that pointer's value. Where
@@ -42,6 +47,14 @@ std::optional<TorchTensors> TorchTensors::find(nb::handle sample) {
   reader.handle_word_ = std::find(words + sizeof(PyObject) / sizeof(uint64_t), words + count, implementation) - words;
   if (reader.handle_word_ == count) return std::nullopt;
   return reader;
+}
+
+uint64_t TorchTensors::elements_spanned(void* handle) const {
+  int64_t rank = 0;
+  int64_t* shape = nullptr;
+  int64_t* strides = nullptr;
+  if (get_dim_(handle, &rank) != 0 || get_sizes_(handle, &shape) != 0 || get_strides_(handle, &strides) != 0) return 0;
+  return runtime::span_of({shape, static_cast<size_t>(rank)}, {strides, static_cast<size_t>(rank)});
 }
 
 cuda::Stream current_stream(int ordinal, cuda::Stream otherwise) {

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "binding/launch_support.h"
+#include "runtime/footprint.h"
 
 namespace tilec::python {
 
@@ -24,19 +25,40 @@ class TorchTensors {
   /// False if PyTorch refuses, as for a tensor with no storage.
   bool read(PyObject* tensor, Facts& facts) const {
     constexpr int32_t kCuda = 1;
-    void* handle = reinterpret_cast<void**>(tensor) + handle_word_;
+    void* handle = handle_of(tensor);
     int32_t device_type = 0;
     return get_dtype_(handle, &facts.dtype) == 0 && get_device_type_(handle, &device_type) == 0 &&
            (device_type != kCuda || get_device_index_(handle, &facts.gpu) == 0) &&
            get_data_ptr_(handle, &facts.address) == 0;
   }
 
+  /// For a tensor whose first element, of `element_bytes`, is at `address`.
+  runtime::Footprint footprint(PyObject* tensor, uint64_t address, int element_bytes) const {
+    void* handle = handle_of(tensor);
+    int64_t bytes = 0;
+    int64_t offset = 0;
+    if (get_storage_size_(handle, &bytes) != 0 || get_storage_offset_(handle, &offset) != 0) {
+      return runtime::Footprint::unknown();
+    }
+    auto whole = runtime::Footprint::of_storage(address - offset * element_bytes, bytes);
+    if (whole.span >= runtime::Footprint::kLeastLargeSpan) whole.span = elements_spanned(handle) * element_bytes;
+    return whole;
+  }
+
  private:
+  void* handle_of(PyObject* tensor) const { return reinterpret_cast<void**>(tensor) + handle_word_; }
+  uint64_t elements_spanned(void* handle) const;
+
   size_t handle_word_ = 0;
   int32_t (*get_data_ptr_)(void*, void**) = nullptr;
   int32_t (*get_dtype_)(void*, int32_t*) = nullptr;
   int32_t (*get_device_type_)(void*, int32_t*) = nullptr;
   int32_t (*get_device_index_)(void*, int32_t*) = nullptr;
+  int32_t (*get_storage_size_)(void*, int64_t*) = nullptr;
+  int32_t (*get_storage_offset_)(void*, int64_t*) = nullptr;
+  int32_t (*get_dim_)(void*, int64_t*) = nullptr;
+  int32_t (*get_sizes_)(void*, int64_t**) = nullptr;
+  int32_t (*get_strides_)(void*, int64_t**) = nullptr;
 };
 
 /// PyTorch's current stream on a GPU, or `otherwise` if PyTorch is not using CUDA.

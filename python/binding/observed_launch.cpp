@@ -25,7 +25,8 @@ check::Tensor to_tensor(nb::handle argument) {
 
 }  // namespace
 
-ObservedLaunch::ObservedLaunch(nb::handle staged) {
+ObservedLaunch::ObservedLaunch(nb::handle staged)
+    : footprints(nb::cast<HeldFootprints>(staged.attr("footprints")).all) {
   for (const nb::handle value : staged.attr("values")) values_.push_back(to_address(value));
   for (const nb::handle argument : staged.attr("arguments")) {
     storages_.push_back(tensors.emplace_back(to_tensor(argument)).storage);

@@ -8,6 +8,7 @@
 
 #include "check/tensor.h"
 #include "cpu/executor.h"
+#include "runtime/footprint.h"
 
 namespace tilec::python {
 
@@ -22,6 +23,7 @@ class ObservedLaunch {
   ~ObservedLaunch() = default;
 
   cpu::Launch launch;
+  std::vector<runtime::Footprint> footprints;
   std::vector<check::Tensor> tensors;
 
  private:

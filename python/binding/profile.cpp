@@ -43,10 +43,11 @@ nb::tuple run(Executable& executable, nb::handle staged, std::vector<int64_t> sa
   const check::Profile profile = [&] {
     const nb::gil_scoped_release release;
     if (executable.function().is_thread_level()) {
-      executable.launch(observed.launch);  // The simulator counts nothing.
+      executable.launch(observed.launch, observed.footprints);  // The simulator counts nothing.
       return check::Profile();
     }
-    return check::profile(executable.cpu_kernel(), observed.launch, observed.tensors, request);
+    return check::profile(executable.cpu_kernel(executable.is_large(observed.footprints)), observed.launch,
+                          observed.tensors, request);
   }();
   nb::list costs;
   for (const auto& [location, cost] : profile.costs) {
@@ -87,7 +88,15 @@ nb::list sources(const Executable& executable) {
   return files;
 }
 
-Executable* as_shipped(const Executable& executable, bool keeps_assertions, bool for_gpu) {
+/// `launch` is an intercepted one.
+std::pair<runtime::Grid, std::vector<uint64_t>> grid_and_values(nb::handle launch) {
+  std::vector<uint64_t> values;
+  for (const nb::handle number : launch.attr("values")) values.push_back(to_address(number));
+  return {nb::cast<runtime::Grid>(launch.attr("grid")), std::move(values)};
+}
+
+Executable* as_shipped(nb::handle launch, bool keeps_assertions, bool for_gpu) {
+  const auto& executable = nb::cast<const Executable&>(launch.attr("kernel"));
   ir::Function function = executable.function().clone();
   const auto strip = [&](ir::Block& block) {
     std::erase_if(block.ops, [&](const ir::Op* op) { return op->kind == ir::OpKind::Assert && !keeps_assertions; });
@@ -95,14 +104,18 @@ Executable* as_shipped(const Executable& executable, bool keeps_assertions, bool
   strip(function.body());
   ir::walk(function.body(), [&](ir::Op& op) { std::ranges::for_each(op.regions, strip); });
   const runtime::Target target = for_gpu ? selection().place().target : executable.target();
-  return new Executable(std::move(function), executable.options(), target, runtime::Settings::from_environment());
+  auto shipped = std::make_unique<Executable>(std::move(function), executable.options(), target,
+                                              runtime::Settings::from_environment());
+  const auto [grid, values] = grid_and_values(launch);
+  shipped->expect(grid, values, nb::cast<HeldFootprints>(launch.attr("footprints")).all);
+  return shipped.release();
 }
 
-void launch_on_gpu(Executable& executable, const runtime::Grid& grid, nb::handle numbers) {
-  std::vector<uint64_t> values;
-  for (const nb::handle number : numbers) values.push_back(to_address(number));
+void launch_on_gpu(Executable& executable, nb::handle launch) {
+  const auto [grid, values] = grid_and_values(launch);
   const cuda::ActiveContext gpu = cuda::current_context();
-  executable.launch(gpu, grid, current_stream(gpu.device->ordinal), values);
+  executable.launch(gpu, grid, current_stream(gpu.device->ordinal), values,
+                    nb::cast<HeldFootprints>(launch.attr("footprints")).all);
 }
 
 const Binding kBinding("profile", [](nb::module_& module) {

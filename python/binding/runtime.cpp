@@ -5,11 +5,15 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "binding/launch_torch.h"
 #include "binding/module.h"
+#include "runtime/cache_folder.h"
 #include "runtime/executable.h"
 #include "runtime/tuning.h"
+#include "support/environment.h"
+#include "support/interrupt.h"
 
 namespace tilec::python {
 namespace {
@@ -23,6 +27,11 @@ using StoragePairs = std::vector<std::pair<uint64_t, uint64_t>>;
 void check_signals() {
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// Python runs signal handlers only on the main thread.
+void check_signals_on_main_thread() {
+  if (gettid() == getpid()) check_signals();
 }
 
 nb::object decoded(std::string_view text) {
@@ -45,7 +54,7 @@ std::vector<cpu::Storage> to_storages(const StoragePairs& pairs) {
 }
 
 void run_on_host(Executable& executable, const runtime::Grid& grid, const std::vector<uint64_t>& values,
-                 const StoragePairs& pairs, nb::handle more_storages) {
+                 const HeldFootprints& footprints, const StoragePairs& pairs, nb::handle more_storages) {
   const std::vector<cpu::Storage> storages = to_storages(pairs);
   cpu::Launch launch{.grid = grid, .arguments = values, .storages = storages};
   launch.more_storages = [more_storages] {
@@ -56,7 +65,7 @@ void run_on_host(Executable& executable, const runtime::Grid& grid, const std::v
   launch.print = [](std::string_view text) { write_lines("stdout", text); };
   launch.warn = [](std::string_view text) { write_lines("stderr", text); };
   const nb::gil_scoped_release release;
-  executable.launch(launch);
+  executable.launch(launch, footprints.all);
 }
 
 void bind_build(nb::module_& module) {
@@ -98,6 +107,7 @@ void bind_executable(nb::module_& module) {
     return std::array<int64_t, 4>{reinterpret_cast<intptr_t>(function.handle), function.registers, function.local_bytes,
                                   function.max_threads};
   };
+  const nb::class_<HeldFootprints> footprints(module, "Footprints");
   nb::class_<Executable>(module, "Executable")
       .def_prop_ro("name", [](const Executable& self) { return self.function().name(); })
       .def_prop_ro("device", [](const Executable& self) { return std::string(name_of(self.target().device)); })
@@ -178,16 +188,23 @@ void bind_tuning(nb::module_& module) {
 std::string cache_folder() { return runtime::Settings::from_environment().cache_folder; }
 
 const Binding kBinding("runtime", [](nb::module_& module) {
+  set_interrupt_check(check_signals_on_main_thread);
   bind_build(module);
   bind_executable(module);
   bind_tuning(module);
   module.def("build_identity", &runtime::build_identity);
   module.def("parse_architecture", [](const std::string& name) { return runtime::parse_architecture(name); });
+  module.def("overridden_architecture", &runtime::overridden_architecture);
+  module.def("switch_variable", [](const std::string& name) { return switch_variable(name.c_str()); });
   module.def("select", [](const std::string& device, int capability) {
     select({runtime::parse_device(device), capability});
   });
-  module.def("selection", [] { return std::pair(std::string(name_of(selection().device)), selection().capability); });
-  module.def("current_capability", [] { return selection().place().target.capability; });
+  const auto describe_selection = [](bool for_launch) {
+    const runtime::Selection& chosen = selection(for_launch);
+    return std::pair(std::string(name_of(chosen.device)), chosen.capability);
+  };
+  module.def("selection", describe_selection, "for_launch"_a = false);
+  module.def("current_capability", [] { return selection(false).target().capability; });
   module.def("shared_memory_limit", &gpu::shared_memory_limit);
   module.def("cache_folder", [] { return owned(PyUnicode_DecodeFSDefault(cache_folder().c_str())); });
   module.def("cache_usage", [] {

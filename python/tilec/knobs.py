@@ -25,10 +25,8 @@ class _Variable:
         """What the environment held before the first assignment, if there has been one."""
 
     def __get__(self, group: object, owner: type | None = None) -> Any:
-        text = os.environ.get(self.key)
-        if not text:
-            return self.default
-        return text.lower() in ("1", "true", "on", "yes", "y") if isinstance(self.default, bool) else text
+        value = core.switch_variable(self.key) if isinstance(self.default, bool) else os.environ.get(self.key) or None
+        return self.default if value is None else value
 
     def __set__(self, group: object, value: object) -> None:
         self.inherited = self.inherited or [os.environ.get(self.key)]
@@ -52,6 +50,16 @@ class _Variable:
 class _CacheFolder(_Variable):
     def __get__(self, group: object, owner: type | None = None) -> str:
         return core.cache_folder()
+
+
+class _Architecture(_Variable):
+    def restore(self, text: str | None) -> None:
+        if text == os.environ.get(self.key):
+            return
+        device = core.selection()[0]
+        super().restore(text)
+        if not os.environ.get("TILEC_ARCH"):
+            core.select(device, core.overridden_architecture() or 0)
 
 
 class base_knobs:
@@ -125,6 +133,7 @@ class HookChain:
 class _Runtime(base_knobs):
     interpret = _Variable("TRITON_INTERPRET")
     debug = _Variable("TRITON_DEBUG", changes_code=True)
+    override_arch = _Architecture("TRITON_OVERRIDE_ARCH", None)
     jit_cache_hook: Callable[..., object] | None = None
     """Told of each new specialisation before it is compiled."""
     jit_post_compile_hook: Callable[..., object] | None = None
@@ -142,6 +151,7 @@ class _Runtime(base_knobs):
 
 class _Cache(base_knobs):
     dir = _CacheFolder("TILEC_CACHE_DIR", None)
+    home_dir = _Variable("TRITON_HOME", os.path.expanduser("~/"))
 
 
 class _Compilation(base_knobs):
@@ -161,7 +171,9 @@ class _Language(base_knobs):
 
 class _Nvidia(base_knobs):
     ptxas = SimpleNamespace(path=None, version="12.8")
-    """There is no such program, since tilec assembles in process. Libraries gate features on this version."""
+    """Libraries gate features on this version, that of Triton's own. tilec finds its assemblers itself."""
+    ptxas_options = _Variable("PTXAS_OPTIONS", None, changes_code=True)
+    libcuda_path = _Variable("TRITON_LIBCUDA_PATH", None)
 
 
 def _note_launch_hooks() -> None:

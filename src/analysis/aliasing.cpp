@@ -8,7 +8,8 @@ using ir::OpKind;
 
 constexpr Aliasing::Roots kAnywhere = ~Aliasing::Roots{0};
 
-Aliasing::Aliasing(const ir::Function& function, Grain grain) : roots_(function.value_count()), is_watched_(function.value_count()) {
+Aliasing::Aliasing(const ir::Function& function, Grain grain)
+    : roots_(function.value_count()), is_watched_(function.value_count()) {
   ir::walk(function.body(), [&](const ir::Op& op) {
     for (const ir::Value operand : op.operands) is_watched_[operand.id] = true;
     if (op.results.size() == 1 && !function.type(op.result()).is_tile()) is_watched_[op.result().id] = true;

@@ -95,7 +95,8 @@ class Transfer {
     if (const std::optional<Range> fixed = constant_range(function_, op_)) return *fixed;
     if (op_.kind == OpKind::ProgramId || op_.kind == OpKind::NumPrograms)
       return {op_.kind == OpKind::NumPrograms ? 1 : 0, op_.attributes.axis == 0 ? Range::whole(32).high : 65535};
-    if (only_moves_elements(op_.kind) || op_.kind == OpKind::Hint || (op_.kind == OpKind::Bitcast && in_type(0) == type))
+    if (only_moves_elements(op_.kind) || op_.kind == OpKind::Hint ||
+        (op_.kind == OpKind::Bitcast && in_type(0) == type))
       return in(0).range;
     if (op_.kind == OpKind::Select) return in(1).range.joined(in(2).range);
     const std::optional<RangeRule> rule = RangeRule::of(function_, op_);
@@ -170,7 +171,8 @@ class Transfer {
   /// The dividend's bits that cannot carry it past a multiple of the divisor.
   Facts between_multiples(bool is_signed, int divisor_alignment) const {
     // Truncation breaks the run at a negative multiple: -16 % 16 is 0, and -15 % 16 is -15.
-    if (is_signed && !in(0).range.is_non_negative()) return opaque(std::min(in(0).element_alignment(), divisor_alignment));
+    if (is_signed && !in(0).range.is_non_negative())
+      return opaque(std::min(in(0).element_alignment(), divisor_alignment));
     return within_block(in(0).keeping(in(1).constant_bits()), std::min(divisor_alignment, 30));
   }
 
@@ -241,7 +243,8 @@ class Transfer {
     switch (op_.kind) {
       case OpKind::Add: return sum(in(0), in(1));
       case OpKind::Sub: return sum(in(0), scaled(in(1), -1));
-      case OpKind::AddPtr: return sum(in(0), scaled(in_type(1).bits() < 64 ? widened(in(1)) : in(1), ir::byte_width(type.scalar)));
+      case OpKind::AddPtr:
+        return sum(in(0), scaled(in_type(1).bits() < 64 ? widened(in(1)) : in(1), ir::byte_width(type.scalar)));
       case OpKind::Mul: return product();
       case OpKind::DivS:
       case OpKind::DivU: return quotient(op_.kind == OpKind::DivS);
@@ -369,7 +372,8 @@ void FactTable::visit_loop(const Op& op) {
   if (op.kind == OpKind::For) {
     const Facts& start = (*this)[op.operands[0]];
     const int alignment = std::min(start.alignment, (*this)[op.operands[2]].alignment);
-    facts_[op.regions[0].arguments[0].id] = {.alignment = alignment, .range = index_range(start.range, (*this)[op.operands[1]].range)};
+    facts_[op.regions[0].arguments[0].id] = {.alignment = alignment,
+                                             .range = index_range(start.range, (*this)[op.operands[1]].range)};
   }
   const auto merge = [&](size_t source, bool fresh) {
     bool changed = false;

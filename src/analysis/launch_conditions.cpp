@@ -26,7 +26,8 @@ class LaunchConditions::Compiler {
   Place place_of(Value value, size_t depth = 0) {
     if (const auto found = places_.find(value.id); found != places_.end()) return found->second;
     const ir::Type& type = function_.type(value);
-    const Place place = type.is_integer() && !type.is_bool() && depth < kMostSteps ? compile(value, depth + 1) : Place();
+    const Place place =
+        type.is_integer() && !type.is_bool() && depth < kMostSteps ? compile(value, depth + 1) : Place();
     return places_[value.id] = place;
   }
 
@@ -49,7 +50,9 @@ class LaunchConditions::Compiler {
       const Op* owner = uses_.parent(value);
       const ir::Values& parameters = function_.body().arguments;
       if (owner == nullptr) {
-        return add({Step::Kind::Parameter, {}, std::ranges::find(parameters, value) - parameters.begin(),
+        return add({Step::Kind::Parameter,
+                    {},
+                    std::ranges::find(parameters, value) - parameters.begin(),
                     function_.type(value).bits()});
       }
       const bool is_index = owner->kind == OpKind::For && value == owner->regions[0].arguments[0];
@@ -99,7 +102,8 @@ uint64_t LaunchConditions::run(const std::array<int32_t, 3>& grid, std::span<con
   const auto range_of = [&](const Step& step) -> Range {
     switch (step.kind) {
       case Step::Kind::Constant: return {step.left, step.right};
-      case Step::Kind::Parameter: return Range::exactly(sign_extend(arguments[step.left], static_cast<int>(step.right)));
+      case Step::Kind::Parameter:
+        return Range::exactly(sign_extend(arguments[step.left], static_cast<int>(step.right)));
       case Step::Kind::ProgramId: return {0, std::max(grid[step.left], 1) - 1};
       case Step::Kind::NumPrograms: return Range::exactly(grid[step.left]);
       case Step::Kind::Rule: return step.rule(at(step.left), at(step.right));
@@ -117,7 +121,8 @@ uint64_t LaunchConditions::run(const std::array<int32_t, 3>& grid, std::span<con
   for (size_t i = 0; i < conditions_.size(); ++i) {
     const auto& [kind, index, limit, inclusive] = conditions_[i];
     const bool is_inside = inclusive ? highs[index] <= lows[limit] : highs[index] < lows[limit];
-    if (lows[index] >= 0 && (kind == Shortcut::Kind::Inside ? is_inside : lows[limit] >= 0)) holding |= uint64_t{1} << i;
+    if (lows[index] >= 0 && (kind == Shortcut::Kind::Inside ? is_inside : lows[limit] >= 0))
+      holding |= uint64_t{1} << i;
   }
   return holding;
 }

@@ -16,6 +16,8 @@ class LaunchConditions {
  public:
   LaunchConditions(const ir::Function& function, const std::vector<Shortcut>& shortcuts);
 
+  bool empty() const { return conditions_.empty(); }
+
   /// A bit for each distinct condition that holds. `arguments` has the bits of each parameter.
   uint64_t evaluate(const std::array<int32_t, 3>& grid, std::span<const uint64_t> arguments) const {
     return conditions_.empty() ? 0 : run(grid, arguments);

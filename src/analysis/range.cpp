@@ -30,7 +30,8 @@ Range quotient(const Range& a, const Range& b, int bits) {
 Range remainder(const Range& a, const Range& b) {
   if (a.low >= 0 && a.high < b.low) return a;
   const Range toward_zero = a.joined(Range::exactly(0));
-  return b.low <= 0 ? toward_zero : Range{std::max(toward_zero.low, 1 - b.high), std::min(toward_zero.high, b.high - 1)};
+  return b.low <= 0 ? toward_zero
+                    : Range{std::max(toward_zero.low, 1 - b.high), std::min(toward_zero.high, b.high - 1)};
 }
 
 /// For operands of which one at least may be negative, and so is huge when read as unsigned.
@@ -62,7 +63,8 @@ Range RangeRule::operator()(const Range& a, const Range& b) const {
     case OpKind::RemS: return remainder(a, b);
     case OpKind::MinS: return {std::min(a.low, b.low), std::min(a.high, b.high)};
     case OpKind::MaxS: return {std::max(a.low, b.low), std::max(a.high, b.high)};
-    case OpKind::Shl: return is_shift ? product(a, {int64_t{1} << b.low, int64_t{1} << b.high}, bits) : Range::whole(bits);
+    case OpKind::Shl:
+      return is_shift ? product(a, {int64_t{1} << b.low, int64_t{1} << b.high}, bits) : Range::whole(bits);
     case OpKind::ShrS:
       if (!is_shift) return a.joined(Range::exactly(a.low < 0 ? -1 : 0));
       return {std::min(a.low >> b.low, a.low >> b.high), std::max(a.high >> b.low, a.high >> b.high)};

@@ -7,8 +7,9 @@
 
 namespace tilec::analysis {
 
-/// An operation on a tile of indices that has a simpler form where a condition holds. Facts survive the simpler form, so
-/// it decides whether accesses are vectors or go to the copy engine. The condition is checked at launch or in the kernel.
+/// An operation on a tile of indices that has a simpler form where a condition holds. Facts survive the simpler form,
+/// so it decides whether accesses are vectors or go to the copy engine. The condition is checked at launch or in the
+/// kernel.
 struct Shortcut {
   enum class Kind : uint8_t {
     /// A signed division or remainder is an unsigned one, if neither `index` nor `limit` is negative.

@@ -186,12 +186,14 @@ void ArgumentReader::read_descriptor(const ParameterRule& rule, const tilec_argu
     refuse(rule.name, fmt::format("is a tensor descriptor, whose rank must be 1 to 5, got {}", descriptor.rank));
   }
   const ir::Padding padding = descriptor.pads_with_nan != 0 ? ir::Padding::Nan : ir::Padding::Zero;
-  out_.add_descriptor(rule, {base.address,
-                             base.element,
-                             {descriptor.shape, rank},
-                             {descriptor.strides, rank},
-                             {descriptor.block_shape, rank},
-                             padding});
+  out_.add_descriptor(rule,
+                      {base.address,
+                       base.element,
+                       {descriptor.shape, rank},
+                       {descriptor.strides, rank},
+                       {descriptor.block_shape, rank},
+                       padding},
+                      base.footprint());
   uint64_t last = 0;
   for (size_t axis = 0; axis < rank; ++axis) {
     if (descriptor.shape[axis] == 0) return;
@@ -220,7 +222,7 @@ void ArgumentReader::read(const ParameterRule& rule, const tilec_argument& argum
     case TILEC_MEMORY:
     case TILEC_DLPACK: {
       const Region region = place(rule, argument);
-      return out_.add_pointer(rule, region.address, region.element);
+      return out_.add_pointer(rule, region.address, region.footprint(), region.element);
     }
     case TILEC_DESCRIPTOR: return read_descriptor(rule, argument);
     case TILEC_TUPLE:

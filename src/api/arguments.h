@@ -41,6 +41,10 @@ struct Region {
   uint64_t bytes = TILEC_UNKNOWN_SIZE;
   bool is_dense = true;  ///< Whether every one of those bytes belongs to the tensor.
   enum class Side : uint8_t { Unknown, Host, Gpu } side = Side::Unknown;
+
+  runtime::Footprint footprint() const {
+    return bytes == TILEC_UNKNOWN_SIZE ? runtime::Footprint::unknown() : runtime::Footprint::of_storage(start, bytes);
+  }
 };
 
 bool is_tensor(const tilec_argument& argument);

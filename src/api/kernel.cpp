@@ -30,6 +30,10 @@ runtime::Selection selection_of(const tilec_launch_config& config) {
     case TILEC_SIMULATOR: selection.device = Device::Sim; break;
     default: throw LaunchError(fmt::format("the launch names the unknown device {}", int{config.device}));
   }
+  if (config.device != TILEC_DEFAULT_DEVICE) {
+    static const int kOverridden = runtime::overridden_architecture().value_or(0);
+    selection.capability = kOverridden;
+  }
   if (config.capability != 0) selection.capability = runtime::parse_architecture(std::to_string(config.capability));
   return selection;
 }
@@ -224,7 +228,6 @@ Executable& Kernel::dispatch(const Call& call, const Launch& launch, bool run) {
     found = &executables_.insert(specialization.key(), std::move(lowered));
   }
   Executable& executable = **found;
-  if (!run) return executable;
 
   const tilec_launch_config& config = launch.config;
   std::array<int64_t, 3> sides{1, 1, 1};
@@ -234,10 +237,13 @@ Executable& Kernel::dispatch(const Call& call, const Launch& launch, bool run) {
     throw LaunchError(fmt::format("the grid function of {} failed", kernel_.name));
   }
   const runtime::Grid grid = runtime::checked_grid(sides, kernel_.name);
-  if (target.device == Device::Cuda) {
-    executable.launch(gpu, grid, static_cast<cuda::Stream>(config.stream), specialization.values());
+  const std::span<const uint64_t> values = specialization.values();
+  if (!run) {
+    executable.expect(grid, values, specialization.footprints());
+  } else if (target.device == Device::Cuda) {
+    executable.launch(gpu, grid, static_cast<cuda::Stream>(config.stream), values, specialization.footprints());
   } else {
-    executable.launch(cpu::Launch{.grid = grid, .arguments = specialization.values(), .storages = reader.storages()});
+    executable.launch({.grid = grid, .arguments = values, .storages = reader.storages()}, specialization.footprints());
   }
   return executable;
 }

@@ -115,8 +115,9 @@ class Sanitizer final : public cpu::Observer {
 
 }  // namespace
 
-void sanitize(const cpu::Kernel& kernel, const KernelFacts& facts, cpu::Launch launch, std::span<const Tensor> tensors,
-              const Options& options, std::vector<Finding>& findings) {
+void sanitize(const cpu::Kernel& kernel, cpu::Launch launch, std::span<const Tensor> tensors, const Options& options,
+              std::vector<Finding>& findings) {
+  const KernelFacts facts(kernel.function());
   Sanitizer sanitizer(kernel.function(), facts, tensors, options);
   launch.observer = &sanitizer;
   try {
@@ -126,6 +127,21 @@ void sanitize(const cpu::Kernel& kernel, const KernelFacts& facts, cpu::Launch l
     throw;
   }
   sanitizer.finish(findings);
+}
+
+void find_overflows(const cpu::Kernel& kernel, cpu::Launch launch, std::span<const Tensor> tensors, Options options,
+                    std::vector<Finding>& findings) {
+  if (!options.index_overflow) return;
+  options.undo_writes = true;
+  options.races = false;
+  launch.print = launch.warn = [](std::string_view) {};
+  std::vector<Finding> all;
+  sanitize(kernel, std::move(launch), tensors, options, all);
+  for (Finding& finding : all) {
+    if (finding.kind != Kind::IndexOverflow) continue;
+    finding.message += "; tilec widens it for a tensor this large, and Triton does not";
+    findings.push_back(std::move(finding));
+  }
 }
 
 }  // namespace tilec::check

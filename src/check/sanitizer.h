@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "check/finding.h"
-#include "check/kernel_facts.h"
 #include "check/tensor.h"
 #include "cpu/executor.h"
 
@@ -23,9 +22,14 @@ struct Options {
 
 /// Runs a launch on the CPU and appends what it does wrong to `findings`, even if it is cancelled.
 ///
-/// `facts` are those of the kernel's function. `tensors` describes the pointer arguments; one that it leaves out may
-/// reach all of the storage that it points into. An access that is out of bounds is not carried out.
-void sanitize(const cpu::Kernel& kernel, const KernelFacts& facts, cpu::Launch launch, std::span<const Tensor> tensors,
-              const Options& options, std::vector<Finding>& findings);
+/// `tensors` describes the pointer arguments; one that it leaves out may reach all of the storage that it points into.
+/// An access that is out of bounds is not carried out.
+void sanitize(const cpu::Kernel& kernel, cpu::Launch launch, std::span<const Tensor> tensors, const Options& options,
+              std::vector<Finding>& findings);
+
+/// For a launch that will run with its indices widened: appends only the overflows of the kernel as it was written,
+/// which are faults wherever sizes are not known, as in Triton. It leaves memory as it was.
+void find_overflows(const cpu::Kernel& kernel, cpu::Launch launch, std::span<const Tensor> tensors, Options options,
+                    std::vector<Finding>& findings);
 
 }  // namespace tilec::check

@@ -3,17 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <iterator>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "cuda/device.h"
+#include "cuda/long_call.h"
 #include "cuda/ptxas.h"
+#include "cuda/subprocess.h"
+#include "cuda/survey.h"
 #include "cuda/toolkit.h"
 
 namespace tilec::cuda {
@@ -50,10 +54,11 @@ bool is_too_old(std::string_view log) {
 
 /// Whether the driver's assembler, which compiles for the current context's GPU, makes code for this capability.
 /// PTX for an older architecture also runs there, but its cubin must be what the cache entry says it is.
-bool driver_targets(int capability) { return driver_usable() && current_context().device->capability == capability; }
+bool driver_targets(int capability) { return gpu_usable() && capability_of(current_ordinal()) == capability; }
 
-std::optional<Assembly> assemble_with_driver(const std::string& ptx, int capability, bool line_info) {
-  if (!driver_targets(capability)) return std::nullopt;
+int capability_in(const std::string& target) { return std::atoi(target.c_str() + std::strlen("sm_")); }
+
+std::optional<Assembly> link_with_driver(const std::string& ptx, bool line_info) {
   const Driver& api = driver();
   const RelaxedCapture relaxed;
 
@@ -83,6 +88,14 @@ std::optional<Assembly> assemble_with_driver(const std::string& ptx, int capabil
   if (status != kSuccess && !errors.empty()) refuse(errors);
   check(status, "assembling a kernel");
   return finish(std::string(static_cast<const char*>(cubin), size), until_zero(info) + errors);
+}
+
+std::optional<Assembly> assemble_with_driver(const std::string& ptx, int capability, bool line_info) {
+  if (!driver_targets(capability)) return std::nullopt;
+  return interruptibly(ptx, [ptx, line_info, context = current_context().context] {
+    driver().cuCtxSetCurrent(context);
+    return link_with_driver(ptx, line_info);
+  });
 }
 
 struct JitLink {
@@ -129,7 +142,7 @@ struct JitLink {
   }
 };
 
-std::optional<Assembly> assemble_with_jit_link(const std::string& ptx, const std::string& target, bool line_info) {
+std::optional<Assembly> link_with_jit_link(const std::string& ptx, const std::string& target, bool line_info) {
   constexpr int kInputPtx = 2;
   const JitLink& api = JitLink::get();
   if (api.major_version == 0) return std::nullopt;
@@ -154,44 +167,112 @@ std::optional<Assembly> assemble_with_jit_link(const std::string& ptx, const std
                 until_zero(JitLink::read(link, api.info_size, api.info)) + errors);
 }
 
+std::optional<Assembly> assemble_with_jit_link(const std::string& ptx, const std::string& target, bool line_info) {
+  return interruptibly(ptx, [=] { return link_with_jit_link(ptx, target, line_info); });
+}
+
+std::vector<std::string> named_ptxas(const std::string& target, const AssemblerOptions& options) {
+  constexpr int kBlackwell = 100;
+  std::vector<std::string> paths = {capability_in(target) >= kBlackwell ? options.blackwell_ptxas_path : "",
+                                    options.ptxas_path};
+  std::erase(paths, "");
+  return paths;
+}
+
+/// For each target, the installed ptxas that last assembled for it. Those before it may be too old.
+class LastThatWorked {
+ public:
+  std::string get(const std::string& target) {
+    const std::scoped_lock lock(mutex_);
+    return paths_[target];
+  }
+  void set(const std::string& target, const std::string& path) {
+    const std::scoped_lock lock(mutex_);
+    paths_[target] = path;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::string> paths_;
+};
+
 }  // namespace
 
-std::optional<Assembly> assemble_with_ptxas(const std::string& ptx, const std::string& target, bool line_info) {
-  static std::atomic<size_t> last_that_worked = 0;
-  const size_t first = last_that_worked;
-  for (size_t i = 0; i < ptxas_count(); ++i) {
-    const size_t index = (first + i) % ptxas_count();
-    std::optional<PtxasOutput> output = run_ptxas(index, ptx, target, line_info);
-    if (!output || (output->cubin.empty() && is_too_old(output->log))) continue;
-    if (output->cubin.empty()) refuse(output->log);
-    last_that_worked = index;
-    Assembly assembly = finish(std::move(output->cubin), std::move(output->log));
-    assembly.is_whole_program = true;
-    return assembly;
+bool AssemblerOptions::names_ptxas(const std::string& target) const {
+  return !ptxas_options.empty() || !named_ptxas(target, *this).empty();
+}
+
+std::optional<Assembly> assemble_with_ptxas(const std::string& ptx, const std::string& target,
+                                            const AssemblerOptions& options) {
+  static auto& last_that_worked = *new LastThatWorked;
+  std::vector<std::string> programs = installed_ptxas();
+  std::rotate(programs.begin(), std::ranges::find(programs, last_that_worked.get(target)), programs.end());
+  const std::vector<std::string> named = named_ptxas(target, options);
+  programs.insert(programs.begin(), named.begin(), named.end());
+
+  std::vector<std::string> words = {"", "-v", "--gpu-name", target, "-o", kOutputPath, kInputPath};
+  if (options.line_info) words.emplace_back("-lineinfo");
+  words.insert(words.end(), options.ptxas_options.begin(), options.ptxas_options.end());
+  std::string first_failure;
+  for (const std::string& program : programs) {
+    words[0] = program;
+    std::optional<ProgramOutput> result = suits_driver(program) ? run_program(words, ptx) : std::nullopt;
+    if (!result) continue;
+    if (!result->output.empty()) {
+      last_that_worked.set(target, program);
+      Assembly assembly = finish(std::move(result->output), std::move(result->log));
+      assembly.is_whole_program = true;
+      return assembly;
+    }
+    // Whatever it says about the PTX names the file and a line. Anything else is a fault of the program or the machine.
+    if (result->log.find(std::string(kInputPath) + ", line") != std::string::npos && !is_too_old(result->log)) {
+      refuse(result->log);
+    }
+    if (first_failure.empty()) first_failure = fmt::format("{} said:\n{}", program, result->log);
   }
-  return std::nullopt;
+  if (options.ptxas_options.empty()) return std::nullopt;
+  throw AssemblerError("options for ptxas were given (PTXAS_OPTIONS or ptx_options), and " +
+                       (first_failure.empty() ? "no ptxas was found" : first_failure));
 }
 
 bool can_assemble(int capability) {
-  return JitLink::get().major_version != 0 || ptxas_count() > 0 || driver_targets(capability);
+  return JitLink::get().major_version != 0 || std::ranges::any_of(installed_ptxas(), suits_driver) ||
+         driver_targets(capability);
 }
 
-Assembly assemble(const std::string& ptx, const std::string& target, Assembler preferred, bool line_info) {
-  const int capability = std::atoi(target.c_str() + std::strlen("sm_"));
+std::string assembler_versions(const AssemblerOptions& options) {
+  static const auto& installed = *new std::string([] {
+    std::string text =
+        fmt::format("driver {}\nnvJitLink {} bytes\n", driver_version(), toolkit_library_size("nvJitLink"));
+    for (const std::string& program : installed_ptxas()) text += fmt::format("ptxas {}\n", release_of(program));
+    return text;
+  }());
+  std::string text = installed;
+  for (const std::string& program : {options.ptxas_path, options.blackwell_ptxas_path}) {
+    text += program.empty() ? "" : fmt::format("named ptxas {}\n", release_of(program));
+  }
+  return text;
+}
+
+Assembly assemble(const std::string& ptx, const std::string& target, Assembler preferred,
+                  const AssemblerOptions& options) {
+  const int capability = capability_in(target);
+  const bool line_info = options.line_info;
+  const bool ptxas_first = preferred == Assembler::Ptxas || !options.ptxas_options.empty();
   // A driver cannot load what a later major version of the toolkit made.
-  const bool jit_link_first =
-      preferred == Assembler::JitLink && (!driver_usable() || JitLink::get().major_version <= driver().version / 1000);
+  const bool jit_link_first = preferred == Assembler::JitLink && !ptxas_first &&
+                              (driver_version() == 0 || JitLink::get().major_version <= driver_version() / 1000);
   std::optional<Assembly> assembly;
-  if (preferred == Assembler::Ptxas) assembly = assemble_with_ptxas(ptx, target, line_info);
+  if (ptxas_first) assembly = assemble_with_ptxas(ptx, target, options);
   if (jit_link_first) assembly = assemble_with_jit_link(ptx, target, line_info);
   if (!assembly) assembly = assemble_with_driver(ptx, capability, line_info);
   if (!assembly && !jit_link_first) assembly = assemble_with_jit_link(ptx, target, line_info);
-  if (!assembly && preferred != Assembler::Ptxas) assembly = assemble_with_ptxas(ptx, target, line_info);
+  if (!assembly && !ptxas_first) assembly = assemble_with_ptxas(ptx, target, options);
   if (assembly) return std::move(*assembly);
 
   if (driver_targets(capability)) {
     throw LaunchError(fmt::format("the NVIDIA driver (CUDA {}) is too old to assemble this kernel's PTX for {}",
-                                  version_text(driver().version), target))
+                                  version_text(driver_version()), target))
         .with_help(fmt::format("update the driver, or let a newer nvJitLink assemble: {}", kToolkitHelp));
   }
   throw LaunchError(fmt::format("assembling for {} with no such GPU needs ptxas or nvJitLink, which {}", target,

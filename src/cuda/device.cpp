@@ -12,7 +12,6 @@ namespace tilec::cuda {
 namespace {
 
 // CUdevice_attribute
-constexpr int kRegistersPerBlock = 12;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kL2CacheSize = 38;
 constexpr int kCapabilityMajor = 75;
@@ -21,6 +20,7 @@ constexpr int kSharedMemoryPerBlockOptIn = 97;
 
 constexpr int kPointerAttributeDevicePointer = 3;
 constexpr int kCaptureModeRelaxed = 2;
+constexpr Status kCaptureImplicit = 906;
 
 std::mutex devices_mutex;
 
@@ -36,13 +36,12 @@ int handle_of(int ordinal) {
 Device query(int ordinal) {
   char name[256] = {};
   check(driver().cuDeviceGetName(name, sizeof(name) - 1, handle_of(ordinal)), "reading a GPU's name");
-  const auto get = [&](int attribute) { return device_attribute(ordinal, attribute); };
+  const auto get = [&](int attribute) { return read_attribute(ordinal, attribute); };
   return {.ordinal = ordinal,
           .name = name,
           .capability = 10 * get(kCapabilityMajor) + get(kCapabilityMinor),
           .multiprocessors = get(kMultiprocessorCount),
           .shared_bytes_per_block = get(kSharedMemoryPerBlockOptIn),
-          .registers_per_block = get(kRegistersPerBlock),
           .l2_bytes = get(kL2CacheSize)};
 }
 
@@ -56,7 +55,7 @@ const Device& device_of_current_context() {
 
 }  // namespace
 
-int device_attribute(int ordinal, int attribute) {
+int read_attribute(int ordinal, int attribute) {
   int value = 0;
   check(driver().cuDeviceGetAttribute(&value, attribute, handle_of(ordinal)), "reading a GPU's properties");
   return value;
@@ -98,8 +97,11 @@ bool to_device_address(uint64_t& address) {
 
 bool is_capturing(Stream stream) {
   int status = 0;
-  // The query itself fails on the default stream while a blocking stream is capturing.
-  return driver().cuStreamIsCapturing(stream, &status) != kSuccess || status != 0;
+  const Status outcome = driver().cuStreamIsCapturing(stream, &status);
+  // The query itself fails like this on the default stream, while a blocking stream is capturing.
+  if (outcome == kCaptureImplicit) return true;
+  check(outcome, "looking at a stream");
+  return status != 0;
 }
 
 RelaxedCapture::RelaxedCapture() : mode_(kCaptureModeRelaxed) { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
@@ -127,6 +129,20 @@ void fill_zero(uint64_t address, size_t bytes, Stream stream) {
 }
 
 void synchronize(Stream stream) { check(driver().cuStreamSynchronize(stream), "waiting for the GPU"); }
+
+void order_streams(Stream earlier, Stream later) {
+  constexpr unsigned kDisableTiming = 2;
+  const auto is_default = [](Stream stream) { return reinterpret_cast<uintptr_t>(stream) <= 1; };  // 1 names it too.
+  if (earlier == later || (is_default(earlier) && is_default(later))) return;
+  const bool captures = is_capturing(earlier);
+  if (captures != is_capturing(later) || (captures && (is_default(earlier) || is_default(later)))) return;
+  EventHandle event = nullptr;
+  check(driver().cuEventCreate(&event, kDisableTiming), "creating an event");
+  Status status = driver().cuEventRecord(event, earlier);
+  if (status == kSuccess) status = driver().cuStreamWaitEvent(later, event, 0);
+  driver().cuEventDestroy(event);
+  check(status, "ordering a launch with the stream that an array names");
+}
 
 Event::Event() {
   current_context();

@@ -15,15 +15,14 @@ struct Device {
   int capability = 0;  ///< 10 * major + minor
   int multiprocessors = 0;
   int shared_bytes_per_block = 0;  ///< The most that a kernel can opt in to.
-  int registers_per_block = 0;
   int l2_bytes = 0;
 };
 
 /// Throws LaunchError if there is no such GPU. The reference stays valid.
 const Device& device(int ordinal);
 
-/// The value of a CUdevice_attribute.
-int device_attribute(int ordinal, int attribute);
+/// The value of a CUdevice_attribute, from this process's driver.
+int read_attribute(int ordinal, int attribute);
 
 /// A context and its GPU.
 struct ActiveContext {
@@ -77,6 +76,10 @@ class Buffer {
 void copy(uint64_t to, uint64_t from, size_t bytes, Stream stream);
 void fill_zero(uint64_t address, size_t bytes, Stream stream);
 void synchronize(Stream stream);
+
+/// Makes what is queued on `later` from now on wait for what is queued on `earlier` so far. A graph cannot wait for
+/// work outside it, nor such work for a graph that has yet to run, so it does nothing if only one of them is capturing.
+void order_streams(Stream earlier, Stream later);
 
 /// A moment in a stream.
 class Event {

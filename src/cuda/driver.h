@@ -62,6 +62,7 @@ inline constexpr int kOldestDriver = 12000;
   X(cuMemcpyAsync, "", Address, Address, size_t, Stream)                                                              \
   X(cuMemsetD8Async, "", Address, unsigned char, size_t, Stream)                                                      \
   X(cuStreamSynchronize, "", Stream)                                                                                  \
+  X(cuStreamWaitEvent, "", Stream, EventHandle, unsigned)                                                             \
   X(cuStreamIsCapturing, "", Stream, int*)                                                                            \
   X(cuThreadExchangeStreamCaptureMode, "", int*)                                                                      \
   X(cuEventCreate, "", EventHandle*, unsigned)                                                                        \
@@ -79,9 +80,17 @@ struct Driver {
   int device_count = 0;
 };
 
-/// Whether the machine has an NVIDIA GPU, usable or not: an old or broken driver must be reported, not passed over for
-/// the CPU. The first call opens libcuda.so.1, or the file that TILEC_LIBCUDA names, and initialises it.
-bool gpu_present();
+// The driver is libcuda.so.1: the file that TILEC_LIBCUDA names, the one in the folder TRITON_LIBCUDA_PATH, or the
+// system's. Opening it is harmless. Starting it is not, and survey.h has the questions that do not.
+
+/// As Driver::version, or 0 if there is no driver. It does not start it.
+int driver_version();
+
+/// Whether tilec or anything else in this process has started the driver, or tried to. It does not start it.
+bool driver_started();
+
+/// Starts the driver, and says whether the machine has an NVIDIA GPU, usable or not.
+bool start_finds_gpu();
 
 /// Whether `driver` would return.
 bool driver_usable();

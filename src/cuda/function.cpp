@@ -1,6 +1,7 @@
 #include "cuda/function.h"
 
 #include "cuda/device.h"
+#include "cuda/long_call.h"
 #include "support/error.h"
 
 namespace tilec::cuda {
@@ -21,6 +22,17 @@ int attribute_of(FunctionHandle function, int attribute) {
   return value;
 }
 
+std::pair<Status, ModuleHandle> load_module(const std::string& code, Context context) {
+  const bool is_cubin = code.starts_with("\177ELF");
+  return interruptibly(is_cubin ? std::string_view() : code, [code, context] {
+    driver().cuCtxSetCurrent(context);
+    const RelaxedCapture relaxed;
+    ModuleHandle module = nullptr;
+    const Status status = driver().cuModuleLoadData(&module, code.data());
+    return std::pair(status, module);
+  });
+}
+
 }  // namespace
 
 std::optional<Function> load_function(const std::string& code, const std::string& entry, int threads,
@@ -29,8 +41,7 @@ std::optional<Function> load_function(const std::string& code, const std::string
   const ActiveContext active = current_context();
   const RelaxedCapture relaxed;
 
-  ModuleHandle module = nullptr;
-  const Status status = api.cuModuleLoadData(&module, code.data());
+  const auto [status, module] = load_module(code, active.context);
   for (const Status refusal : {kInvalidImage, kNoBinaryForGpu, kUnsupportedPtxVersion, kJitCompilerNotFound}) {
     if (status == refusal) return std::nullopt;
   }

@@ -1,24 +1,21 @@
 #pragma once
 
-#include <optional>
 #include <string>
+#include <vector>
 
 namespace tilec::cuda {
 
-struct PtxasOutput {
-  std::string cubin;  ///< Empty if it refused the PTX.
-  std::string log;
-};
+/// The `ptxas` programs that `find_toolkit_programs` finds, best first. They are looked for once.
+const std::vector<std::string>& installed_ptxas();
 
-/// How many `ptxas` programs the machine has whose cubins the driver can load. They are looked for once, at
-/// TRITON_PTXAS_PATH and then where `find_toolkit_programs` looks.
-size_t ptxas_count();
+/// Whether the driver can load this one's cubins, which it cannot if they come from a later major version.
+bool suits_driver(const std::string& ptxas);
+
+/// Text that differs between releases of this one.
+std::string release_of(const std::string& ptxas);
 
 /// Starts reading the likeliest one from the disk, once and in the background. From cold, that takes longer than
 /// assembling a kernel.
 void prefetch_ptxas();
-
-/// Runs one of them. Nothing if it fails for a reason other than a line of the PTX, such as a target it does not know.
-std::optional<PtxasOutput> run_ptxas(size_t index, const std::string& ptx, const std::string& target, bool line_info);
 
 }  // namespace tilec::cuda

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <glob.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <climits>
@@ -47,17 +48,38 @@ std::vector<std::string> matches(const std::string& pattern) {
   return paths;
 }
 
-void* open_matching(const std::string& folder_pattern, std::string_view name) {
+void add_libraries(const std::string& folder_pattern, std::string_view name, std::vector<std::string>& paths) {
   for (const int major : kMajorVersions) {
-    for (const std::string& path : matches(fmt::format("{}/lib{}.so.{}", folder_pattern, name, major))) {
-      void* handle = dlopen(path.c_str(), RTLD_LAZY);
-      if (handle == nullptr) continue;
-      // NVRTC opens its companion by name alone, which fails off the loader's path unless it is open already.
-      for (const std::string& companion : matches(fmt::format("{}/lib{}-builtins.so.*", parent_of(path), name))) {
-        dlopen(companion.c_str(), RTLD_LAZY);
-      }
-      return handle;
+    std::ranges::move(matches(fmt::format("{}/lib{}.so.{}", folder_pattern, name, major)), std::back_inserter(paths));
+  }
+}
+
+std::vector<std::string> libraries_in_packages(std::string_view name) {
+  std::vector<std::string> paths;
+  for (const std::string& folder : package_folders()) {
+    if (!folder.empty()) add_libraries(folder + "/nvidia/*/lib", name, paths);
+  }
+  return paths;
+}
+
+std::vector<std::string> libraries_in_toolkits(std::string_view name) {
+  std::vector<std::string> paths;
+  const char* const toolkits[] = {std::getenv("CUDA_HOME"), std::getenv("CUDA_PATH"), "/usr/local/cuda"};
+  for (const char* toolkit : toolkits) {
+    if (toolkit != nullptr) add_libraries(std::string(toolkit) + "/lib*", name, paths);
+  }
+  return paths;
+}
+
+void* open_first(const std::vector<std::string>& paths, std::string_view name) {
+  for (const std::string& path : paths) {
+    void* handle = dlopen(path.c_str(), RTLD_LAZY);
+    if (handle == nullptr) continue;
+    // NVRTC opens its companion by name alone, which fails off the loader's path unless it is open already.
+    for (const std::string& companion : matches(fmt::format("{}/lib{}-builtins.so.*", parent_of(path), name))) {
+      dlopen(companion.c_str(), RTLD_LAZY);
     }
+    return handle;
   }
   return nullptr;
 }
@@ -107,17 +129,16 @@ std::vector<std::string> folders_in_variable(const char* name) {
 
 SharedLibrary open_toolkit_library(std::string_view name) {
   if (void* handle = open_by_name(name, RTLD_NOLOAD)) return SharedLibrary(handle);
-  for (const std::string& folder : package_folders()) {
-    if (folder.empty()) continue;
-    if (void* handle = open_matching(folder + "/nvidia/*/lib", name)) return SharedLibrary(handle);
-  }
+  if (void* handle = open_first(libraries_in_packages(name), name)) return SharedLibrary(handle);
   if (void* handle = open_by_name(name, 0)) return SharedLibrary(handle);
-  const char* const toolkits[] = {std::getenv("CUDA_HOME"), std::getenv("CUDA_PATH"), "/usr/local/cuda"};
-  for (const char* toolkit : toolkits) {
-    if (toolkit == nullptr) continue;
-    if (void* handle = open_matching(std::string(toolkit) + "/lib*", name)) return SharedLibrary(handle);
-  }
-  return {};
+  return SharedLibrary(open_first(libraries_in_toolkits(name), name));
+}
+
+uintmax_t toolkit_library_size(std::string_view name) {
+  std::vector<std::string> paths = libraries_in_packages(name);
+  if (paths.empty()) paths = libraries_in_toolkits(name);
+  struct stat status {};
+  return !paths.empty() && stat(paths.front().c_str(), &status) == 0 ? status.st_size : 0;
 }
 
 }  // namespace tilec::cuda

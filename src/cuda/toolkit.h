@@ -2,6 +2,7 @@
 
 // Finds NVIDIA's optional libraries at run time: NVRTC for libdevice, and nvJitLink to assemble without a GPU.
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,9 @@ void add_package_folders(const std::vector<std::string>& folders);
 /// Opens libNAME from CUDA 13 or 12, or gives an empty library. It takes a copy that the process has loaded already,
 /// then looks in NVIDIA's Python packages, on the loader's path, and under CUDA_HOME, CUDA_PATH and /usr/local/cuda.
 SharedLibrary open_toolkit_library(std::string_view name);
+
+/// The size of the installed libNAME, which tells its releases apart without loading it. 0 if there is none.
+uintmax_t toolkit_library_size(std::string_view name);
 
 /// The paths at which a program of the toolkit may be, best first: under CUDA_HOME and CUDA_PATH, on PATH, under
 /// /usr/local/cuda, and in NVIDIA's and Triton's Python packages.

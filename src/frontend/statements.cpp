@@ -2,6 +2,7 @@
 
 #include "frontend/error.h"
 #include "frontend/evaluator.h"
+#include "support/interrupt.h"
 
 namespace tilec::frontend {
 namespace {
@@ -27,6 +28,7 @@ std::string_view keyword_of(StatementKind kind) {
 /// Counts a statement, a call or an unrolled iteration, so that work that emits nothing has a limit too.
 void Evaluator::count_step() {
   constexpr int64_t kStepsPerOperation = 4;
+  poll_interrupt(steps_);
   if (++steps_ <= kMaxOperations * kStepsPerOperation && emit_.function().op_count() <= kMaxOperations) return;
   throw error("the kernel has more than {} operations once its loops are unrolled and its calls inlined",
               kMaxOperations)

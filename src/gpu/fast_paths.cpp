@@ -35,8 +35,8 @@ class FastPaths {
     std::vector<Shortcut> own;
     std::ranges::copy_if(shortcuts_, std::back_inserter(own),
                          [&](const Shortcut& shortcut) { return std::ranges::count(block.ops, shortcut.op) != 0; });
-    if (!own.empty() &&
-        passes::branch_on_shortcuts(function_, facts_, block, own, [&](const auto& tested) { return pays(block, tested); })) {
+    if (!own.empty() && passes::branch_on_shortcuts(function_, facts_, block, own,
+                                                    [&](const auto& tested) { return pays(block, tested); })) {
       remarks.push_back({function_.location(own.front().op->location).source, "fast-path",
                          "the code from here on has a second path, for indices that stay in range"});
       has_changed_ = true;
@@ -67,7 +67,8 @@ class FastPaths {
       const bool is_shared_out = function_.type(op.operands[0]).size() > int64_t{32} * options_.num_warps;
       gains |= is_shared_out && width(trial, facts) > width(function_, facts_);
       gains |= op.kind == OpKind::Load && has_copy_engine(options_) && uses_.parent(op) != nullptr &&
-               suits_copy_engine(function_, uses_, op, options_) && has_engine(trial, facts) && !has_engine(function_, facts_);
+               suits_copy_engine(function_, uses_, op, options_) && has_engine(trial, facts) &&
+               !has_engine(function_, facts_);
     });
     return gains;
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "support/bits.h"
+#include "support/interrupt.h"
 
 namespace tilec::ir {
 
@@ -34,6 +35,7 @@ Value Function::add_parameter(Parameter parameter, Type type) {
 }
 
 Op* Function::create_op(OpKind kind, Values operands, Attributes attributes, LocationId location) {
+  poll_interrupt(op_count());
   return &ops_.emplace_back(Op{kind, op_count(), location, std::move(operands), {}, {}, std::move(attributes)});
 }
 

@@ -7,7 +7,7 @@
 namespace tilec::ir {
 namespace {
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   std::string out = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\' || c == '\n') out += '\\';
@@ -21,7 +21,7 @@ std::string attribute_text(const T& value) {
   if constexpr (std::is_enum_v<T>) {
     return std::string(spelling(value));
   } else if constexpr (std::is_same_v<T, std::string>) {
-    return quoted(value);
+    return in_quotes(value);
   } else if constexpr (std::is_same_v<T, std::vector<int>>) {
     std::string text;
     for (const int item : value) text += (text.empty() ? "" : ",") + std::to_string(item);
@@ -45,7 +45,7 @@ class Printer {
       const Parameter& parameter = function_.parameters()[i];
       if (i > 0) out_ += ", ";
       print_argument(function_.body().arguments[i]);
-      out_ += ' ' + quoted(parameter.name);
+      out_ += ' ' + in_quotes(parameter.name);
       if (parameter.divisibility > 1) out_ += fmt::format(" divisible={}", parameter.divisibility);
       if (parameter.non_negative) out_ += " non_negative";
       if (parameter.memory != 0) out_ += fmt::format(" memory={}", parameter.memory);

@@ -52,9 +52,9 @@ void scale_after_maximum(ir::Function& function);
 /// Expects the function as the front end left it.
 void widen_indices(ir::Function& function);
 
-/// Removes the hints that Triton has no place for, so that programs run with false ones. It keeps a hint on the operation
-/// that computed the value, in the same function: none on an argument, a loop's variable or what a call returns.
-/// Expects the function as the front end left it.
+/// Removes the hints that Triton has no place for, so that programs run with false ones. It keeps a hint on the
+/// operation that computed the value, in the same function: none on an argument, a loop's variable or what a call
+/// returns. Expects the function as the front end left it.
 void drop_ignored_hints(ir::Function& function);
 
 /// Turns `block`, from the first of `shortcuts` on, into a branch between a copy that takes them and itself. They are

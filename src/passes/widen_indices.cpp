@@ -31,8 +31,9 @@ bool has_wide_form(const Op& op) {
   if (op.kind == OpKind::CmpI) return op.attributes.predicate < ir::Predicate::LtU;
   constexpr OpKind kOthers[] = {OpKind::Or,   OpKind::Xor,    OpKind::MinS, OpKind::MinU,  OpKind::MaxS,
                                 OpKind::AbsS, OpKind::Select, OpKind::Hint, OpKind::AddPtr};
-  return !op.attributes.is_unsigned && (can_overflow(op.kind) || reduces(op.kind) ||
-                                        analysis::only_moves_elements(op.kind) || std::ranges::count(kOthers, op.kind) != 0);
+  return !op.attributes.is_unsigned &&
+         (can_overflow(op.kind) || reduces(op.kind) || analysis::only_moves_elements(op.kind) ||
+          std::ranges::count(kOthers, op.kind) != 0);
 }
 
 class Widener {
@@ -107,7 +108,8 @@ class Widener {
   /// The operand is part of an address or a mask. With `insists` it must have 64 bits; otherwise it may.
   void demand(const Op& op, size_t index, bool insists) {
     reach(op.operands[index]);
-    if (is_i32(op.operands[index]) && (insists || may_wrap_[op.operands[index].id])) wide_operands_.emplace(op.id, index);
+    if (is_i32(op.operands[index]) && (insists || may_wrap_[op.operands[index].id]))
+      wide_operands_.emplace(op.id, index);
   }
 
   /// Addresses, masks, and whatever decides if an access happens.
@@ -130,8 +132,8 @@ class Widener {
     // The copy engine takes offsets of 32 bits, and those reach all of an axis whose extent has no more.
     for (size_t axis = 0; axis < view.offsets.size() && !op.attributes.is_descriptor; ++axis) {
       const Op* widening = function_.defined_by(view.extents[axis], OpKind::ExtS);
-      const bool is_short = widening != nullptr ? !may_wrap_[widening->operands[0].id]
-                                                : facts_[view.extents[axis]].range.high >> 31 == 0;
+      const bool is_short =
+          widening != nullptr ? !may_wrap_[widening->operands[0].id] : facts_[view.extents[axis]].range.high >> 31 == 0;
       if (!is_short) demand(op, 1 + 2 * rank + axis, false);
     }
   }
@@ -143,7 +145,8 @@ class Widener {
     const bool passes_on = op->kind == OpKind::ExtS || op->kind == OpKind::Bitcast ||
                            (function_.type(value).bits() == 64 && op->kind >= OpKind::Add && op->kind <= OpKind::AbsS);
     if (!passes_on && !is_followed(*op)) return;
-    const bool compares_wide = op->kind == OpKind::CmpI && (may_wrap_[op->operands[0].id] || may_wrap_[op->operands[1].id]);
+    const bool compares_wide =
+        op->kind == OpKind::CmpI && (may_wrap_[op->operands[0].id] || may_wrap_[op->operands[1].id]);
     for (size_t i = 0; i < (op->kind == OpKind::Hint ? 1 : op->operands.size()); ++i)
       demand(*op, i, is_i32(value) || compares_wide);
   }

@@ -44,13 +44,17 @@ CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const
                        request.target.capability, options.num_warps, options.num_stages, options.max_registers,
                        options.fuse_multiply_add, request.use_tensor_maps);
   }
+  std::string tools;
   if (request.last_stage == Stage::Cubin) {
-    key += fmt::format(" cubin=sm_{} line_info={}", request.target.gpu_capability, settings.line_info);
+    const cuda::AssemblerOptions& assembler = settings.assembler_options;
+    tools = cuda::assembler_versions(assembler);
+    key += fmt::format(" cubin=sm_{} line_info={}", request.target.gpu_capability, assembler.line_info);
+    for (const std::string& option : assembler.ptxas_options) key += ' ' + option;
     if (settings.assembler) key += fmt::format(" assembler={}", static_cast<int>(*settings.assembler));
   }
   // The simulator's reports quote the paths in the PTX. Otherwise a cache must serve a copy of the sources elsewhere.
   key += '\n' + tile_text + positions_of(request.function, request.last_stage == Stage::Ptx);
-  return {settings, request.function.name(), std::move(key)};
+  return {settings, request.function.name(), std::move(key), std::move(tools)};
 }
 
 void compile_to_ptx(Build& result, const BuildRequest& request, const Settings& settings) {
@@ -95,23 +99,24 @@ bool has_given_up(const gpu::Kernel& kernel, const cuda::Assembly& assembly) {
          kernel.ptx.find(".maxnreg") == std::string::npos;
 }
 
-std::optional<cuda::Assembly> assemble_whole(const gpu::Kernel& kernel, const std::string& machine, bool line_info) {
-  std::optional<cuda::Assembly> first = cuda::assemble_with_ptxas(kernel.ptx, machine, line_info);
+std::optional<cuda::Assembly> assemble_whole(const gpu::Kernel& kernel, const std::string& machine,
+                                             const cuda::AssemblerOptions& options) {
+  std::optional<cuda::Assembly> first = cuda::assemble_with_ptxas(kernel.ptx, machine, options);
   if (!first || !has_given_up(kernel, *first)) return first;
   std::optional<cuda::Assembly> second =
-      cuda::assemble_with_ptxas(gpu::with_all_registers(kernel.ptx), machine, line_info);
+      cuda::assemble_with_ptxas(gpu::with_all_registers(kernel.ptx), machine, options);
   return second && second->spill_bytes < first->spill_bytes ? std::move(second) : std::move(first);
 }
 
 /// Small kernels are assembled in this process, where they lose nothing and save the time to start ptxas.
 cuda::Assembly assemble_well(const gpu::Kernel& kernel, const std::string& machine, cuda::Assembler in_process,
-                             bool line_info) {
-  const auto with_ptxas = [&] { return assemble_whole(kernel, machine, line_info); };
-  const bool is_sensitive = needs_whole_program(kernel);
+                             const cuda::AssemblerOptions& options) {
+  const auto with_ptxas = [&] { return assemble_whole(kernel, machine, options); };
+  const bool is_sensitive = needs_whole_program(kernel) || options.names_ptxas(machine);
   std::optional<cuda::Assembly> whole = is_sensitive ? with_ptxas() : std::nullopt;
   if (whole) return std::move(*whole);
   cuda::prefetch_ptxas();  // A later kernel is likely to need it.
-  cuda::Assembly quick = cuda::assemble(kernel.ptx, machine, in_process, line_info);
+  cuda::Assembly quick = cuda::assemble(kernel.ptx, machine, in_process, options);
   if (!is_sensitive && !quick.is_whole_program && quick.registers > kManyRegisters) whole = with_ptxas();
   return std::move(whole).value_or(std::move(quick));
 }
@@ -123,8 +128,8 @@ void assemble(Build& result, const BuildRequest& request, const Settings& settin
       target.gpu_capability == target.capability ? result.kernel.target : fmt::format("sm_{}", target.gpu_capability);
   try {
     result.assembly = settings.assembler
-                          ? cuda::assemble(result.kernel.ptx, machine, *settings.assembler, settings.line_info)
-                          : assemble_well(result.kernel, machine, request.assembler, settings.line_info);
+                          ? cuda::assemble(result.kernel.ptx, machine, *settings.assembler, settings.assembler_options)
+                          : assemble_well(result.kernel, machine, request.assembler, settings.assembler_options);
   } catch (cuda::AssemblerError& error) {
     const CacheEntry refused(settings, result.name + "_refused", result.kernel.ptx);
     if (refused.store({{"ptx", result.kernel.ptx}})) error.add_note("the PTX is in " + refused.folder());

@@ -38,8 +38,9 @@ struct Build {
   bool has_second_best_cubin() const;
 };
 
-/// Where the result of a request is kept. The key is the tile IR with its source positions, the options, the target and
-/// the build identity; so whatever the front end read, from any file, is covered without tracking it.
+/// Where the result of a request is kept. The key is the tile IR with its source positions, the options, the target,
+/// the build identity and the assemblers' versions; so whatever the front end read, from any file, is covered without
+/// tracking it.
 CacheEntry cache_entry_of(const BuildRequest& request, const Settings& settings);
 
 /// Takes the build from the disk cache, or makes it and stores it there. Safe to call from many threads.

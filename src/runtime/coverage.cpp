@@ -30,13 +30,11 @@ uint64_t& Coverage::flags() {
   return flags.address;
 }
 
-std::vector<check::CoverageEvent> Coverage::take_events(const cpu::Kernel* cpu_kernel) {
+std::vector<check::CoverageEvent> Coverage::take_events(const std::vector<uint32_t>& probes) {
   const std::scoped_lock lock(mutex_);
   std::vector<uint8_t> has_run = host_flags_;
   std::ranges::fill(host_flags_, 0);
-  if (cpu_kernel != nullptr) {
-    for (const uint32_t probe : cpu_kernel->take_probes()) has_run[probe] = 1;
-  }
+  for (const uint32_t probe : probes) has_run[probe] = 1;
   for (const auto& [context, flags] : gpu_flags_) {
     std::vector<uint8_t> on_gpu(flag_count());
     cuda::copy(reinterpret_cast<uint64_t>(on_gpu.data()), flags.address, on_gpu.size(), nullptr);

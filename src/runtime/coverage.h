@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "check/coverage.h"
-#include "cpu/executor.h"
 #include "cuda/device.h"
 #include "runtime/settings.h"
 
@@ -26,8 +25,8 @@ class Coverage {
   uint64_t& flags();
   size_t flag_count() const { return host_flags_.size(); }
 
-  /// What has happened since the last call. `cpu_kernel` is null if the kernel has not run on the CPU executor.
-  std::vector<check::CoverageEvent> take_events(const cpu::Kernel* cpu_kernel);
+  /// What has happened since the last call. `probes` are those that the CPU executor ran.
+  std::vector<check::CoverageEvent> take_events(const std::vector<uint32_t>& probes);
 
  private:
   struct GpuFlags {

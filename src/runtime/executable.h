@@ -13,6 +13,8 @@
 #include "frontend/lower.h"
 #include "runtime/build.h"
 #include "runtime/coverage.h"
+#include "runtime/growing_list.h"
+#include "runtime/launch_facts.h"
 #include "runtime/settings.h"
 
 namespace tilec::sim {
@@ -23,14 +25,19 @@ namespace tilec::runtime {
 
 using Grid = std::array<int32_t, 3>;
 
-/// Throws LaunchError if a side is negative or more than a GPU takes. The limits are the same on every device, so that
-/// a test on the CPU finds the fault.
+class Variant;
+
+/// Throws LaunchError if a side is more than a GPU takes. The limits are the same on every device, so that a test on
+/// the CPU finds the fault. As in Triton, a side that is 0 or negative makes the grid empty, whatever the others are.
 Grid checked_grid(const std::array<int64_t, 3>& sides, const std::string& kernel);
 
 /// What the front end must be told for a kernel that will be compiled like this.
 frontend::Options lowering_options(const Target& target, const KernelOptions& options, const Settings& settings);
 
-/// One specialisation of a kernel, from its tile IR to its launch. Each later stage is made when it is first needed.
+/// One specialisation of a kernel, from its tile IR to its launch. It has a version for each set of LaunchFacts that
+/// launches have shown, and each stage of a version is made when it is first needed. What takes no launch refers to the
+/// version that was last launched or expected, and before that to one that claims nothing.
+///
 /// Any number of threads may use it at once.
 class Executable {
  public:
@@ -43,8 +50,16 @@ class Executable {
   const KernelOptions& options() const { return options_; }
   const Target& target() const { return target_; }
 
-  /// The name of the cache entry for the target, which identifies the code. It compiles nothing.
-  std::string id() const;
+  /// The cache entry for the target, whose name identifies the code. It compiles nothing.
+  CacheEntry cache_entry();
+  std::string id() { return cache_entry().id(); }
+
+  /// Selects the version that such a launch would take. `values` has one for each parameter.
+  void expect(const Grid& grid, std::span<const uint64_t> values, Footprints footprints);
+  /// Whether that depends on the grid.
+  bool depends_on_grid() const { return analysis_.has_conditions(); }
+  /// Whether a launch with these tensors has its indices widened to 64 bits.
+  bool is_large(Footprints footprints) const { return analysis_.is_large(footprints); }
 
   /// Does all the compiling that a launch on the target needs. Without it, the first launch does.
   void prepare(cuda::Assembler assembler = cuda::Assembler::Driver);
@@ -53,42 +68,46 @@ class Executable {
   /// launch had to do without tensor maps, it is the build that ran then.
   const Build& build(Stage stage);
 
-  const cpu::Kernel& cpu_kernel();
+  /// The function as it was written, but for the width of its indices.
+  const cpu::Kernel& cpu_kernel(bool is_large);
 
   /// The kernel in the current context. Only for Device::Cuda.
   const cuda::Function& load(const cuda::ActiveContext& gpu);
 
-  /// Queues a launch on `stream` in the current context. `values` has one for each parameter. An empty grid does
-  /// nothing.
-  void launch(const cuda::ActiveContext& gpu, const Grid& grid, cuda::Stream stream, std::span<const uint64_t> values);
+  /// Queues a launch on `stream` in the current context. An empty grid does nothing.
+  void launch(const cuda::ActiveContext& gpu, const Grid& grid, cuda::Stream stream, std::span<const uint64_t> values,
+              Footprints footprints);
 
   /// Runs to the end on the CPU executor or in the simulator, whichever is the target. A thread-level kernel always
   /// takes the simulator.
-  void launch(const cpu::Launch& launch);
+  void launch(const cpu::Launch& launch, Footprints footprints);
   /// Only where the simulator is the target. `adjust` may set its options.
-  void simulate(const cpu::Launch& launch, const std::function<void(sim::Launch&)>& adjust = {});
+  void simulate(const cpu::Launch& launch, Footprints footprints, const std::function<void(sim::Launch&)>& adjust = {});
 
   /// What has run since the last call, if the function was lowered for coverage.
   std::vector<check::CoverageEvent> take_coverage();
 
  private:
-  class Variant;
+  struct Version;
   class Parameters;
 
   Stage last_stage() const;
-  Variant& variant(Stage stage, bool use_tensor_maps = true);
-  /// The variant that can run with these values, and its parameters.
-  Variant& bind(std::span<const uint64_t> values, Parameters& parameters);
+  Version& latest();
+  Version& version_for(const LaunchFacts& facts);
+  /// The variant that can run this launch, and its parameters.
+  Variant& bind(const Grid& grid, std::span<const uint64_t> values, Footprints footprints, Parameters& parameters);
 
   ir::Function function_;
   KernelOptions options_;
   Target target_;
   Settings settings_;
   std::unique_ptr<Coverage> coverage_;
-  std::array<std::unique_ptr<Variant>, 4> variants_;  ///< One for each stage, and the last again with no tensor maps.
-  std::atomic<bool> fell_back_ = false;
-  std::mutex cpu_mutex_;
-  std::unique_ptr<cpu::Kernel> cpu_kernel_;
+  LaunchAnalysis analysis_;
+
+  std::mutex mutex_;
+  GrowingList<Version> versions_;
+  std::atomic<Version*> latest_ = nullptr;
+  std::array<std::unique_ptr<cpu::Kernel>, 2> cpu_kernels_;  ///< With indices as written, and widened.
 };
 
 }  // namespace tilec::runtime

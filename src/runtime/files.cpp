@@ -1,11 +1,9 @@
 #include "runtime/files.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -18,6 +16,7 @@ bool transfer_all(size_t size, const Transfer& transfer) {
   for (size_t done = 0; done < size;) {
     const ssize_t count = transfer(done);
     if (count < 0 && errno == EINTR) continue;
+    if (count == 0) errno = EIO;
     if (count <= 0) return false;
     done += count;
   }
@@ -45,29 +44,6 @@ bool write_file(const std::string& path, std::string_view bytes) {
   const bool complete =
       transfer_all(bytes.size(), [&](size_t done) { return write(file, &bytes[done], bytes.size() - done); });
   return close(file) == 0 && complete;
-}
-
-bool make_folders(const std::string& path) {
-  const auto make = [&] { return mkdir(path.c_str(), 0777) == 0 || errno == EEXIST; };
-  if (make()) return true;
-  const size_t slash = path.rfind('/');
-  return errno == ENOENT && slash != std::string::npos && slash > 0 && make_folders(path.substr(0, slash)) && make();
-}
-
-std::vector<std::string> list_folder(const std::string& path) {
-  std::vector<std::string> names;
-  DIR* folder = opendir(path.c_str());
-  if (folder == nullptr) return names;
-  while (const dirent* entry = readdir(folder)) {
-    if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
-  }
-  closedir(folder);
-  return names;
-}
-
-bool remove_flat_folder(const std::string& path) {
-  for (const std::string& name : list_folder(path)) unlink((path + '/' + name).c_str());
-  return rmdir(path.c_str()) == 0;
 }
 
 uint64_t checksum(std::string_view bytes) {

@@ -1,7 +1,7 @@
 #include "runtime/launch_facts.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <numeric>
 
 #include "analysis/aliasing.h"
 #include "passes/passes.h"
@@ -21,15 +21,6 @@ std::vector<Shortcut> useful_shortcuts(const ir::Function& function, int capabil
 
 }  // namespace
 
-uint64_t span_of(std::span<const int64_t> shape, std::span<const int64_t> strides, int64_t element_size) {
-  uint64_t span = element_size;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] <= 0) return 0;
-    span += static_cast<uint64_t>(shape[axis] - 1) * std::abs(strides[axis]);
-  }
-  return span;
-}
-
 LaunchAnalysis::LaunchAnalysis(const ir::Function& function, int capability)
     : function_(function), conditions_(function, useful_shortcuts(function, capability)) {
   const ir::Values& parameters = function.body().arguments;
@@ -45,24 +36,37 @@ LaunchAnalysis::LaunchAnalysis(const ir::Function& function, int capability)
     for (Pointer& pointer : pointers_) {
       if ((roots & aliasing.roots_of(parameters[pointer.parameter])) == 0) continue;
       pointer.is_written |= writes;
-      if (!writes) pointer.least_bytes = std::min(pointer.least_bytes, ir::byte_width(function.type(op.result()).scalar));
+      if (!writes)
+        pointer.least_bytes = std::min(pointer.least_bytes, ir::byte_width(function.type(op.result()).scalar));
     }
   });
 }
 
+bool LaunchAnalysis::is_large(Footprints footprints) const {
+  TILEC_ASSERT(footprints.size() <= pointers_.size());
+  for (size_t i = 0; i < footprints.size(); ++i) {
+    if (footprints[i].span >= Footprint::kLeastLargeSpan * pointers_[i].least_bytes) return true;
+  }
+  return false;
+}
+
 LaunchFacts LaunchAnalysis::facts_of(const std::array<int32_t, 3>& grid, std::span<const uint64_t> values,
-                                     std::span<const Footprint> footprints) const {
-  LaunchFacts facts{.conditions = conditions_.evaluate(grid, values)};
-  footprints = footprints.first(std::min(footprints.size(), pointers_.size()));
-  for (size_t i = 0; i < footprints.size(); ++i)
-    facts.is_large |= footprints[i].span >= Footprint::kLeastLargeSpan * pointers_[i].least_bytes;
-  // A thread-level kernel orders its own accesses.
-  if (!footprints.empty() && !function_.is_thread_level()) find_overlaps(values, footprints, facts);
+                                     Footprints footprints) const {
+  LaunchFacts facts{.is_large = is_large(footprints), .conditions = conditions_.evaluate(grid, values)};
+  find_overlaps(values, footprints, facts);
   return facts;
 }
 
-void LaunchAnalysis::find_overlaps(std::span<const uint64_t> values, std::span<const Footprint> footprints,
-                                   LaunchFacts& facts) const {
+LaunchFacts LaunchAnalysis::facts_of(Footprints footprints) const {
+  LaunchFacts facts{.is_large = is_large(footprints)};
+  std::vector<uint64_t> distinct(function_.parameters().size());
+  std::iota(distinct.begin(), distinct.end(), 1);
+  find_overlaps(distinct, footprints, facts);
+  return facts;
+}
+
+void LaunchAnalysis::find_overlaps(std::span<const uint64_t> values, Footprints footprints, LaunchFacts& facts) const {
+  if (footprints.empty() || function_.is_thread_level()) return;  // A thread-level kernel orders its own accesses.
   facts.knows_memory = true;
   for (size_t i = 1; i < footprints.size(); ++i) {
     const uint64_t address = values[pointers_[i].parameter];

@@ -10,26 +10,9 @@
 
 #include "analysis/launch_conditions.h"
 #include "ir/function.h"
+#include "runtime/footprint.h"
 
 namespace tilec::runtime {
-
-/// The memory behind a pointer argument.
-struct Footprint {
-  /// Its whole allocation, since kernels do step outside a view.
-  uint64_t begin;
-  uint64_t end;
-  uint64_t span;  ///< In bytes, from the tensor's lowest address to its highest.
-
-  /// It may overlap anything, and is taken to be small, as it is in Triton.
-  static constexpr Footprint unknown() { return {0, ~uint64_t{0}, 0}; }
-  static constexpr Footprint of_storage(uint64_t address, uint64_t bytes) { return {address, address + bytes, bytes}; }
-
-  /// A tensor that spans fewer bytes is small whatever its type, so its span need not be exact.
-  static constexpr uint64_t kLeastLargeSpan = uint64_t{1} << 31;
-};
-
-/// The span of a strided tensor, in the unit of its strides, of which one element takes `element_size`.
-uint64_t span_of(std::span<const int64_t> shape, std::span<const int64_t> strides, int64_t element_size);
 
 /// The default claims nothing, and is right for any launch on small tensors.
 struct LaunchFacts {
@@ -54,10 +37,14 @@ class LaunchAnalysis {
  public:
   LaunchAnalysis(const ir::Function& function, int capability);
 
-  /// `values` has one for each parameter, and `footprints` one for each pointer, or none if nothing is known of them.
-  /// The flags of coverage come last, and need no footprint.
+  /// `values` has one for each parameter. The flags of coverage come last, and need neither that nor a footprint.
   LaunchFacts facts_of(const std::array<int32_t, 3>& grid, std::span<const uint64_t> values,
-                       std::span<const Footprint> footprints) const;
+                       Footprints footprints) const;
+  /// What holds for every launch whose pointers have footprints that meet, and span, as these do.
+  LaunchFacts facts_of(Footprints footprints) const;
+
+  bool is_large(Footprints footprints) const;
+  bool has_conditions() const { return !conditions_.empty(); }
 
   ir::Function specialise(const LaunchFacts& facts) const;
 
@@ -69,7 +56,7 @@ class LaunchAnalysis {
     int least_bytes = 8;  ///< Of the elements that offsets from it count.
   };
 
-  void find_overlaps(std::span<const uint64_t> values, std::span<const Footprint> footprints, LaunchFacts& facts) const;
+  void find_overlaps(std::span<const uint64_t> values, Footprints footprints, LaunchFacts& facts) const;
 
   const ir::Function& function_;
   std::vector<Pointer> pointers_;

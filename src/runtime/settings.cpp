@@ -1,13 +1,16 @@
 #include "runtime/settings.h"
 
 #include <fmt/core.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <iterator>
+#include <sstream>
 
+#include "cuda/survey.h"
 #include "support/bits.h"
+#include "support/environment.h"
 #include "support/error.h"
 
 namespace tilec::runtime {
@@ -16,24 +19,31 @@ namespace {
 constexpr int kOldestCapability = 80;
 constexpr int kDefaultCapability = 90;
 
-/// Null if the variable is unset or empty.
-const char* variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : nullptr;
-}
-
-bool is_on(const char* name) {
-  const char* value = variable(name);
-  const auto is = [&](const char* word) { return strcasecmp(value, word) == 0; };
-  return value != nullptr && (is("1") || is("true") || is("on") || is("yes") || is("y"));
-}
-
 std::string cache_folder() {
   if (const char* folder = variable("TILEC_CACHE_DIR")) return folder;
   if (const char* folder = variable("TRITON_CACHE_DIR")) return folder;
+  if (const char* home = variable("TRITON_HOME")) return std::string(home) + "/.triton/cache";
   if (const char* caches = variable("XDG_CACHE_HOME")) return std::string(caches) + "/tilec";
   if (const char* home = variable("HOME")) return std::string(home) + "/.cache/tilec";
   return {};
+}
+
+int64_t parse_cache_limit(const char* text) {
+  char* unit = nullptr;
+  double bytes = std::strtod(text, &unit);
+  std::string rest(unit);
+  std::erase(rest, ' ');
+  std::ranges::transform(rest, rest.begin(), [](unsigned char c) { return std::toupper(c); });
+  const size_t power = rest.empty() ? std::string::npos : std::string_view("KMGT").find(rest[0]);
+  if (power != std::string::npos) {
+    bytes *= static_cast<double>(int64_t{1024} << 10 * power);
+    rest.erase(0, rest.starts_with(std::string{rest[0], 'I'}) ? 2 : 1);
+  }
+  if (unit == text || !(bytes >= 0 && bytes < 0x1p62) || !(rest.empty() || rest == "B")) {
+    throw LaunchError(
+        fmt::format("TILEC_CACHE_LIMIT must be a size such as 500M or 2G, or 0 for none, got '{}'", text));
+  }
+  return static_cast<int64_t>(bytes);
 }
 
 cuda::Assembler parse_assembler(std::string_view name) {
@@ -52,6 +62,15 @@ cuda::Assembler parse_assembler(std::string_view name) {
       .with_help("leave the architecture unset, or run it in the simulator with `--device sim`");
 }
 
+Target gpu_target(int ordinal, int native, int capability) {
+  const int chosen = capability != 0 ? capability : native;
+  // From sm_90 on, the PTX uses instructions that only its own architecture has.
+  if (native < kOldestCapability || chosen > native || (chosen < native && chosen >= 90)) {
+    refuse(cuda::device(ordinal), chosen);
+  }
+  return {Device::Cuda, chosen, native};
+}
+
 }  // namespace
 
 std::string_view name_of(Device device) {
@@ -68,7 +87,7 @@ Device parse_device(std::string_view name) {
 
 int parse_architecture(std::string_view name) {
   std::string_view digits = name;
-  if (digits.starts_with("sm_")) digits.remove_prefix(3);
+  if (digits.starts_with("sm")) digits.remove_prefix(digits.starts_with("sm_") ? 3 : 2);
   if (digits.ends_with('a')) digits.remove_suffix(1);
   int capability = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), capability);
@@ -81,6 +100,11 @@ int parse_architecture(std::string_view name) {
   return capability;
 }
 
+std::optional<int> overridden_architecture() {
+  const char* name = variable("TRITON_OVERRIDE_ARCH");
+  return name != nullptr ? std::optional(parse_architecture(name)) : std::nullopt;
+}
+
 ir::Precision parse_precision(std::string_view name) {
   const auto names = ir::spellings(ir::Precision{});
   const auto found = std::ranges::find(names, name);
@@ -90,37 +114,51 @@ ir::Precision parse_precision(std::string_view name) {
   return static_cast<ir::Precision>(found - names.begin());
 }
 
-Selection Selection::from_environment() {
+Selection Selection::from_environment(bool for_launch) {
   Selection selection;
   if (const char* name = variable("TILEC_DEVICE")) {
     selection.device = parse_device(name);
-  } else {
-    selection.device = !is_on("TRITON_INTERPRET") && cuda::gpu_present() ? Device::Cuda : Device::Cpu;
+  } else if (!is_on("TRITON_INTERPRET") && (for_launch ? cuda::start_finds_gpu() : cuda::gpu_present())) {
+    selection.device = Device::Cuda;
   }
-  if (const char* name = variable("TILEC_ARCH")) selection.capability = parse_architecture(name);
+  const char* name = variable("TILEC_ARCH");
+  selection.capability = name != nullptr ? parse_architecture(name) : overridden_architecture().value_or(0);
   return selection;
 }
 
 Placement Selection::place() const {
+  if (device != Device::Cuda) return {.target = target()};
+  const cuda::ActiveContext gpu = cuda::current_context();
+  return {gpu_target(gpu.device->ordinal, gpu.device->capability, capability), gpu};
+}
+
+Target Selection::target() const {
   if (device != Device::Cuda) {
     const int chosen = capability != 0 ? capability : kDefaultCapability;
-    return {.target = {device, chosen, chosen}};
+    return {device, chosen, chosen};
   }
-  const cuda::ActiveContext gpu = cuda::current_context();
-  const int native = gpu.device->capability;
-  const int chosen = capability != 0 ? capability : native;
-  // From sm_90 on, the PTX uses instructions that only its own architecture has.
-  if (native < kOldestCapability || chosen > native || (chosen < native && chosen >= 90)) refuse(*gpu.device, chosen);
-  return {{device, chosen, native}, gpu};
+  const int ordinal = cuda::current_ordinal();
+  return gpu_target(ordinal, cuda::capability_of(ordinal), capability);
+}
+
+void Settings::set_ptxas_options(const std::string& text) {
+  std::istringstream words(text);
+  assembler_options.ptxas_options.assign(std::istream_iterator<std::string>(words), {});
 }
 
 Settings Settings::from_environment() {
   Settings settings{.cache_folder = runtime::cache_folder(),
                     .always_compile = is_on("TRITON_ALWAYS_COMPILE"),
                     .require_cache = is_on("TILEC_REQUIRE_CACHE"),
-                    .line_info = !is_on("TRITON_DISABLE_LINE_INFO"),
                     .debug = is_on("TRITON_DEBUG"),
-                    .print_autotuning = is_on("TRITON_PRINT_AUTOTUNING")};
+                    .print_autotuning = is_on("TRITON_PRINT_AUTOTUNING"),
+                    .stores_tuning = switch_variable("TRITON_CACHE_AUTOTUNING").value_or(true)};
+  cuda::AssemblerOptions& assembler = settings.assembler_options;
+  assembler.line_info = !is_on("TRITON_DISABLE_LINE_INFO");
+  if (const char* path = variable("TRITON_PTXAS_PATH")) assembler.ptxas_path = path;
+  if (const char* path = variable("TRITON_PTXAS_BLACKWELL_PATH")) assembler.blackwell_ptxas_path = path;
+  if (const char* text = variable("PTXAS_OPTIONS")) settings.set_ptxas_options(text);
+  if (const char* text = variable("TILEC_CACHE_LIMIT")) settings.cache_limit = parse_cache_limit(text);
   if (const char* name = variable("TRITON_F32_DEFAULT")) settings.default_dot_precision = parse_precision(name);
   if (const char* name = variable("TILEC_ASSEMBLER")) settings.assembler = parse_assembler(name);
   return settings;

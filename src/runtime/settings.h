@@ -20,8 +20,10 @@ enum class Device : uint8_t { Cuda, Cpu, Sim };
 std::string_view name_of(Device device);
 /// These throw LaunchError, listing the choices, for a name that they do not know.
 Device parse_device(std::string_view name);
-/// Takes "sm_90", "sm_90a" or "90", and gives the compute capability.
+/// Takes "sm_90", "sm_90a", "sm90" or "90", and gives the compute capability.
 int parse_architecture(std::string_view name);
+/// What TRITON_OVERRIDE_ARCH names. It stands in for the GPU's own architecture.
+std::optional<int> overridden_architecture();
 ir::Precision parse_precision(std::string_view name);
 
 /// What a kernel is compiled for.
@@ -44,23 +46,31 @@ struct Selection {
   Device device = Device::Cpu;
   int capability = 0;  ///< 0 is the current GPU's, or 90 without one.
 
-  /// TILEC_DEVICE, else the CPU under TRITON_INTERPRET, else a GPU if the machine has one; and TILEC_ARCH.
-  static Selection from_environment();
+  /// TILEC_DEVICE, else the CPU under TRITON_INTERPRET, else a GPU if the machine has one; and TILEC_ARCH, else
+  /// TRITON_OVERRIDE_ARCH. Only `for_launch` may it start the driver, which is the quicker way to look for a GPU.
+  static Selection from_environment(bool for_launch = true);
 
   /// Throws LaunchError if a GPU is chosen and the current one cannot run such code.
   Placement place() const;
+  /// The target that `place` would give. It starts neither the driver nor a context.
+  Target target() const;
 };
 
 /// Everything else that the environment decides. It is read afresh for each new kernel, on the launching thread.
 struct Settings {
-  std::string cache_folder;     ///< Empty if there is nowhere to keep a cache.
-  bool always_compile = false;  ///< Ignore what the cache holds.
-  bool require_cache = false;   ///< A miss is an error.
-  bool line_info = true;
+  std::string cache_folder;                ///< Empty if there is nowhere to keep a cache.
+  int64_t cache_limit = int64_t{2} << 30;  ///< In bytes; 0 is none.
+  bool always_compile = false;             ///< Ignore what the cache holds.
+  bool require_cache = false;              ///< A miss is an error.
   bool debug = false;
   bool print_autotuning = false;
+  bool stores_tuning = true;
   std::optional<ir::Precision> default_dot_precision;
   std::optional<cuda::Assembler> assembler;
+  cuda::AssemblerOptions assembler_options;
+
+  /// Puts these, which are separated by white space, in place of the options for ptxas.
+  void set_ptxas_options(const std::string& text);
 
   static Settings from_environment();
 };

@@ -67,20 +67,21 @@ void validate(const DescriptorView& view, std::string_view name) {
   }
 }
 
-void Specialization::add_descriptor(const ParameterRule& rule, const DescriptorView& view) {
+void Specialization::add_descriptor(const ParameterRule& rule, const DescriptorView& view, const Footprint& footprint) {
   validate(view, rule.name);
   validate_block(view, rule.name);
   add(Tag::Descriptor, static_cast<unsigned>(view.element) | view.shape.size() << 8 |
                            static_cast<unsigned>(view.padding) << 16 | unsigned{view.rounds_to_tf32} << 24);
   for (const int64_t side : view.block_shape) key_.push_back(side);
   values_.push_back(view.address);
+  footprints_.push_back(footprint);
   for (const int64_t extent : view.shape) values_.push_back(extent);
   for (const int64_t stride : view.strides.first(view.strides.size() - 1)) values_.push_back(stride);
 }
 
 void Specialization::add_annotated(const ParameterRule& rule, int64_t number, bool is_large) {
   const frontend::Type& type = rule.type;
-  if (type.is_pointer()) return add_pointer(rule, number, type.dtype);
+  if (type.is_pointer()) return add_pointer(rule, number, Footprint::unknown(), type.dtype);
   if (type.is_bool()) return add_scalar(DType::Int1, 0, number != 0 ? 1 : 0);
   if (type.is_float()) {
     return add_annotated(rule, is_large ? static_cast<double>(static_cast<uint64_t>(number)) : number);

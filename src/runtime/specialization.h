@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "frontend/lower.h"
+#include "runtime/footprint.h"
 #include "runtime/inline_vector.h"
 
 namespace tilec::runtime {
@@ -93,15 +94,17 @@ class Specialization {
     add_scalar(frontend::DType::Fp32, 0, std::bit_cast<uint32_t>(static_cast<float>(number)));
   }
 
-  void add_pointer(const ParameterRule& rule, uint64_t address, frontend::DType element, bool is_const = false) {
+  void add_pointer(const ParameterRule& rule, uint64_t address, const Footprint& footprint, frontend::DType element,
+                   bool is_const = false) {
     if (rule.is_annotated() && !rule.type.is_pointer()) refuse(rule, "a tensor");
     const unsigned facts = (rule.is_annotated() ? rule.type.indirections : 1U) * kIndirection |
                            (is_const || rule.type.is_const ? kConst : 0) |
                            (rule.specialize_alignment && address % 16 == 0 ? kAligned : 0);
     add_scalar(rule.is_annotated() ? rule.type.dtype : element, facts, address);
+    footprints_.push_back(footprint);
   }
 
-  void add_descriptor(const ParameterRule& rule, const DescriptorView& view);
+  void add_descriptor(const ParameterRule& rule, const DescriptorView& view, const Footprint& footprint);
 
   /// Appends anything else that selects the kernel, after the last argument.
   void add_word(uint64_t word) { key_.push_back(word); }
@@ -109,6 +112,8 @@ class Specialization {
   Key key() const { return key_.span(); }
   /// One for each parameter of the lowered function: an address, or a number's bits.
   std::span<const uint64_t> values() const { return values_.span(); }
+
+  Footprints footprints() const { return footprints_.span(); }
 
   /// Gives the constant that was added with an id. For a tuple's class, it gives that Class.
   using ObjectOf = std::function<frontend::Value(uint32_t id)>;
@@ -136,6 +141,7 @@ class Specialization {
 
   InlineVector<uint64_t, 192> key_;
   InlineVector<uint64_t, 96> values_;
+  InlineVector<Footprint, 48> footprints_;
 };
 
 /// The memory cache of one kernel: a map from keys that remembers its last hit. Entries keep their addresses.

@@ -27,10 +27,10 @@ class Snapshot {
   std::vector<std::pair<char*, std::string>> saved_;
 };
 
-ThreadCheck run(Executable& executable, const cpu::Launch& launch, bool zeroes_shared_memory) {
+ThreadCheck run(Executable& executable, const cpu::Launch& launch, Footprints footprints, bool zeroes_shared_memory) {
   ThreadCheck result;
   try {
-    executable.simulate(launch, [&](sim::Launch& simulated) {
+    executable.simulate(launch, footprints, [&](sim::Launch& simulated) {
       simulated.on_race = [&](const sim::Fault& race) { result.faults.push_back(race); };
       simulated.zeroes_shared_memory = zeroes_shared_memory;
     });
@@ -43,14 +43,14 @@ ThreadCheck run(Executable& executable, const cpu::Launch& launch, bool zeroes_s
 
 }  // namespace
 
-ThreadCheck check_threads(Executable& executable, const cpu::Launch& launch, bool undo_writes) {
+ThreadCheck check_threads(Executable& executable, const cpu::Launch& launch, Footprints footprints, bool undo_writes) {
   const Snapshot before(launch.storages);
-  ThreadCheck result = run(executable, launch, false);
+  ThreadCheck result = run(executable, launch, footprints, false);
   if (!result.is_finished && result.faults.back().kind() == sim::FaultKind::Uninitialized) {
     // A read that lacks a barrier may simply have come before the write. Only a run that gets that far can tell.
     before.restore();
     const sim::Fault symptom = result.faults.back();
-    result = run(executable, launch, true);
+    result = run(executable, launch, footprints, true);
     if (result.faults.empty() || result.faults.back().kind() == sim::FaultKind::OutOfBounds) {
       result.faults.insert(result.faults.begin(), symptom);
     }

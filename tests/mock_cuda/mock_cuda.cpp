@@ -1,9 +1,12 @@
 // A stand-in for libcuda that runs kernels in the simulator, so that the whole GPU launch path is tested with no GPU.
 // Select it with TILEC_LIBCUDA. It refuses what the real driver refuses: work with no context, a function from another
-// context, large shared memory without opting in, and waiting during a graph capture.
+// context, large shared memory without opting in, waiting during a graph capture, and any use in a child that was
+// forked after it started.
 //
 // MOCK_CUDA_GPUS lists compute capabilities (default "90"), MOCK_CUDA_VERSION gives the driver's version, and
 // MOCK_CUDA_INIT what cuInit returns. Tests read and set the rest through `mock_cuda_state`.
+
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -40,19 +43,23 @@ struct LinkStateHandle {
 };
 struct OpaqueEvent {
   int64_t time = 0;
+  Stream stream = nullptr;
 };
 
 namespace {
 
-constexpr Status kInvalidValue = 1, kNoDevice = 100, kInvalidDevice = 101, kInvalidContext = 201, kInvalidPtx = 218,
-                 kInvalidHandle = 400, kNotFound = 500, kLaunchFailed = 719, kCaptureUnsupported = 900;
+constexpr Status kInvalidValue = 1, kNotInitialised = 3, kNoDevice = 100, kInvalidDevice = 101, kInvalidContext = 201,
+                 kInvalidPtx = 218, kInvalidHandle = 400, kNotFound = 500, kLaunchFailed = 719,
+                 kCaptureUnsupported = 900;
 constexpr std::string_view kImageMagic = "mock cubin\n";
 
-/// Mirrored by tests/runtime/mock_gpu.py.
+/// Mirrored by tests/runtime/harness.py.
 struct State {
   std::atomic<int64_t> executes = 1;  ///< At 0, a launch returns at once, so that the host's own cost can be timed.
   std::atomic<int64_t> capturing, links, loads, launches, cooperative_launches, tensor_maps, last_stream, last_device;
   std::atomic<int64_t> clock;  ///< In microseconds. A launch takes one for each program.
+  std::atomic<int64_t> started_by, contexts;
+  std::atomic<int64_t> waits, last_waiter, last_awaited;  ///< Of one stream for another.
 } state;
 
 int setting(const char* name, int otherwise) {
@@ -140,7 +147,11 @@ extern "C" {
 void* mock_cuda_state() { return &state; }
 
 Status cuDriverGetVersion(int* version) { return give(version, setting("MOCK_CUDA_VERSION", 13020)); }
-Status cuInit(unsigned) { return setting("MOCK_CUDA_INIT", gpus().empty() ? kNoDevice : kSuccess); }
+Status cuInit(unsigned) {
+  if (state.started_by != 0 && state.started_by != getpid()) return kNotInitialised;
+  state.started_by = getpid();
+  return setting("MOCK_CUDA_INIT", gpus().empty() ? kNoDevice : kSuccess);
+}
 Status cuGetErrorName(Status, const char** name) { return give(name, "CUDA_ERROR_MOCK"); }
 Status cuGetErrorString(Status status, const char** text) {
   thread_local std::string buffer;
@@ -148,7 +159,9 @@ Status cuGetErrorString(Status status, const char** text) {
   return give(text, buffer.c_str());
 }
 
-Status cuDeviceGetCount(int* count) { return give(count, static_cast<int>(gpus().size())); }
+Status cuDeviceGetCount(int* count) {
+  return state.started_by == getpid() ? give(count, static_cast<int>(gpus().size())) : kNotInitialised;
+}
 Status cuDeviceGet(int* device, int ordinal) {
   return give(device, ordinal, static_cast<size_t>(ordinal) < gpus().size() ? kSuccess : kInvalidDevice);
 }
@@ -172,7 +185,10 @@ Status cuDeviceGetAttribute(int* value, int attribute, int device) {
   return known.contains(attribute) ? give(value, known.at(attribute)) : kInvalidValue;
 }
 
-Status cuDevicePrimaryCtxRetain(Context* context, int device) { return give(context, &gpus().at(device)); }
+Status cuDevicePrimaryCtxRetain(Context* context, int device) {
+  ++state.contexts;
+  return give(context, &gpus().at(device));
+}
 Status cuCtxGetCurrent(Context* context) { return give(context, current); }
 Status cuCtxSetCurrent(Context context) { return give(&current, context); }
 Status cuCtxGetDevice(int* device) { return current != nullptr ? give(device, current->device) : kInvalidContext; }
@@ -295,6 +311,12 @@ Status cuMemsetD8Async(Address address, unsigned char byte, size_t bytes, Stream
 }
 
 Status cuStreamSynchronize(Stream) { return may_wait(); }
+Status cuStreamWaitEvent(Stream stream, EventHandle event, unsigned) {
+  ++state.waits;
+  state.last_waiter = reinterpret_cast<intptr_t>(stream);
+  state.last_awaited = reinterpret_cast<intptr_t>(event->stream);
+  return may_work();
+}
 Status cuStreamIsCapturing(Stream, int* status) { return give(status, static_cast<int>(state.capturing)); }
 Status cuThreadExchangeStreamCaptureMode(int* mode) {
   std::swap(*mode, capture_mode);
@@ -304,7 +326,12 @@ Status cuThreadExchangeStreamCaptureMode(int* mode) {
 Status cuEventCreate(EventHandle* event, unsigned) {
   return current != nullptr ? give(event, new OpaqueEvent) : may_work();
 }
-Status cuEventRecord(EventHandle event, Stream) { return give(&event->time, state.clock.load(), may_work()); }
+/// An event sees the time of a launch only if it is on the launch's stream.
+Status cuEventRecord(EventHandle event, Stream stream) {
+  const bool sees_launches = reinterpret_cast<intptr_t>(stream) == state.last_stream;
+  *event = {sees_launches ? state.clock.load() : 0, stream};
+  return may_work();
+}
 Status cuEventSynchronize(EventHandle) { return may_wait(); }
 Status cuEventElapsedTime(float* milliseconds, EventHandle start, EventHandle end) {
   return give(milliseconds, static_cast<float>(end->time - start->time) / 1000);

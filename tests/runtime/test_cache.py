@@ -111,8 +111,58 @@ def test_process_killed_while_writing_leaves_no_entry(cache, tmp_path):
     assert [path.name.startswith(".tilec-draft") for path in cache.iterdir()] == [True]
     write_script(tmp_path, FILL_KERNEL, "assert not run_fill().build.from_cache")
     run(sys.executable, script, TILEC_DEVICE="sim")
-    assert "removed 1 entry" in run(sys.executable, "-m", "tilec", "cache", "clear").stdout
-    assert not list(cache.iterdir())
+    assert [path.name.startswith("fill-") for path in cache.iterdir()] == [True]
+
+
+def test_draft_of_a_living_writer_stays_until_it_is_old(cache):
+    drafts = [cache / f".tilec-draft-{os.getpid()}-{index}-0" for index in (998, 999)]
+    for draft in drafts:
+        draft.mkdir(parents=True)
+    os.utime(drafts[0], (0, 0))
+    launch()
+    assert [draft.exists() for draft in drafts] == [False, True]
+
+
+def test_least_recently_used_entries_go_when_the_cache_is_over_its_limit(cache, monkeypatch):
+    folders = [Path(launch(block).build.folder) for block in (2, 4, 8)]
+    for age, folder in enumerate(folders):
+        os.utime(folder / "tilec.index", (age, age))
+    (cache / "theirs").write_bytes(bytes(10**6))
+    assert launch(2).build.from_cache
+    monkeypatch.setenv("TILEC_CACHE_LIMIT", str(tilec._core.runtime.cache_usage()[1] * 8 // 7 + 300))
+    newest = Path(launch(16).build.folder)
+    assert set(cache.iterdir()) == {folders[0], folders[2], newest, cache / "theirs"}
+
+
+@pytest.mark.parametrize("protection", ["required", "read-only"])
+def test_protected_cache_is_neither_trimmed_nor_touched(cache, monkeypatch, protection):
+    launch(), launch(32)
+    (cache / ".tilec-draft-0-0-0").mkdir()
+    for path in cache.rglob("*"):
+        os.utime(path, (1, 1))
+    monkeypatch.setenv("TILEC_CACHE_LIMIT", "1K")
+    if protection == "required":
+        monkeypatch.setenv("TILEC_REQUIRE_CACHE", "1")
+    else:
+        cache.chmod(0o555)
+        launch(64)
+    assert launch().build.from_cache
+    cache.chmod(0o755)
+    assert len(list(cache.iterdir())) == 3 and {path.stat().st_mtime for path in cache.rglob("*")} == {1}
+
+
+def test_processes_evict_under_one_another(cache, tmp_path):
+    script = write_script(tmp_path, FILL_KERNEL, "for n in range(40): fill.device_caches.clear(); run_fill(2 << n % 7)")
+    variables = environment(TILEC_DEVICE="sim", TILEC_CACHE_LIMIT="8 KiB")
+    children = [subprocess.Popen([sys.executable, script], env=variables, stderr=subprocess.PIPE) for _ in range(4)]
+    assert [(child.stderr.read(), child.wait()) for child in children] == [(b"", 0)] * 4
+    assert tilec._core.runtime.cache_usage()[1] <= 8192
+
+
+def test_limit_that_is_no_size_is_refused(cache, monkeypatch):
+    monkeypatch.setenv("TILEC_CACHE_LIMIT", "2 lots")
+    with pytest.raises(LaunchError, match="TILEC_CACHE_LIMIT must be a size"):
+        launch()
 
 
 def test_full_disk_gives_one_warning_and_no_litter(cache, tmp_path):
@@ -139,6 +189,8 @@ def test_tritons_variable_names_the_folder_too(tmp_path):
     script = write_script(tmp_path, FILL_KERNEL, "print(run_fill().build.folder)")
     done = run(sys.executable, script, TILEC_CACHE_DIR=None, TRITON_CACHE_DIR=tmp_path / "theirs")
     assert Path(done.stdout.strip()).parent == tmp_path / "theirs"
+    done = run(sys.executable, script, TILEC_CACHE_DIR=None, TRITON_CACHE_DIR=None, TRITON_HOME=tmp_path)
+    assert Path(done.stdout.strip()).parent == tmp_path / ".triton" / "cache"
 
 
 def test_required_cache_makes_a_miss_an_error(cache, monkeypatch):

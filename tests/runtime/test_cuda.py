@@ -1,8 +1,10 @@
 """The GPU launch path, against a mock driver."""
 
 import json
+import multiprocessing
 import signal
 import sys
+import tempfile
 import threading
 import types
 from pathlib import Path
@@ -11,7 +13,7 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from runtime.harness import mock_state, on_mock_gpu
+from runtime.harness import MOCK_DRIVER, mock_state, on_mock_gpu
 from triton.runtime import driver
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -222,3 +224,46 @@ def test_do_bench_times_by_events():
     out = tilec.to_device(np.zeros(16, "int32"))
     times = triton.testing.do_bench(lambda: fill[(20,)](out, 7), warmup=0.1, rep=0.2, quantiles=[0.5, 0.2])
     assert times == pytest.approx([0.02, 0.02])
+
+
+@on_mock_gpu(MOCK_CUDA_GPUS="89,90")
+def test_questions_about_the_gpu_start_nothing_and_leave_fork_working():
+    state = mock_state()
+    assert tilec.get_device() == "cuda" and driver.active.get_current_target().arch == 89
+    assert (driver.active.get_current_device(), driver.active.get_current_stream()) == (0, 0)
+    assert driver.active.utils.get_device_properties(1)["max_shared_mem"] == 227 * 1024
+    source = triton.compiler.ASTSource(fill, {"out": "*i32", "value": "i32"})
+    assert triton.compile(source, target=driver.active.get_current_target()).asm["cubin"]
+    assert (state.started_by, state.contexts) == (0, 0)
+
+    worker = multiprocessing.get_context("fork").Process(target=check_fill)
+    worker.start()
+    worker.join()
+    assert worker.exitcode == 0
+    driver.active.set_current_device(1)
+    assert driver.active.get_current_target().arch == 90 and state.contexts == 1
+
+
+@on_mock_gpu(TILEC_ARCH=None, TRITON_OVERRIDE_ARCH="sm80")
+def test_tritons_variable_names_the_architecture():
+    assert ".target sm_80" in check_fill().asm["ptx"]
+    triton.knobs.runtime.override_arch = "sm86"
+    assert ".target sm_86" in check_fill().asm["ptx"]
+    triton.knobs.runtime.override_arch = None
+    assert ".target sm_90" in check_fill().asm["ptx"]
+
+
+@on_mock_gpu(TILEC_LIBCUDA=None)
+def test_tritons_variable_names_the_drivers_folder():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "libcuda.so.1").symlink_to(MOCK_DRIVER)
+        triton.knobs.nvidia.libcuda_path = folder
+        check_fill()
+    assert mock_state().launches == 1
+
+
+@pytest.mark.parametrize("grid", [(-1,), (0, 70000), (-2, -2), (2**31, 0), lambda meta: (4, -1)])
+def test_empty_and_negative_grids_launch_nothing(device, grid):
+    out = device.zeros(16, "int32")
+    fill[grid](out, 7)
+    assert not out.any()

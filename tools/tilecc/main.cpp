@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <span>
 
 #include "api/kernel.h"
@@ -23,8 +24,9 @@ Writes NAME.ARCH.ptx, .cubin, .json and every other stage of a kernel.
 
   -n, --kernel NAME       the jit function
   -s, --signature TEXT    an entry for each parameter, such as "*fp32:16,i32,1024": a type, with :16 for an address or
-                          a value that is a multiple of 16; tensordesc<fp16[64,64]>; or a constant
-  --arch ARCH[,ARCH...]   default: sm_90
+                          a value that is a multiple of 16; tensordesc<fp16[64,64]>; or a constant. A pointer may end in
+                          :noalias, if no other argument names its memory, and :large, for 2^31 elements or more
+  --arch ARCH[,ARCH...]   default: TRITON_OVERRIDE_ARCH, or sm_90
   -o FOLDER               default: the current one
   --name NAME             of the files and the C functions; default: the kernel's
   -w, --num-warps N       default: 4
@@ -125,7 +127,7 @@ Request parse_command(std::span<char*> words) {
       throw UsageError(word + " is unknown, or needs a value");
     }
   }
-  if (request.capabilities.empty()) request.capabilities.push_back(90);
+  if (request.capabilities.empty()) request.capabilities.push_back(runtime::overridden_architecture().value_or(90));
   if (request.name.empty()) request.name = request.kernel;
   return request;
 }
@@ -154,13 +156,15 @@ void write(const std::string& path, std::string_view bytes) {
 
 /// Builds for one architecture, and writes the stages.
 BundledCode compile_for(int capability, const Request& request, api::Source& source,
-                        const frontend::NativeKernel& kernel, const Interface& interface) {
+                        const frontend::NativeKernel& kernel, const Signature& signature) {
   runtime::Settings settings = runtime::Settings::from_environment();
   if (!settings.assembler) settings.assembler = cuda::Assembler::Ptxas;  // Its start-up does not matter here.
   const runtime::Target target{runtime::Device::Cuda, capability, capability};
   frontend::Options lowering = runtime::lowering_options(target, request.options, settings);
   lowering.debug |= kernel.debug;
-  const ir::Function function = frontend::lower(source.host, kernel.function, interface.arguments, lowering);
+  const ir::Function written = frontend::lower(source.host, kernel.function, signature.arguments, lowering);
+  const runtime::LaunchAnalysis analysis(written, capability);
+  const ir::Function function = analysis.specialise(analysis.facts_of(signature.footprints));
 
   runtime::BuildRequest build{function, request.options,
                               target,   request.cubin ? runtime::Stage::Cubin : runtime::Stage::Ptx,
@@ -215,17 +219,19 @@ void compile(Request request, api::Source& source) {
   if (options.num_threads && !kernel.is_thread_level) throw UsageError("--num-threads is only for a simt kernel");
   if (!options.num_threads && kernel.is_thread_level) options.num_threads = options.threads_of_warps();
   options.validate();
-  Interface interface { request.name, *request.signature, {}, parse_signature(*request.signature, kernel) };
-  std::ranges::replace(interface.signature_text, '\n', ' ');
+  const Signature signature = parse_signature(*request.signature, kernel);
+  Interface interface { request.name, *request.signature, {}, signature.arguments };
+  std::ranges::replace_if(
+      interface.signature_text, [](unsigned char c) { return std::isspace(c) != 0; }, ' ');
   for (const frontend::KernelParameter& parameter : kernel.parameters)
     interface.parameter_names.push_back(parameter.name);
-  if (!runtime::make_folders(request.folder)) {
-    throw Error(fmt::format("cannot make the folder {}: {}", request.folder, std::strerror(errno)));
-  }
+  std::error_code error;
+  std::filesystem::create_directories(request.folder, error);
+  if (error) throw Error(fmt::format("cannot make the folder {}: {}", request.folder, error.message()));
 
   std::vector<BundledCode> codes;
   for (const int capability : request.capabilities) {
-    codes.push_back(compile_for(capability, request, source, kernel, interface));
+    codes.push_back(compile_for(capability, request, source, kernel, signature));
   }
   if (request.bundle) write_bundle(request, interface, std::move(codes));
   if (!request.depfile.empty()) write_depfile(request, source.host.loaded_files());

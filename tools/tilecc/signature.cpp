@@ -15,8 +15,9 @@ using frontend::Value;
 namespace {
 
 std::string_view trimmed(std::string_view text) {
-  const size_t start = text.find_first_not_of(" \t\n");
-  return start == std::string_view::npos ? "" : text.substr(start, text.find_last_not_of(" \t\n") + 1 - start);
+  constexpr std::string_view kSpace = " \t\n\r\f\v";
+  const size_t start = text.find_first_not_of(kSpace);
+  return start == std::string_view::npos ? "" : text.substr(start, text.find_last_not_of(kSpace) + 1 - start);
 }
 
 template <class Number>
@@ -35,10 +36,11 @@ Argument parse_descriptor(std::string_view entry, const KernelParameter& paramet
   constexpr std::string_view kExpected = "but a descriptor is spelled as in tensordesc<fp16[64,64]>";
   const size_t start = entry.find('<') + 1;
   const size_t bracket = entry.find('[');
-  if (bracket == std::string_view::npos || !entry.ends_with("]>")) refuse(entry, parameter, kExpected);
-  const std::optional<frontend::DType> element = frontend::dtype_named(entry.substr(start, bracket - start));
+  const size_t close = entry.find(']', bracket);
+  if (close == std::string_view::npos || trimmed(entry.substr(close + 1)) != ">") refuse(entry, parameter, kExpected);
+  const std::optional<frontend::DType> element = frontend::dtype_named(trimmed(entry.substr(start, bracket - start)));
   ir::Shape block;
-  for (const std::string_view side : split_list(entry.substr(bracket + 1, entry.size() - bracket - 3))) {
+  for (const std::string_view side : split_list(entry.substr(bracket + 1, close - bracket - 1))) {
     block.push_back(parse_number<int>(side).value_or(0));
     if (!is_power_of_two(block.back())) refuse(entry, parameter, "but each side of a block must be a power of 2");
   }
@@ -72,6 +74,25 @@ Argument parse_entry(std::string_view entry, const KernelParameter& parameter) {
   }
   type->is_const |= parameter.is_const && type->is_pointer();
   return Argument::scalar(*type, hint);
+}
+
+void add_entry(std::string_view whole, const KernelParameter& parameter, Signature& signature) {
+  std::string_view entry = whole;
+  bool is_alone = false;
+  bool is_large = false;
+  for (size_t colon = 0; (colon = entry.rfind(':')) != std::string_view::npos;
+       entry = trimmed(entry.substr(0, colon))) {
+    const std::string_view promise = trimmed(entry.substr(colon + 1));
+    if (promise != "noalias" && promise != "large") break;
+    (promise == "large" ? is_large : is_alone) = true;
+  }
+  const Argument& argument = signature.arguments.emplace_back(parse_entry(entry, parameter));
+  if (argument.form == Argument::Form::Descriptor || argument.type.is_pointer()) {
+    const uint64_t place = is_alone ? signature.arguments.size() : 0;
+    signature.footprints.push_back({place, place + 1, is_large ? ~uint64_t{0} : 0});
+  } else if (is_alone || is_large) {
+    refuse(whole, parameter, "but only a pointer or a descriptor can be `noalias` or `large`");
+  }
 }
 
 }  // namespace
@@ -111,12 +132,13 @@ std::optional<Value> parse_constant(std::string_view text) {
   return std::nullopt;
 }
 
-std::vector<Argument> parse_signature(std::string_view text, const frontend::NativeKernel& kernel) {
+Signature parse_signature(std::string_view text, const frontend::NativeKernel& kernel) {
   const std::vector<std::string_view> entries = split_list(text);
-  std::vector<Argument> arguments;
+  Signature signature;
+  std::vector<Argument>& arguments = signature.arguments;
   for (const KernelParameter& parameter : kernel.parameters) {
     if (arguments.size() < entries.size()) {
-      arguments.push_back(parse_entry(entries[arguments.size()], parameter));
+      add_entry(entries[arguments.size()], parameter, signature);
     } else if (parameter.fallback) {
       arguments.push_back(Argument::constant(*parameter.fallback));
     } else {
@@ -129,7 +151,7 @@ std::vector<Argument> parse_signature(std::string_view text, const frontend::Nat
     throw Error(fmt::format("the signature has {} entries, and {} has {} parameters: {}", entries.size(), kernel.name,
                             kernel.parameters.size(), names));
   }
-  return arguments;
+  return signature;
 }
 
 }  // namespace tilec::aot

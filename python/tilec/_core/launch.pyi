@@ -26,6 +26,7 @@ class Specialization:
         coverage: bool,
         dot_precision: str | None,
         num_threads: int | None,
+        ptxas_options: str | None,
     ) -> Executable: ...
 
 class Dispatcher:
@@ -37,15 +38,11 @@ class Dispatcher:
         ignored: tuple[str, ...],
         hooks: list[Callable[..., object]],
     ) -> None: ...
-    def run(
-        self,
-        function: object,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        grid: Any,
-        stream: int | None = None,
-        capability: int = 0,
+    def launch(
+        self, function: object, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any, stream: int | None
     ) -> CompiledKernel: ...
+    def warm_up(self, function: object, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> CompiledKernel: ...
+    def compile(self, function: object, kwargs: dict[str, Any], capability: int) -> CompiledKernel: ...
     def kernels(self) -> list[CompiledKernel]: ...
     def clear(self) -> None: ...
 

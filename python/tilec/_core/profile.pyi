@@ -3,6 +3,7 @@ from typing import Any
 
 from tilec._core.runtime import Executable
 from tilec.check.staging import StagedLaunch
+from tilec.runtime.intercept import Launch
 
 def run(
     executable: Executable, launch: StagedLaunch, sampled: Sequence[int], drawn: Sequence[int]
@@ -17,7 +18,7 @@ def nearest_cell(launch: StagedLaunch, index: int, byte_offset: int) -> int: ...
 def sources(executable: Executable) -> list[tuple[str, int, str]]:
     """The file, first line and text of each function that the kernel is made of."""
 
-def as_shipped(executable: Executable, keeps_assertions: bool, for_gpu: bool) -> Executable:
+def as_shipped(launch: Launch, keeps_assertions: bool, for_gpu: bool) -> Executable:
     """What the kernel would be had its launch not been intercepted."""
 
-def launch_on_gpu(executable: Executable, grid: Sequence[int], values: Sequence[int]) -> None: ...
+def launch_on_gpu(executable: Executable, launch: Launch) -> None: ...

@@ -37,12 +37,13 @@ class StagedTensor(NamedTuple):
 
 
 class StagedLaunch:
-    """The binding reads `grid`, `values` and `arguments`, and calls the three methods that follow `__init__`."""
+    """The binding reads `grid`, `values`, `footprints` and `arguments`, and calls the three methods that follow `__init__`."""
 
     def __init__(self, launch: Launch, *, needs_data: bool, tracks_allocations: bool = False) -> None:
         """With `needs_data`, tensors on a GPU are copied to the CPU until `write_back`."""
         self.grid = launch.grid
         self.values = list(launch.values)
+        self.footprints = launch.footprints
         self.arguments: list[StagedTensor] = []
         self._tensors = [tensor for _, tensor in launch.arguments if tensor is not None]
         self._copies: dict[int, HostCopy] = {}

@@ -22,9 +22,10 @@ def compile(src: ASTSource, target: GPUTarget | None = None, options: Any = None
     if not isinstance(src, ASTSource):
         raise TypeError(f"compile takes an ASTSource, got {src!r}: tilec does not read Triton's IR files")
     capability = 0 if target is None else core.parse_architecture(str(make_backend(target).target.arch))
+    capability = capability and (core.overridden_architecture() or capability)
     keywords = dict(options or {}) if options is None or isinstance(options, Mapping) else options._asdict()
     function, arguments = stand_ins(src)
-    kernel = function._dispatcher.run(function, (), {**keywords, **arguments}, None, capability=capability)
+    kernel = function._dispatcher.compile(function, {**keywords, **arguments}, capability)
     kernel._executable.prepare()
     kernel.src = src
     return kernel

@@ -209,17 +209,17 @@ def launch(
     dispatcher = function._dispatcher
     enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
     if not enter and not leave:
-        return dispatcher.run(function, args, kwargs, grid, stream)
+        return dispatcher.launch(function, args, kwargs, grid, stream)
 
     from tilec.runtime import driver
 
-    kernel = dispatcher.run(function, args, kwargs, None)
+    kernel = dispatcher.warm_up(function, args, kwargs, grid)
     values = [*args, *(kwargs.get(each.name, each.default) for each in function.params[len(args) :])]
     sides = grid(dict(zip(function.arg_names, values, strict=False))) if callable(grid) else grid
     metadata = kernel.launch_metadata(sides, driver.active.get_current_stream() if stream is None else stream, *values)
     if enter:
         enter(metadata)
-    dispatcher.run(function, args, kwargs, sides, stream)
+    dispatcher.launch(function, args, kwargs, sides, stream)
     if leave:
         leave(metadata)
     return kernel

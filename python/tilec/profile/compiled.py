@@ -62,7 +62,7 @@ def time_on_gpu(executable: Executable, launch: Launch, staged: StagedLaunch, re
     for _ in range(repeats + 1):
         start, end = cuda.Event(), cuda.Event()
         start.record()
-        core.launch_on_gpu(executable, launch.grid, launch.values)
+        core.launch_on_gpu(executable, launch)
         end.record()
         cuda.synchronize()
         times.append(end.milliseconds_since(start))

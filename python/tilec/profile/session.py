@@ -37,7 +37,7 @@ class KernelProfile:
 
     def __init__(self, launch: Launch, staged: StagedLaunch) -> None:
         on_gpu = get_device() == "cuda" and staged.is_on_gpu
-        self.executable = core.as_shipped(launch.kernel, bool(launch.options.debug), on_gpu)
+        self.executable = core.as_shipped(launch, bool(launch.options.debug), on_gpu)
         self.findings = Report()
         self._lines: dict[tuple[str, int], Line] = defaultdict(Line)
         self._ptx: dict[tuple[str, int], str] = {}

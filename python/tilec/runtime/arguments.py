@@ -21,14 +21,20 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def _is_plain_tensor_type(kind: Any) -> bool:
+    """A subclass may give `data_ptr()` or `dtype` another meaning, or have no memory of its own."""
+    torch = sys.modules["torch"]
+    names = ("data_ptr", "dtype", "__torch_dispatch__")
+    has_no_hook = kind is torch.Tensor or kind.__torch_function__ is torch.nn.Parameter.__torch_function__
+    return has_no_hook and all(getattr(kind, name) is getattr(torch.Tensor, name) for name in names)
+
+
 def kind_of(value: Any) -> int:
     """How to read arguments of this one's type. A type with `__tilec_argument__()` is read as what that returns."""
     if hasattr(type(value), "__tilec_argument__"):
         return CONVERTIBLE
     if is_instance(value, "torch", "Tensor"):
-        # A subclass may give `data_ptr()` or `dtype` another meaning.
-        torch = sys.modules["torch"]
-        return TORCH if type(value) in (torch.Tensor, torch.nn.Parameter) else POINTER
+        return TORCH if _is_plain_tensor_type(type(value)) else POINTER
     if isinstance(value, bool) or is_instance(value, "numpy", "bool_"):
         return BOOL
     if isinstance(value, numbers.Integral):

@@ -19,7 +19,7 @@ def get_device() -> str:
 def _select(device: str, capability: int) -> None:
     from tilec.runtime.autotuner import forget_choices
 
-    core.select(device, capability)
+    core.select(device, capability or core.overridden_architecture() or 0)
     os.environ["TILEC_DEVICE"] = device
     os.environ["TILEC_ARCH"] = f"sm_{capability}" if capability else ""
     forget_choices()
@@ -91,7 +91,7 @@ class DeviceArray:
 
 def to_device(array: Any) -> Any:
     """A contiguous copy of a NumPy array, in the memory of the device that kernels run on."""
-    return DeviceArray(array) if get_device() == "cuda" else array.copy()
+    return DeviceArray(array) if core.selection(for_launch=True)[0] == "cuda" else array.copy()
 
 
 def to_host(array: Any) -> Any:

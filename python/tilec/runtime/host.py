@@ -11,6 +11,7 @@ from tilec.runtime.arguments import is_instance
 from tilec.runtime.memory import View, live_storages, view_of
 
 if TYPE_CHECKING:
+    from tilec._core.runtime import Footprints
     from tilec.compiler import CompiledKernel
 
 
@@ -32,11 +33,14 @@ class HostCopy:
         cuda.copy(self.origin, self.address, self.size)
 
 
-def launch(kernel: CompiledKernel, grid: tuple[int, int, int], tensors: list[Any], values: list[int]) -> None:
+def launch(
+    kernel: CompiledKernel, grid: tuple[int, int, int], tensors: list[Any], values: list[int], footprints: Footprints
+) -> None:
     """Called by the dispatcher. Both lists have an item for each parameter of the tile IR."""
     executable = kernel._executable
     if (interceptor := intercept.get_interceptor()) is not None:
-        interceptor(intercept.Launch(kernel, grid, list(zip(executable.parameter_names, tensors, strict=True)), values))
+        arguments = list(zip(executable.parameter_names, tensors, strict=True))
+        interceptor(intercept.Launch(kernel, grid, arguments, values, footprints))
         return
 
     storages = []
@@ -60,6 +64,6 @@ def launch(kernel: CompiledKernel, grid: tuple[int, int, int], tensors: list[Any
         only_torch = all(tensor is None or is_instance(tensor, "torch", "Tensor") for tensor in tensors)
         return live_storages(with_arrays=not (only_torch and storages))
 
-    executable.run_on_host(grid, values, storages, more_storages)
+    executable.run_on_host(grid, values, footprints, storages, more_storages)
     for copy in copies.values():
         copy.write_back()

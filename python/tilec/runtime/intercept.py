@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from tilec._core import launch as core
 
 if TYPE_CHECKING:
-    from tilec._core.runtime import Executable
+    from tilec._core.runtime import Executable, Footprints
     from tilec.compiler import CompiledKernel
     from tilec.runtime.options import Options
 
@@ -22,6 +22,8 @@ class Launch(NamedTuple):
     """For each parameter of the IR: its name, and the tensor that it points into or None. See `memory.view_of`."""
     values: list[int]
     """For each parameter of the IR: an address, or a number's bits."""
+    footprints: Footprints
+    """Where the tensors lie, which selects the code."""
 
     @property
     def kernel(self) -> Executable:

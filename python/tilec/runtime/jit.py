@@ -270,7 +270,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
         if warmup:
-            return finish_warmup.get()(self._dispatcher.run(self, args, kwargs, None))
+            return finish_warmup.get()(self._dispatcher.warm_up(self, args, kwargs, grid))
         return launch(self, args, kwargs, grid)
 
     def _compile(
@@ -296,6 +296,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
             coverage=recorder is not None,
             dot_precision=options.default_dot_input_precision,
             num_threads=self._num_threads(given, options),
+            ptxas_options=options.ptx_options,
         )
         if recorder is not None:
             recorder.add(executable)

@@ -108,6 +108,18 @@ def view_of(value: Any) -> View | None:
     return _view_of_owner(value) or (_view_of_pointer(value) if hasattr(value, "data_ptr") else None)
 
 
+def footprint_of(value: Any) -> tuple[int, int, int] | None:
+    """For the launch path: where a pointer argument's allocation begins and ends, and how many bytes the view spans."""
+    try:
+        view = view_of(value)
+    except (RuntimeError, NotImplementedError):  # A subclass of Tensor may have an address and no storage.
+        return None
+    if view is None:
+        return None
+    low, high = span_of(view.shape, view.byte_strides, view.itemsize)
+    return view.storage_address, view.storage_address + view.storage_bytes, high - low
+
+
 def _instances(objects: list[Any], base: type) -> Iterator[Any]:
     # A process has a million objects, so the loops here and below stay out of Python. Comparing types also leaves
     # proxies and lazy modules asleep, which isinstance does not.

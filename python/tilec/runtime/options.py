@@ -22,6 +22,7 @@ class Options(NamedTuple):
     sanitize_overflow: bool = True
     default_dot_input_precision: str | None = None
     ir_override: str | None = None
+    ptx_options: str | None = None
 
 
 IGNORED_OPTIONS = (
@@ -34,7 +35,6 @@ IGNORED_OPTIONS = (
     "instrumentation_mode",
     "launch_pdl",
     "max_num_imprecise_acc_default",
-    "ptx_options",
     "ptx_version",
     "supported_fp8_dtypes",
     "warp_size",

@@ -29,13 +29,23 @@ def is_emulating_cuda() -> bool:
     return _emulating
 
 
+def _torch_finds_gpu() -> bool:
+    """Where NVML cannot answer, `torch.cuda.device_count()` starts the driver, and then the program may not fork."""
+    from tilec._core import cuda
+
+    torch_cuda = sys.modules["torch"].cuda
+    if not torch_cuda._is_compiled():
+        return False
+    count = torch_cuda._device_count_nvml()
+    return bool(count > 0) if count >= 0 else cuda.gpu_present()
+
+
 def _needs_emulation() -> bool:
     from tilec.runtime.devices import get_device
 
     if os.environ.get("TILEC_EMULATE_CUDA") == "0":
         return False
-    # Unlike is_available(), device_count() leaves the driver unopened, so the program may still fork.
-    return sys.modules["torch"].cuda.device_count() == 0 and get_device() != "cuda"
+    return not _torch_finds_gpu() and get_device() != "cuda"
 
 
 @functools.cache

@@ -72,11 +72,14 @@ ir::Value GlobalAccess::mask_of(const ir::Op& op) {
 GlobalAccess GlobalAccess::best(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op,
                                 const Options& options) {
   GlobalAccess proven(function, facts, op, options.capability);
-  if ((op.kind == OpKind::Load || op.kind == OpKind::Store) && !op.attributes.is_volatile) proven.allow_partial_vectors();
+  if ((op.kind == OpKind::Load || op.kind == OpKind::Store) && !op.attributes.is_volatile)
+    proven.allow_partial_vectors();
   if (&facts.with_hints() == &facts) return proven;
   GlobalAccess hinted(function, facts.with_hints(), op, options.capability);
   hinted.limit_as_triton_does(32 * options.num_warps);
-  const auto merit = [](const GlobalAccess& access) { return std::pair(access.vector_bits().size(), access.is_contiguous()); };
+  const auto merit = [](const GlobalAccess& access) {
+    return std::pair(access.vector_bits().size(), access.is_contiguous());
+  };
   return merit(hinted) > merit(proven) ? hinted : proven;
 }
 

@@ -59,8 +59,10 @@ class InlineAsm {
     Tiles outputs;
     for (const ir::Value result : op_.results) outputs.push_back({layout, {}, context_.type(result).bits()});
     if (op_.attributes.is_volatile)
-      b_.mark(
-          {.space = Access::Space::Global, .writes = true, .roots = context_.plan.aliasing.roots(op_), .owner = Access::kUnordered});
+      b_.mark({.space = Access::Space::Global,
+               .writes = true,
+               .roots = context_.plan.aliasing.roots(op_),
+               .owner = Access::kUnordered});
     for (size_t first = 0; first < static_cast<size_t>(layout.register_count()); first += pack_)
       run_once(inputs, first, outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {

@@ -12,8 +12,8 @@ using ir::Predicate;
 
 /// For each vector that starts at an element of `starts`, how many of its bytes `mask` lets through. The mask is
 /// constant over the bits of `vector`, or else a prefix (see GlobalAccess::allow_partial_vectors).
-Operands count_bytes(Context& context, const analysis::FactTable& facts, ir::Value mask, const Layout& starts, uint32_t vector, int length,
-                     int element_bytes) {
+Operands count_bytes(Context& context, const analysis::FactTable& facts, ir::Value mask, const Layout& starts,
+                     uint32_t vector, int length, int element_bytes) {
   thread::Builder& b = context.b;
   if ((vector & ~facts[mask].constant_bits()) == 0) {
     Operands bytes = context.get(mask, starts).registers;

@@ -149,7 +149,8 @@ bool runs_ahead(const Plan& plan, const Op& op) {
 
 }  // namespace
 
-bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const Op& load, const Options& options) {
+bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const Op& load,
+                       const Options& options) {
   return (options.num_warps >= 8 || bytes_of(function.type(load.result())) >= 16384) && feeds_dot(uses, load.result());
 }
 

@@ -10,8 +10,7 @@ using ir::OpKind;
 const char* ProducerSlice::obstacle_in(const Op& loop) {
   const char* obstacle = nullptr;
   ir::walk(loop.regions[0], [&](const Op& op) {
-    if (op.kind == OpKind::Exit || op.kind == OpKind::Assert)
-      obstacle = "the loop may end the program";
+    if (op.kind == OpKind::Exit || op.kind == OpKind::Assert) obstacle = "the loop may end the program";
     if ((op.kind == OpKind::For || op.kind == OpKind::While) && holds(op, OpKind::Dot))
       obstacle = "an inner loop has a dot";
   });

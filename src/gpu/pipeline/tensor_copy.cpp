@@ -47,14 +47,15 @@ class TensorCopyPlanner {
     copy_.floating |= !extent;
   }
 
-  bool is_16_byte_multiple(Value count) const { return facts_[count].element_alignment() + log2_of(tile_.bytes()) >= 4; }
+  bool is_16_byte_multiple(Value count) const {
+    return facts_[count].element_alignment() + log2_of(tile_.bytes()) >= 4;
+  }
 
   const char* describe_view() {
     const ir::ViewAccess view(op_);
     if (function_.type(view.offsets[0]).is_tile()) {
       if (capability_ != 100 || op_.kind == OpKind::ViewAtomic) return "only sm_100a gathers and scatters rows";
-      const bool is_whole =
-          facts_[view.offsets[1]].range.is_non_negative() && is_16_byte_multiple(view.extents[1]);
+      const bool is_whole = facts_[view.offsets[1]].range.is_non_negative() && is_16_byte_multiple(view.extents[1]);
       if (op_.kind == OpKind::ViewStore && !is_whole) return "a scattered row may start before its view or end ragged";
       copy_.mode = TensorCopy::Mode::Rows;
     }

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "gpu/thread/program.h"
+#include "support/interrupt.h"
 
 namespace tilec::gpu::thread {
 namespace {
@@ -19,8 +20,8 @@ bool add_to(Accesses& set, const Access& access) {
 /// The accesses that may not be ordered yet, on some path to a point.
 struct Pending {
   Accesses since_barrier;
-  Accesses since_fence;  ///< Ordinary shared accesses that no proxy fence has followed.
-  Accesses fenced;       ///< Those that one has followed, but no barrier since.
+  Accesses since_fence;        ///< Ordinary shared accesses that no proxy fence has followed.
+  Accesses fenced;             ///< Those that one has followed, but no barrier since.
   Accesses unfenced_writes;    ///< Ordinary global writes that no proxy fence has followed.
   Accesses unfinished_writes;  ///< The copy engine's, which nothing has waited for.
 
@@ -31,7 +32,8 @@ struct Pending {
 
   bool merge(const Pending& other) {
     bool grew = false;
-    for (const auto set : {&Pending::since_barrier, &Pending::since_fence, &Pending::fenced, &Pending::unfenced_writes, &Pending::unfinished_writes}) {
+    for (const auto set : {&Pending::since_barrier, &Pending::since_fence, &Pending::fenced, &Pending::unfenced_writes,
+                           &Pending::unfinished_writes}) {
       for (const Access& access : other.*set) grew |= add_to(this->*set, access);
     }
     return grew;
@@ -52,6 +54,7 @@ class BarrierInserter {
   /// Follows `pending` through a block. `leaving` collects its state at each Break.
   void visit(BlockId block, Pending& pending, Pending* leaving) {
     for (size_t at = 0; at < program_.blocks[block].size(); ++at) {
+      poll_interrupt(at);
       const Instruction instruction = program_.instructions[program_.blocks[block][at]];
       if (instruction.kind == Kind::Access) {
         const Access& access = program_.accesses[instruction.index];

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "support/interrupt.h"
+
 namespace tilec::gpu::thread {
 namespace {
 
@@ -51,6 +53,7 @@ Operand Builder::new_register(Width width, uint32_t depth) {
 }
 
 uint32_t Builder::append(Instruction instruction, BlockId block) {
+  poll_interrupt(program_.instructions.size());
   instruction.location = location_;
   program_.instructions.push_back(instruction);
   return program_.blocks[block].emplace_back(static_cast<uint32_t>(program_.instructions.size() - 1));

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "gpu/thread/program.h"
+#include "support/interrupt.h"
 
 namespace tilec::gpu::thread {
 namespace {
@@ -173,6 +174,7 @@ class PtxWriter : StatementWriter {
 
   void write_block(BlockId block) {
     for (const uint32_t index : program_.blocks[block]) {
+      poll_interrupt(index);
       const Instruction& instruction = program_.instructions[index];
       if (instruction.kind == Kind::Access) continue;
       write_line_number(instruction.location);
@@ -214,8 +216,7 @@ class NestedWriter : StatementWriter {
   void write_access(const Access& access) {
     if (access.order == Access::Order::Disown) return void(out_ += "// addresses may change threads\n");
     out_ += access.writes ? "// writes " : "// reads ";
-    if (access.is_global())
-      return void(out_ += fmt::format("global memory from {:#b}\n", access.roots));
+    if (access.is_global()) return void(out_ += fmt::format("global memory from {:#b}\n", access.roots));
     out_ += fmt::format("buffer {}{}\n", access.buffer,
                         access.space == Access::Space::SharedAsync ? " asynchronously" : "");
   }
@@ -228,6 +229,7 @@ class NestedWriter : StatementWriter {
 
   void write_block(BlockId block, size_t depth) {
     for (const uint32_t index : program_.blocks[block]) {
+      poll_interrupt(index);
       const Instruction& instruction = program_.instructions[index];
       out_.append(2 * depth, ' ');
       if (instruction.kind == Kind::Access) {

@@ -103,9 +103,9 @@ struct Instruction {
     ProxyFence,
     GlobalProxyFence,
     StoreWait,  ///< For the copy engine's writes to reach global memory.
-    If,     ///< Runs block `index` under the guard, and otherwise block `index + 1`.
-    Loop,   ///< If the guard holds, repeats block `index` until a Break.
-    Break,  ///< Leaves the loop whose block it is directly in.
+    If,         ///< Runs block `index` under the guard, and otherwise block `index + 1`.
+    Loop,       ///< If the guard holds, repeats block `index` until a Break.
+    Break,      ///< Leaves the loop whose block it is directly in.
   };
 
   Kind kind = Kind::Plain;
