@@ -397,16 +397,18 @@ void bind_dispatcher(nb::module_& module) {
       .def("clear", &Dispatcher::clear);
 
   const auto lower = [](PendingSpecialization& self, nb::handle function, std::string name, int num_warps,
-                        int num_stages, int max_registers, bool fuse_multiply_add, bool cooperative, bool debug,
-                        bool sanitize_overflow, bool coverage, const std::optional<std::string>& dot_precision,
-                        std::optional<int> num_threads, const std::optional<std::string>& ptxas_options) {
-    return self.lower(function, std::move(name),
-                      {num_warps, num_stages, max_registers, fuse_multiply_add, cooperative, num_threads}, debug,
-                      sanitize_overflow, coverage, dot_precision, ptxas_options);
+                        int num_stages, int max_registers, bool fuse_multiply_add, bool flush_subnormals,
+                        bool cooperative, bool debug, bool sanitize_overflow, bool coverage,
+                        const std::optional<std::string>& dot_precision, std::optional<int> num_threads,
+                        const std::optional<std::string>& ptxas_options) {
+    return self.lower(
+        function, std::move(name),
+        {num_warps, num_stages, max_registers, fuse_multiply_add, flush_subnormals, cooperative, num_threads}, debug,
+        sanitize_overflow, coverage, dot_precision, ptxas_options);
   };
   nb::class_<PendingSpecialization>(module, "Specialization")
       .def("lower", lower, "function"_a, "name"_a, "num_warps"_a, "num_stages"_a, "max_registers"_a,
-           "fuse_multiply_add"_a, "cooperative"_a, "debug"_a, "sanitize_overflow"_a, "coverage"_a,
+           "fuse_multiply_add"_a, "flush_subnormals"_a, "cooperative"_a, "debug"_a, "sanitize_overflow"_a, "coverage"_a,
            "dot_precision"_a.none(), "num_threads"_a.none(), "ptxas_options"_a.none(), nb::rv_policy::take_ownership)
       .def_prop_ro("capability", [](const PendingSpecialization& self) { return self.target.capability; })
       .def("describe", [](const PendingSpecialization& self) { return self.describe(); });

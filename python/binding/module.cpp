@@ -41,7 +41,8 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const OutOfResources& error) {
-    raise(error_class("OutOfResources")(error.required(), error.limit(), text(error.resource())), error);
+    raise(error_class("OutOfResources")(error.required(), error.limit(), text(error.resource()), text(error.what())),
+          error);
   } catch (const StaticAssertError& error) {
     raise("CompileTimeAssertionFailure", error);
   } catch (const CompileError& error) {

@@ -194,6 +194,7 @@ const Binding kBinding("runtime", [](nb::module_& module) {
   bind_tuning(module);
   module.def("build_identity", &runtime::build_identity);
   module.def("parse_architecture", [](const std::string& name) { return runtime::parse_architecture(name); });
+  module.def("capability_to_compile_for", &runtime::capability_to_compile_for);
   module.def("overridden_architecture", &runtime::overridden_architecture);
   module.def("switch_variable", [](const std::string& name) { return switch_variable(name.c_str()); });
   module.def("select", [](const std::string& device, int capability) {

@@ -50,14 +50,14 @@ class InterpreterError(TritonError):
 class OutOfResources(TritonError):
     """The kernel needs more of a resource than the device has. The autotuner skips such a config."""
 
-    def __init__(self, required: int, limit: int, name: str) -> None:
-        super().__init__(required, limit, name)
+    def __init__(self, required: int, limit: int, name: str, report: str = "") -> None:
+        super().__init__(required, limit, name, report)
         self.required = required
         self.limit = limit
         self.name = name
 
     def __str__(self) -> str:
-        return (
+        return self.args[3] or (
             f"out of resource: {self.name}: the kernel needs {self.required}, and the limit is {self.limit}\n"
             "  help: use smaller tiles, fewer warps or a lower num_stages"
         )

@@ -78,6 +78,12 @@ Facts within_block(const Facts& facts, int limit) {
   return result;
 }
 
+/// The greatest multiple of 64 still has room for 63 more.
+void tighten_range(Facts& facts) {
+  const int64_t high = facts.range.high & -(int64_t{1} << std::min(facts.element_alignment(), 30));
+  if (high >= facts.range.low) facts.range.high = high;
+}
+
 /// The facts of one operation's result, from those of its operands.
 class Transfer {
  public:
@@ -87,6 +93,7 @@ class Transfer {
   Facts result(const ir::Type& type) const {
     Facts facts = pattern(type);
     facts.range = type.is_integer() ? range(type) : Range{};
+    if (type.is_integer()) tighten_range(facts);
     return facts;
   }
 
@@ -334,6 +341,7 @@ FactTable::FactTable(const ir::Function& function, bool trusts_hints)
     facts.alignment = alignment_of(parameter.divisibility);
     if (function.type(value).is_integer()) facts.range = Range::whole(function.type(value).bits());
     if (parameter.non_negative) facts.range.low = 0;
+    if (function.type(value).is_integer()) tighten_range(facts);
   }
   visit(function.body());
 }

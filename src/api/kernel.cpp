@@ -14,7 +14,8 @@ using runtime::Executable;
 namespace {
 
 constexpr const char* kOptionNames[kOptionCount] = {
-    "num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "launch_cooperative_grid", "debug", "num_threads"};
+    "num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz", "launch_cooperative_grid",
+    "debug",     "num_threads"};
 
 std::vector<std::string> with_environment_paths(std::vector<std::string> paths) {
   std::ranges::move(cuda::folders_in_variable("TILEC_PATH"), std::back_inserter(paths));
@@ -194,6 +195,7 @@ std::unique_ptr<Executable> Kernel::lower(const Call& call, runtime::Key key, co
   options.num_stages = option(kNumStages, options.num_stages);
   options.max_registers = option(kMaxRegisters, 0);
   options.fuse_multiply_add = option(kFusion, 1) != 0;
+  options.flush_subnormals = option(kFlushSubnormals, 1) != 0;
   options.cooperative = option(kCooperative, 0) != 0;
   if (kernel_.is_thread_level) options.num_threads = option(kNumThreads, options.threads_of_warps());
   options.validate();
@@ -233,6 +235,8 @@ Executable& Kernel::dispatch(const Call& call, const Launch& launch, bool run) {
   std::array<int64_t, 3> sides{1, 1, 1};
   if (config.grid_function == nullptr) {
     std::ranges::copy(config.grid, sides.begin());
+  } else if (!run && !executable.depends_on_grid()) {
+    // The function may have effects, so it is called only where its answer matters.
   } else if (const tilec_meta meta{call}; config.grid_function(config.grid_context, &meta, sides.data()) != TILEC_OK) {
     throw LaunchError(fmt::format("the grid function of {} failed", kernel_.name));
   }

@@ -28,6 +28,7 @@ enum Option : uint8_t {
   kNumStages,
   kMaxRegisters,
   kFusion,
+  kFlushSubnormals,
   kCooperative,
   kDebug,
   kNumThreads,

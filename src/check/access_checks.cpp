@@ -193,7 +193,8 @@ void AccessChecks::find_unwritten_in(Site& site, const Region* region, const cpu
   const uint64_t bytes = site.access.bytes_of(run);
   if (op.is(ir::ReadsGlobal) && unwritten_.may_include(tensor, run.address, bytes)) {
     const Label label = make_label(Mark::Unwritten, op.id);
-    const bool stores_what_it_read = op.is(ir::WritesGlobal) && op.attributes.atomic != ir::AtomicKind::Xchg;
+    const bool stores_what_it_read = op.is(ir::WritesGlobal) && op.attributes.atomic != ir::AtomicKind::Xchg &&
+                                     op.attributes.atomic < ir::AtomicKind::Load;
     reporter_.note_unwritten(op, tensor.parameter);
     for (int i = 0; i < run.count; ++i) {
       if (!unwritten_.includes(tensor, site.access.address_at(run, i))) continue;
@@ -204,7 +205,7 @@ void AccessChecks::find_unwritten_in(Site& site, const Region* region, const cpu
       }
     }
   }
-  if (op.is(ir::WritesGlobal)) unwritten_.note_write(tensor, run.address, bytes);
+  if (ir::changes_memory(op)) unwritten_.note_write(tensor, run.address, bytes);
 }
 
 void AccessChecks::check_races(Site& site) {

@@ -104,7 +104,7 @@ class Profiler final : public cpu::Observer {
     const int lanes = program.type(operands.elements).count;
     const int64_t bytes = int64_t{access.active_lanes()} * access.element_bytes();
     Cost& cost = result.costs[op.location];
-    (op.is(ir::WritesGlobal) ? cost.bytes_stored : cost.bytes_loaded) += bytes;
+    (ir::changes_memory(op) ? cost.bytes_stored : cost.bytes_loaded) += bytes;
     cost.lanes += lanes;
     cost.active_lanes += access.active_lanes();
     const int request_lanes = kWarpLanes * vector_length(access, lanes, request_.threads_per_program);
@@ -143,7 +143,7 @@ class Profiler final : public cpu::Observer {
     const bool shows_mask = operands.mask && access.active_lanes() < lanes;
     const cpu::Buffer mask = shows_mask ? program.dense(operands.mask) : cpu::Buffer();
     const cpu::Buffer pointers = shows_mask ? program.dense(operands.pointers) : cpu::Buffer();
-    const Footprint::Layer layer = op.is(ir::WritesGlobal) ? Footprint::Stored : Footprint::Loaded;
+    const Footprint::Layer layer = ir::changes_memory(op) ? Footprint::Stored : Footprint::Loaded;
     for (size_t t = 0; t < tensors_.size(); ++t) {
       if ((facts_.roots(op) & facts_.root_of(tensors_[t].parameter)) == 0) continue;
       Footprint& footprint = (*footprints_)[t];

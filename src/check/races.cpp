@@ -39,6 +39,7 @@ RaceDetector::RaceDetector(const KernelFacts& facts, const ir::Function& functio
 }
 
 RaceDetector::Mode RaceDetector::mode_of(const ir::Op& op) {
+  if (ir::is_atomic_load(op)) return Mode::VolatileRead;
   if (op.is(ir::WritesGlobal)) return op.is(ir::ReadsGlobal) ? Mode::Atomic : Mode::Write;
   return op.attributes.is_volatile || op.attributes.cache == ir::CacheModifier::Cv ? Mode::VolatileRead : Mode::Read;
 }

@@ -50,7 +50,7 @@ class Sanitizer final : public cpu::Observer {
 
   void access(cpu::Program& program, const ir::Op& op, cpu::Access& access) override {
     accesses_.check(program, op, access);
-    if (options_.undo_writes && op.is(ir::WritesGlobal)) journal_.record(access);
+    if (options_.undo_writes && ir::changes_memory(op)) journal_.record(access);
   }
 
   void after(cpu::Program& program, const ir::Op& op) override {

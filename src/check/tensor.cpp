@@ -65,7 +65,7 @@ std::string outside_message(const ir::Op& access, std::string_view pointer, std:
 }
 
 const char* verb_of(const ir::Op& access) {
-  if (!access.is(ir::WritesGlobal)) return "reads";
+  if (!ir::changes_memory(access)) return "reads";
   return access.is(ir::ReadsGlobal) ? "updates" : "writes";
 }
 

@@ -62,7 +62,7 @@ std::string spliceable(std::string_view ptx) {
 
 }  // namespace
 
-std::string compile_device_functions(const std::string& source, const std::string& purpose) {
+std::string compile_device_functions(const std::string& source, const std::string& purpose, bool flush_subnormals) {
   static const Nvrtc kApi;
   if (!kApi.found) throw LaunchError(purpose + " needs NVRTC, which was not found").with_help(kToolkitHelp);
 
@@ -71,8 +71,8 @@ std::string compile_device_functions(const std::string& source, const std::strin
     throw LaunchError("NVRTC failed to start, for " + purpose);
   }
   const std::unique_ptr<Nvrtc::Program, int (*)(Nvrtc::Program*)> owner(&program, kApi.destroy);
-  // The oldest architecture gives PTX that every later one takes. Triton's libdevice flushes subnormals too.
-  const char* const options[] = {"-rdc=true", "-arch=compute_80", "-ftz=true"};
+  // The oldest architecture gives PTX that every later one takes.
+  const char* const options[] = {"-rdc=true", "-arch=compute_80", flush_subnormals ? "-ftz=true" : "-ftz=false"};
   if (kApi.compile(program, std::size(options), options) != 0) {
     throw Error(fmt::format("NVRTC failed on {}:\n{}", purpose, Nvrtc::read(program, kApi.log_size, kApi.log)));
   }

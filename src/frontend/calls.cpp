@@ -139,6 +139,7 @@ Values Evaluator::bind(Frame& frame, CallArguments arguments) {
 void Evaluator::run_kernel(const JitFunction& kernel, Values arguments) {
   Frame frame(kernel, 0);
   frame.is_kernel = true;
+  emit_.function().set_constants(constants_among(frame.definition.statement->items, arguments));
   run(frame, arguments);
 }
 

@@ -9,6 +9,25 @@ namespace tilec::frontend {
 
 using ir::OpKind;
 
+namespace {
+
+/// Whether a step is made of numbers that are not negative, by operations that would keep it so with unlimited bits.
+bool is_upward(const ir::Function& function, ir::Value step, int depth = 8) {
+  const ir::Op* op = function.definition(step);
+  if (op == nullptr) {
+    const ir::Values& parameters = function.body().arguments;
+    const auto found = std::ranges::find(parameters, step);
+    return found != parameters.end() && function.parameters()[found - parameters.begin()].non_negative;
+  }
+  if (op->kind == OpKind::Constant) return function.constant_int(step) >= 0;
+  if (op->kind == OpKind::ProgramId || op->kind == OpKind::NumPrograms || op->kind == OpKind::ExtU) return true;
+  constexpr OpKind kKeepers[] = {OpKind::Add, OpKind::Mul, OpKind::DivS, OpKind::MinS, OpKind::MaxS, OpKind::ExtS};
+  return depth > 0 && std::ranges::count(kKeepers, op->kind) != 0 &&
+         std::ranges::all_of(op->operands, [&](ir::Value operand) { return is_upward(function, operand, depth - 1); });
+}
+
+}  // namespace
+
 /// A run-time loop under construction.
 ///
 /// The body is evaluated once, with a block argument standing in for every tensor of each variable that it might
@@ -286,9 +305,18 @@ void Evaluator::emit_for(const Statement& statement, const Range& range) {
   const Type counter = Type::of(bit_width(dtype) < 32 || dtype == DType::Int32 ? DType::Int32 : DType::Int64);
   const Tensor start = emit_.convert(range.start, counter);
   const Tensor stop = emit_.convert(range.stop, counter);
-  const Tensor step = emit_.convert(stride, counter);
-  const Tensor& low = counts_down ? stop : start;
-  const Tensor& high = counts_down ? start : stop;
+  Tensor step = emit_.convert(stride, counter);
+  Tensor low = counts_down ? stop : start;
+  Tensor high = counts_down ? start : stop;
+  ir::Builder& builder = emit_.builder();
+  ir::Value is_down;  // Only if that is decided at run time.
+  if (stride.is_tensor() && stride.tensor().type.is_signed() && !is_upward(emit_.function(), step.id)) {
+    const ir::Value zero = builder.integer(counter.lowered(), 0);
+    is_down = builder.compare(ir::Predicate::Lt, step.id, zero);
+    step.id = builder.select(is_down, builder.binary(OpKind::Sub, zero, step.id), step.id);
+    low.id = builder.select(is_down, stop.id, start.id);
+    high.id = builder.select(is_down, start.id, stop.id);
+  }
 
   // The variable is carried if it already exists with this type, or if something may read it afterwards.
   Variable& variable = frame_->variable(statement.target->text);
@@ -300,11 +328,13 @@ void Evaluator::emit_for(const Statement& statement, const Range& range) {
     if (outlives_loop(statement, frame_->definition.statement->body)) variable.value = emit_.cast(start, dtype);
   }
 
-  ir::Builder& builder = emit_.builder();
   Loop loop(*this, statement, std::move(variables));
   loop.evaluate_body([&](ir::Block& body) {
     ir::Value index = emit_.function().add_argument(body, counter.lowered());
-    if (counts_down) index = builder.binary(OpKind::Sub, start.id, builder.binary(OpKind::Sub, index, stop.id));
+    if (counts_down || is_down) {
+      const ir::Value mirrored = builder.binary(OpKind::Sub, start.id, builder.binary(OpKind::Sub, index, stop.id));
+      index = counts_down ? mirrored : builder.select(is_down, mirrored, index);
+    }
     variable.value = emit_.cast({index, counter}, dtype);
   });
   if (!loop.may_break()) return loop.emit_for({low.id, high.id, step.id}, range.attributes);

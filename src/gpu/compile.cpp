@@ -90,7 +90,6 @@ void optimise(ir::Function& function, const Options& options, std::vector<Remark
   passes::hoist_invariants(function);
   clean_up(function);
   if (add_fast_paths(function, options, remarks)) clean_up(function);
-  if (options.fuse_multiply_add) passes::scale_after_maximum(function);
   passes::advance_loads(function, 16 * threads, 64 * threads);
   passes::flatten_scalings(function, threads * 128 * 4);  // Half of the registers.
   ir::verify(function);
@@ -122,6 +121,10 @@ struct Attempt {
   int shared_bytes = 0;
 };
 
+int limit_of(const Options& options) {
+  return options.shared_memory_limit != 0 ? options.shared_memory_limit : shared_memory_limit(options.capability);
+}
+
 /// How many programs share a multiprocessor, if a thread has the 128 registers that a loop of dots is likely to take.
 /// Beyond four, another is worth less than a deeper ring.
 int resident_programs(const Plan& plan, int shared_bytes, int limit) {
@@ -129,15 +132,28 @@ int resident_programs(const Plan& plan, int shared_bytes, int limit) {
   return std::min((limit + kReserved) / (shared_bytes + kReserved), std::clamp(512 / plan.threads, 1, 4));
 }
 
-/// `num_stages` is a request. A ring loses slots if it would fit but what lives beside it does not, or if it would
-/// keep out a program that Triton has room for. It gains one if the memory would otherwise lie idle because no second
-/// program fits on the multiprocessor.
+OutOfResources too_large(Attempt& attempt) {
+  const Plan& plan = attempt.plan;
+  const thread::Buffer largest = std::ranges::max(attempt.context.b.program().buffers, {}, &thread::Buffer::bytes);
+  OutOfResources error("shared memory", attempt.shared_bytes, limit_of(plan.options));
+  error.set_location(plan.function.location(largest.location).source);
+  error.add_help(plan.function.is_thread_level() ? "use smaller shared arrays"
+                                                 : "use smaller tiles or a lower num_stages");
+  error.add_note(fmt::format("this line takes most, {} bytes", largest.bytes));
+  plan.function.add_call_notes(error, largest.location);
+  return error;
+}
+
+/// `num_stages` is a request. A ring loses slots until the kernel fits, or if it would keep out a program that Triton
+/// has room for. It gains one if the memory would otherwise lie idle because no second program fits on the
+/// multiprocessor. The result may still not fit. A config that cannot fit under Triton is refused, so that tuners skip
+/// it here too.
 std::unique_ptr<Attempt> fit_shared_memory(const ir::Function& function, const Options& options) {
-  const int limit =
-      options.shared_memory_limit != 0 ? options.shared_memory_limit : shared_memory_limit(options.capability);
+  const int limit = limit_of(options);
   auto attempt = std::make_unique<Attempt>(function, options, 0);
   const int requested = attempt->shared_bytes;
   const Plan& plan = attempt->plan;
+  if (requested > limit && (plan.least_triton_bytes > limit || function.is_thread_level())) throw too_large(*attempt);
   const auto programs = [&](int bytes) { return resident_programs(plan, bytes, limit); };
   if (programs(requested - plan.ring_bytes + plan.expected_ring_bytes) > programs(requested)) {
     auto tighter = std::make_unique<Attempt>(function, options, -1);
@@ -147,33 +163,31 @@ std::unique_ptr<Attempt> fit_shared_memory(const ir::Function& function, const O
       requested + plan.slot_bytes <= limit) {
     if (auto deeper = std::make_unique<Attempt>(function, options, 1); deeper->shared_bytes <= limit) return deeper;
   }
-  const bool may_shrink = plan.expected_ring_bytes <= limit;
-  for (int extra_slots = -1; attempt->shared_bytes > limit; --extra_slots) {
-    if (!may_shrink || attempt->plan.pipelines.empty()) {
-      throw OutOfResources("shared memory", requested, limit)
-          .with_help(function.is_thread_level() ? "use smaller shared arrays" : "use smaller tiles or fewer stages");
-    }
+  for (int extra_slots = -1; attempt->shared_bytes > limit && !attempt->plan.pipelines.empty(); --extra_slots)
     attempt = std::make_unique<Attempt>(function, options, extra_slots);
-  }
   return attempt;
 }
 
-}  // namespace
-
-int shared_memory_limit(int capability) {
-  if (capability == 80 || capability == 87) return 163 * 1024;
-  return capability >= 90 && capability < 120 ? 227 * 1024 : 99 * 1024;
-}
-
-Kernel compile(const ir::Function& source, const Options& options) {
-  check_supported(source, options);
+Kernel compile_supported(const ir::Function& source, const Options& options) {
   Kernel kernel;
   ir::Function function = source.clone();
   optimise(function, options, kernel.remarks);
 
   const std::unique_ptr<Attempt> attempt = fit_shared_memory(function, options);
+  if (attempt->shared_bytes > limit_of(options)) {
+    if (options.is_thrifty) throw too_large(*attempt);
+    Options thrifty = options;
+    thrifty.is_thrifty = true;
+    thrifty.use_tensor_maps = false;
+    kernel = compile_supported(source, thrifty);
+    kernel.remarks.push_back({too_large(*attempt).where(), "shared-memory",
+                              "the tiles do not fit together, so they pass through it one at a time"});
+    return kernel;
+  }
   thread::Program& program = attempt->context.b.program();
   if (!function.is_thread_level()) thread::insert_barriers(program);
+  // Portable PTX may be assembled for any later GPU.
+  thread::hide_negations(program);
 
   kernel.entry = entry_name(function.name());
   kernel.target = target_name(options.capability);
@@ -185,6 +199,24 @@ Kernel compile(const ir::Function& source, const Options& options) {
   kernel.thread_text = thread::print_nested(program);
   kernel.ptx = print_module(kernel, function, options, program, attempt->context.module);
   return kernel;
+}
+
+}  // namespace
+
+int shared_memory_limit(int capability) {
+  if (capability == 80 || capability == 87) return 163 * 1024;
+  return capability >= 90 && capability < 120 ? 227 * 1024 : 99 * 1024;
+}
+
+Kernel compile(const ir::Function& source, const Options& options) {
+  try {
+    check_supported(source, options);
+    return compile_supported(source, options);
+  } catch (OutOfResources& error) {
+    error.add_note(fmt::format("in the kernel {}{}, for sm_{} with num_warps={}, num_stages={}", source.name(),
+                               source.constants(), options.capability, options.num_warps, options.num_stages));
+    throw;
+  }
 }
 
 }  // namespace tilec::gpu

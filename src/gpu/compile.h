@@ -21,13 +21,16 @@ struct LibdeviceFunction {
 using LibdeviceProvider = std::function<std::string(const std::vector<LibdeviceFunction>&, int capability)>;
 
 struct Options {
-  int capability = 90;  ///< 80, 86, 89, 90, 100 ... 90 means sm_90a and 100 means sm_100a.
+  int capability = 90;  ///< 80, 86, 89, 90, 100 ... From 90 on, it means the target with the suffix `a`.
   int num_warps = 4;
   int num_stages = 3;
   int max_registers = 0;  ///< For each thread; 0 leaves it to the assembler.
   bool fuse_multiply_add = true;
+  bool flush_subnormals = true;  ///< In approximate fp32 maths.
   /// Off, every view access uses ordinary loads and stores, and the kernel has no tensor maps.
   bool use_tensor_maps = true;
+  /// Spends registers and time to keep one tile at most in shared memory. `compile` turns it on if nothing else fits.
+  bool is_thrifty = false;
   int shared_memory_limit = 0;  ///< In bytes; 0 takes the architecture's. Past it, compile throws OutOfResources.
   LibdeviceProvider libdevice;
 };

@@ -74,6 +74,7 @@ struct Plan {
   int ring_bytes = 0;  ///< Of the largest ring.
   /// The same in Triton, where a tile has one slot less unless it goes straight to wgmma. Configs count on that.
   int expected_ring_bytes = 0;
+  int least_triton_bytes = 0;  ///< What Triton is sure to need, for the plainest of dots and rings.
 };
 
 /// Whether `value` reaches the A or B operand of a dot, with no other dot, load or reduction on the way.

@@ -11,7 +11,7 @@ namespace tilec::ir {
 TILEC_SPELLINGS(Predicate, "eq", "ne", "lt", "le", "gt", "ge", "lt.u", "le.u", "gt.u", "ge.u")
 TILEC_SPELLINGS(Rounding, "rn", "rz")
 TILEC_SPELLINGS(AtomicKind, "add", "fadd", "min.s", "min.u", "max.s", "max.u", "and", "or", "xor", "xchg", "fmin",
-                "fmax")
+                "fmax", "load", "store")
 TILEC_SPELLINGS(Semantics, "relaxed", "acquire", "release", "acq_rel")
 TILEC_SPELLINGS(Scope, "gpu", "cta", "sys")
 TILEC_SPELLINGS(CacheModifier, "none", "ca", "cg", "cs", "cv", "wb", "wt")

@@ -12,7 +12,7 @@ namespace tilec::ir {
 
 /// Lt to Ge are signed on integers.
 enum class Predicate : uint8_t { Eq, Ne, Lt, Le, Gt, Ge, LtU, LeU, GtU, GeU };
-enum class AtomicKind : uint8_t { Add, FAdd, MinS, MinU, MaxS, MaxU, And, Or, Xor, Xchg, FMin, FMax };
+enum class AtomicKind : uint8_t { Add, FAdd, MinS, MinU, MaxS, MaxU, And, Or, Xor, Xchg, FMin, FMax, Load, Store };
 enum class Semantics : uint8_t { Relaxed, Acquire, Release, AcqRel };
 enum class Scope : uint8_t { Gpu, Cta, Sys };
 enum class CacheModifier : uint8_t { None, Ca, Cg, Cs, Cv, Wb, Wt };

@@ -11,6 +11,7 @@ Function::Function(std::string name, int threads) : name_(std::move(name)), thre
 
 Function Function::clone() const {
   Function copy(name_, threads_);
+  copy.constants_ = constants_;
   copy.parameters_ = parameters_;
   copy.body_ = body_;
   copy.ops_ = ops_;

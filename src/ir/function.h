@@ -87,6 +87,10 @@ class Function {
 
   const std::string& name() const { return name_; }
 
+  /// For reports: the compile-time arguments, as in " with BLOCK=64". It is not part of the text form.
+  const std::string& constants() const { return constants_; }
+  void set_constants(std::string text) { constants_ = std::move(text); }
+
   /// For a thread-level kernel, which each thread runs on scalars of its own, the threads in a block. Otherwise 0.
   int threads() const { return threads_; }
   bool is_thread_level() const { return threads_ != 0; }
@@ -136,6 +140,7 @@ class Function {
   };
 
   std::string name_;
+  std::string constants_;
   int threads_;
   std::vector<Parameter> parameters_;
   Block body_;
@@ -155,6 +160,13 @@ void walk(const Block& block, const Visit& visit) {
 
 /// The ReadsGlobal, WritesGlobal and Observable traits of `op` and of everything in its regions.
 unsigned effects_of(const Op& op);
+
+/// Whether `op` is an atomic that only reads. It has the traits of any atomic, so that nothing is moved across it.
+inline bool is_atomic_load(const Op& op) {
+  return op.kind == OpKind::Atomic && op.attributes.atomic == AtomicKind::Load;
+}
+/// Whether a memory operation can change memory.
+inline bool changes_memory(const Op& op) { return op.is(WritesGlobal) && !is_atomic_load(op); }
 
 /// A Print's text as it stands in each line, between the program's id or the element's index and the value.
 std::string print_prefix(const Op& print);

@@ -155,7 +155,10 @@ class TypeRules {
   }
   bool writes_pointee() const { return in(0).pointer && in(1) == in(0).pointee(); }
   bool store_type() const { return writes_pointee() && is_mask(2) && no_results(); }
-  bool atomic_type() const { return writes_pointee() && is_mask(2) && gives(in(1)) && out().bits() >= 16; }
+  bool atomic_type() const {
+    return writes_pointee() && is_mask(2) && gives(in(1)) &&
+           out().bits() >= (op_.attributes.atomic >= AtomicKind::Load ? 8 : 16);
+  }
   bool cas_type() const { return writes_pointee() && in(2) == in(1) && gives(in(1)) && out().bits() >= 16; }
 
   bool is_view(const ViewAccess& view) const {

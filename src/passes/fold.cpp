@@ -84,9 +84,10 @@ std::optional<int64_t> constant_trip_count(const ir::Function& function, const i
   const std::optional<int64_t> start = function.constant_int(loop.operands[0]);
   const std::optional<int64_t> stop = function.constant_int(loop.operands[1]);
   const std::optional<int64_t> step = function.constant_int(loop.operands[2]);
+  if (loop.operands[0] == loop.operands[1] || (start && stop && *start >= *stop)) return 0;
   int64_t distance = 0;
   if (!start || !stop || step <= 0 || __builtin_sub_overflow(*stop, *start, &distance)) return std::nullopt;
-  return distance <= 0 ? 0 : (distance - 1) / *step + 1;
+  return (distance - 1) / *step + 1;
 }
 
 ir::Value fold_identity(const ir::Function& function, const ir::Op& op) {

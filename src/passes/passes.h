@@ -42,11 +42,6 @@ void expand_views(ir::Function& function, const std::function<bool(const ir::Op&
 /// precisions, f16 accumulators and, unless `has_fp8`, fp8 operands.
 void expand_dots(ir::Function& function, bool has_fp8);
 
-/// Rewrites a softmax's `max(dot * c)` and `dot * c - m` as `max(dot) * c` and `fma(dot, c, -m)`, which saves one
-/// multiply for each score. Rounding is monotonic, so the maximum is the same if `c` is positive and finite; a
-/// run-time `c` is tested for that.
-void scale_after_maximum(ir::Function& function);
-
 /// Does in 64 bits the signed 32-bit arithmetic behind addresses, masks, loop bounds and branches, for a launch on a
 /// tensor of 2^31 elements or more. Unsigned arithmetic, explicit narrowing and hashes keep their width.
 /// Expects the function as the front end left it.

@@ -92,7 +92,7 @@ class Widener {
       for (size_t i = 0; op->is(ir::Structured) && i < op->results.size(); ++i)
         is_hash_[op->results[i].id] = any_hash(analysis::carried(*op, i).sources);
       if (op->results.size() != 1 || !is_i32(op->result()) || !is_followed(*op)) continue;
-      const bool is_unbounded = facts_[op->result()].range == analysis::Range::whole(32);
+      const bool is_unbounded = facts_[op->result()].range.low == analysis::Range::whole(32).low;
       may_wrap_[op->result().id] = (can_overflow(op->kind) && is_unbounded) || std::ranges::any_of(op->operands, wraps);
       is_hash_[op->result().id] =
           any_hash(op->operands) ||

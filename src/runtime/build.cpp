@@ -40,9 +40,9 @@ CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const
   const KernelOptions& options = request.options;
   std::string key = fmt::format("tilec {}", build_identity());
   if (request.last_stage >= Stage::Ptx) {
-    key += fmt::format(" sm_{} num_warps={} num_stages={} maxnreg={} fusion={} tensor_maps={}",
+    key += fmt::format(" sm_{} num_warps={} num_stages={} maxnreg={} fusion={} ftz={} tensor_maps={}",
                        request.target.capability, options.num_warps, options.num_stages, options.max_registers,
-                       options.fuse_multiply_add, request.use_tensor_maps);
+                       options.fuse_multiply_add, options.flush_subnormals, request.use_tensor_maps);
   }
   std::string tools;
   if (request.last_stage == Stage::Cubin) {
@@ -65,8 +65,9 @@ void compile_to_ptx(Build& result, const BuildRequest& request, const Settings& 
   options.num_stages = request.options.num_stages;
   options.max_registers = request.options.max_registers;
   options.fuse_multiply_add = request.options.fuse_multiply_add;
+  options.flush_subnormals = request.options.flush_subnormals;
   options.use_tensor_maps = request.use_tensor_maps;
-  options.libdevice = libdevice_provider(settings);
+  options.libdevice = libdevice_provider(settings, options.flush_subnormals);
   result.kernel = gpu::compile(request.function, options);
   if (!request.use_tensor_maps) {
     result.remarks = fmt::format(

@@ -30,11 +30,12 @@ std::string wrapper_of(const gpu::LibdeviceFunction& function) {
       c_type(function.result), function.symbol, parameters, arguments);
 }
 
-std::string provide(const std::vector<gpu::LibdeviceFunction>& functions, const Settings& settings) {
+std::string provide(const std::vector<gpu::LibdeviceFunction>& functions, const Settings& settings,
+                    bool flush_subnormals) {
   // Functions share private helpers and tables, so each set is compiled as a whole, in a fixed order.
   std::map<std::string, std::string> wrappers;
   for (const gpu::LibdeviceFunction& function : functions) wrappers.emplace(function.symbol, wrapper_of(function));
-  std::string source;
+  std::string source = fmt::format("// ftz={}\n", flush_subnormals);
   std::string names;
   for (const auto& [symbol, wrapper] : wrappers) {
     source += wrapper;
@@ -50,7 +51,7 @@ std::string provide(const std::vector<gpu::LibdeviceFunction>& functions, const 
   const CacheEntry entry(settings, "libdevice", fmt::format("tilec {} libdevice\n{}", build_identity(), source));
   std::optional<Files> files = entry.load();
   if (!files) {
-    files = Files{{"ptx", cuda::compile_device_functions(source, "libdevice (" + names + ")")}};
+    files = Files{{"ptx", cuda::compile_device_functions(source, "libdevice (" + names + ")", flush_subnormals)}};
     entry.store(*files);
   }
   return known[source] = (*files)["ptx"];
@@ -58,9 +59,9 @@ std::string provide(const std::vector<gpu::LibdeviceFunction>& functions, const 
 
 }  // namespace
 
-gpu::LibdeviceProvider libdevice_provider(const Settings& settings) {
-  return [settings](const std::vector<gpu::LibdeviceFunction>& functions, int /*capability*/) {
-    return provide(functions, settings);
+gpu::LibdeviceProvider libdevice_provider(const Settings& settings, bool flush_subnormals) {
+  return [settings, flush_subnormals](const std::vector<gpu::LibdeviceFunction>& functions, int /*capability*/) {
+    return provide(functions, settings, flush_subnormals);
   };
 }
 

@@ -18,6 +18,7 @@ namespace {
 
 constexpr int kOldestCapability = 80;
 constexpr int kDefaultCapability = 90;
+constexpr int kKnown[] = {80, 86, 87, 89, 90, 100, 103, 110, 120, 121};
 
 std::string cache_folder() {
   if (const char* folder = variable("TILEC_CACHE_DIR")) return folder;
@@ -63,7 +64,7 @@ cuda::Assembler parse_assembler(std::string_view name) {
 }
 
 Target gpu_target(int ordinal, int native, int capability) {
-  const int chosen = capability != 0 ? capability : native;
+  const int chosen = capability != 0 ? capability : capability_to_compile_for(native);
   // From sm_90 on, the PTX uses instructions that only its own architecture has.
   if (native < kOldestCapability || chosen > native || (chosen < native && chosen >= 90)) {
     refuse(cuda::device(ordinal), chosen);
@@ -91,13 +92,17 @@ int parse_architecture(std::string_view name) {
   if (digits.ends_with('a')) digits.remove_suffix(1);
   int capability = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), capability);
-  constexpr int kKnown[] = {80, 86, 87, 89, 90, 100, 103, 110, 120, 121};
   if (error != std::errc() || end != digits.end() || std::ranges::count(kKnown, capability) == 0) {
     std::string choices;
     for (const int known : kKnown) choices += fmt::format("{}sm_{}", choices.empty() ? "" : ", ", known);
     throw LaunchError(fmt::format("unknown architecture '{}': choose one of {}", name, choices));
   }
   return capability;
+}
+
+int capability_to_compile_for(int native) {
+  if (native < kOldestCapability || std::ranges::count(kKnown, native) != 0) return native;
+  return native > 89 ? 89 : native > 86 ? 86 : kOldestCapability;
 }
 
 std::optional<int> overridden_architecture() {

@@ -22,6 +22,8 @@ std::string_view name_of(Device device);
 Device parse_device(std::string_view name);
 /// Takes "sm_90", "sm_90a", "sm90" or "90", and gives the compute capability.
 int parse_architecture(std::string_view name);
+/// A GPU's own, or for one that tilec does not know, the latest before it whose PTX runs on later GPUs.
+int capability_to_compile_for(int native);
 /// What TRITON_OVERRIDE_ARCH names. It stands in for the GPU's own architecture.
 std::optional<int> overridden_architecture();
 ir::Precision parse_precision(std::string_view name);
@@ -81,6 +83,7 @@ struct KernelOptions {
   int num_stages = 3;
   int max_registers = 0;
   bool fuse_multiply_add = true;
+  bool flush_subnormals = true;
   bool cooperative = false;
   std::optional<int> num_threads;  ///< Set for a thread-level kernel, and only then.
 

@@ -4,6 +4,7 @@ A case is Python text that defines `kernel`, `arguments` and `launch`, and finds
 arguments already defined. The same text runs under tilec and under the NumPy reference.
 """
 
+import functools
 import itertools
 import linecache
 import re
@@ -17,7 +18,7 @@ import tilec
 import tilec.language
 from fuzz import dtypes, reference
 from fuzz.reference import memory
-from fuzz.reference.tile import as_tile, require
+from fuzz.reference.tile import Tile, as_tile, require
 from tilec.tma import Im2colDescriptor
 from tilec.tools.tensor_descriptor import TensorDescriptor
 
@@ -46,6 +47,19 @@ class Buffer:
         lowest = -self.bound if dtype.is_signed or dtype.is_float else 0
         choices = np.arange(lowest, self.bound + 1).astype(np.float32 if dtype.is_float else np.int64)
         return choices.astype(dtype.numpy)[random.integers(0, choices.size, count, np.uint16)]
+
+
+@dataclass(frozen=True)
+class Alias:
+    """Another argument again: a descriptor as it is, or a pointer moved on by `shift` elements."""
+
+    name: str
+    shift: int = 0
+
+
+@dataclass(frozen=True)
+class Huge:
+    """A tensor of 2**31 bytes that nothing touches, so that indices are widened. It is small if any integer wraps."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +97,8 @@ class Failure:
 
 def execute(text, language, jit, **names):
     path = f"<case {zlib.crc32(text.encode()):08x}>"
-    names.update(tl=language, jit=jit, Buffer=Buffer, Descriptor=Descriptor, Windows=Windows, __name__="case")
+    names.update({kind.__name__: kind for kind in (Alias, Buffer, Descriptor, Huge, Windows)})
+    names.update(tl=language, jit=jit, __name__="case")
     linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
     try:
         exec(compile(text, path, "exec"), names)
@@ -109,8 +124,17 @@ FOR_TILEC = {int: int, Descriptor: TensorDescriptor, Windows: im2col_descriptor}
 FOR_REFERENCE = {int: as_tile, Descriptor: memory.make_tensor_descriptor, Windows: memory.Windows}
 
 
-def bind(arguments, pointers, makers):
+def moved(pointer, shift):
+    return pointer[shift:] if isinstance(pointer, np.ndarray) else pointer + shift
+
+
+def bind(arguments, pointers, makers, huge=None):
     def value_of(name, argument):
+        if isinstance(argument, Huge):
+            return huge
+        if isinstance(argument, Alias):
+            original = value_of(argument.name, arguments[argument.name])
+            return moved(original, argument.shift) if argument.shift else original
         if isinstance(argument, (Descriptor, Windows)):
             return makers[type(argument)](pointers[name], *astuple(argument)[1:])
         return pointers[name] if name in pointers else makers[int](argument)
@@ -118,13 +142,26 @@ def bind(arguments, pointers, makers):
     return {name: value_of(name, argument) for name, argument in arguments.items()}
 
 
+@dataclass(frozen=True)
 class OnGpu:
-    def __init__(self, array, offset):
-        self.whole = tilec.to_device(array.view(np.uint8))
-        self.dtype, self.offset = array.dtype, offset
+    whole: object
+    dtype: np.dtype
+    offset: int
+
+    def __add__(self, shift):
+        return OnGpu(self.whole, self.dtype, self.offset + shift)
 
     def data_ptr(self):
         return self.whole.data_ptr() + self.offset * self.dtype.itemsize
+
+
+@functools.cache
+def untouched_bytes(count, on_gpu):
+    if not on_gpu:
+        return np.empty(count, np.uint8)
+    small = tilec.to_device(np.zeros(16, np.uint8))
+    view = {"shape": (count,), "typestr": "|u1", "data": (small.data_ptr(), False)}
+    return types.SimpleNamespace(__cuda_array_interface__=view, keeps=small)
 
 
 def aligned_copy(array):
@@ -170,19 +207,26 @@ class Case:
         }
         values = bind(arguments, pointers, FOR_REFERENCE)
         memory.running.grid = grid = (*launch["grid"], 1, 1)[:3]
+        Tile.has_wrapped = False
         with np.errstate(all="ignore"):
             for memory.running.number, memory.running.place in enumerate(itertools.product(*map(range, grid))):
                 kernel(**values)
+        is_large = Huge() in arguments.values() and not Tile.has_wrapped
+        self.huge_bytes = 2**31 if is_large else 16
 
     def run(self, device):
         """What each buffer holds after a launch on the device that is selected."""
         kernel, arguments, launch = execute(self.text, tilec.language, tilec.jit)
         if device == "cuda":
-            pointers = {name: OnGpu(self.initial[name], each.offset) for name, each in self.buffers.items()}
+            pointers = {
+                name: OnGpu(tilec.to_device(array.view(np.uint8)), array.dtype, self.buffers[name].offset)
+                for name, array in self.initial.items()
+            }
         else:
             arrays = {name: aligned_copy(array) for name, array in self.initial.items()}
             pointers = {name: arrays[name][each.offset :] for name, each in self.buffers.items()}
-        kernel[launch.pop("grid")](**bind(arguments, pointers, FOR_TILEC), **launch)
+        huge = untouched_bytes(self.huge_bytes, device == "cuda")
+        kernel[launch.pop("grid")](**bind(arguments, pointers, FOR_TILEC, huge), **launch)
         if device == "cuda":
             return {name: pointer.whole.numpy().view(pointer.dtype) for name, pointer in pointers.items()}
         return arrays
@@ -192,7 +236,8 @@ class Case:
         kernel, arguments, launch = execute(self.text, tilec.language, tilec.jit)
         pointers = {name: aligned_copy(self.initial[name])[each.offset :] for name, each in self.buffers.items()}
         with tilec.using_device("sim", arch):
-            return kernel.warmup(**bind(arguments, pointers, FOR_TILEC), **launch).asm[name]
+            huge = untouched_bytes(self.huge_bytes, False)
+            return kernel.warmup(**bind(arguments, pointers, FOR_TILEC, huge), **launch).asm[name]
 
     def check(self, device, arch=None):
         """Returns a Failure, or None if the device agrees with the reference. OutOfResources gets through."""

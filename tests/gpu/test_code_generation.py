@@ -297,7 +297,7 @@ def test_a_small_tile_is_loaded_before_the_dots_unless_something_guards_it(betwe
         {between}
         tl.store(out + at, product * tl.load(gate + 2 * n + tl.arange(0, 64)))
     """
-    ptx = compiled(kernel("x, gate, out, n", body), aligned("float16"), *[aligned("float32")] * 2, 5).asm["ptx"]
+    ptx = compiled(kernel("x, gate, out, n", body), *map(aligned, ["float16", "float32", "float32"]), 5).asm["ptx"]
     assert (ptx.index("ld.global") < ptx.index("wgmma")) == is_early
 
 

@@ -33,21 +33,49 @@ def test_every_warp_reads_a_scalar_before_it_is_overwritten(device):
     assert (out == 7).all()
 
 
-WRAPPED = """
-    i = tl.arange(0, 512)
-    tl.store(out + i, tl.load(table + 1024 + ((top // (step - 3)) * 512 + i) % n))
-"""
+@pytest.mark.parametrize("shift", [0, 4, 64])
+def test_two_arguments_that_name_the_same_memory_keep_their_order(device, shift):
+    body = """
+        i = tl.arange(0, 1024)
+        for _ in range(rounds):
+            tl.store(target + i, tl.load(source + 1023 - i) + i)
+    """
+    x, expected = device.array(np.arange(1100), "int32"), np.arange(1100)
+    function = kernel("source, target, rounds", body)
+    function[(1,)](device.zeros(1100, "int32"), device.zeros(1100, "int32"), 3)
+    function[(1,)](x, x[shift:], 3)
+    for _ in range(3):
+        expected[shift : shift + 1024] = expected[1023::-1] + np.arange(1024)
+    np.testing.assert_array_equal(x, expected)
 
 
-def test_an_index_that_wraps_is_loaded_as_vectors(device):
-    table, out = device.array(np.arange(2048), "float32"), device.empty(512)
-    result = kernel("table, out, top, step, n", WRAPPED)[(1,)](table, out, 6, 5, 48)
-    np.testing.assert_array_equal(out, 1024 + (3 * 512 + np.arange(512)) % 48)
-    assert "ld.global.v4" in result.asm["ptx"]
+def test_arguments_that_do_not_overlap_need_no_barrier():
+    function = kernel("a, b", "i = tl.arange(0, 1024)\ntl.store(a + i, tl.load(b + 1023 - i))")
+    a, b = np.zeros(2048, "int32"), np.zeros(2048, "int32")
+    with tilec.using_device("sim"):
+        has_barrier = ["bar.sync" in function[(1,)](a, other).asm["ptx"] for other in (b, a, b)]
+    assert has_barrier == [False, True, False]
 
 
-@pytest.mark.devices("sim")
-def test_a_wrongly_presumed_sign_stops_the_kernel_at_its_line(device):
-    table, out = device.array(np.arange(2048), "float32"), device.empty(512)
-    with pytest.raises(tilec.TritonError, match="% n"):
-        kernel("table, out, top, step, n", WRAPPED)[(1,)](table, out, 2, 2, 48)
+def test_a_window_that_slides_sees_the_trip_before(device):
+    body = """
+        for start in range(0, n, 16):
+            window = x + start + tl.arange(0, 512)
+            tl.store(window, tl.load(window) + 1)
+    """
+    x = device.zeros(1024, "int32")
+    kernel("x, n", body)[(1,)](x, 512)
+    np.testing.assert_array_equal(x, np.convolve(np.arange(513) % 16 == 0, np.ones(512)) - (np.arange(1024) >= 512))
+
+
+@pytest.mark.parametrize("num_stages", [1, 3])
+def test_the_operand_of_a_dot_may_be_overwritten_through_another_argument(device, num_stages):
+    body = """
+        at = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :]
+        for _ in range(n):
+            tl.store(new + at, tl.dot(tl.load(old + at), tl.load(shift + at)))
+    """
+    state = np.arange(128 * 128).reshape(128, 128) % 61
+    x, shift = device.array(state, "float16"), device.array(np.roll(np.eye(128), 1, 1), "float16")
+    kernel("old, new, shift, n", body)[(1,)](x, x, shift, 5, num_warps=8, num_stages=num_stages)
+    np.testing.assert_array_equal(x, np.roll(state, 5, 1))

@@ -285,3 +285,11 @@ def test_a_64_bit_index_compares_with_any_bound(device, dtype, operator):
     sides = [(index, bounds[:, None]), (bounds[:, None], index), (index, other), (index, 300)]
     flags = [eval(f"left {operator} right", {"left": left, "right": right}) for left, right in sides]
     assert_matches(out, sum(flag << bit for bit, flag in enumerate(flags)))
+
+
+@pytest.mark.parametrize("source", ["float32", "float64"])
+def test_a_float_saturates_in_16_bits_on_its_way_to_a_narrow_integer(device, source):
+    x = np.array([-70000, -200, -1.5, 0.9, 200, 300, 40000, 70000], source)
+    signed, unsigned = x.clip(-32768, 32767).astype("int16"), x.clip(0, 65535).astype("uint16")
+    expected = {"int16": signed, "uint16": unsigned, "int8": signed.astype("int8"), "uint8": unsigned.astype("uint8")}
+    check(device, {f"x.to(tl.{dtype})": values for dtype, values in expected.items()}, {"x": x})

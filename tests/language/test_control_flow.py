@@ -293,3 +293,18 @@ def test_untaken_branches_are_never_typed(device):
             y += tl.sum(tl.arange(0, width))
     """
     check(device, {"y": np.full(4, 8, "float32")}, {"x": np.zeros(4, "float32")}, setup=setup)
+
+
+@pytest.mark.parametrize("bounds", [(88, -1, -8), (7, 0, -1), (5, 10, -3), (0, 9, 2), (2**31 - 1, -(2**31), -(2**30))])
+@pytest.mark.parametrize("ending", ["pass", "if i == 99: break"])
+def test_a_step_that_is_negative_at_run_time_counts_down(device, bounds, ending):
+    body = f"""
+        count = 0
+        for i in range(tl.load(x), tl.load(x + 1), tl.load(x + 2)):
+            tl.store(out + count, i)
+            count += 1
+            {ending}
+    """
+    out = device.full(16, -7, "int32")
+    kernel("x, out", body)[(1,)](device.array(bounds, "int32"), out)
+    assert out.tolist() == [*range(*bounds), *[-7] * 16][:16]

@@ -11,13 +11,21 @@ import tilec.language as tl
 from tilec.tools.tensor_descriptor import TensorDescriptor
 
 
-@pytest.mark.parametrize("dtype", ["int32", "uint64", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "int32", "uint64", "float32", "float64"])
 def test_atomic_loads_and_stores(device, dtype):
     x, out = device.array(random(64, dtype)), device.zeros(64, dtype)
     body = "i = tl.arange(0, 64)\ntl.atomic_store(out + i, tl.atomic_load(x + i, sem='relaxed'), i < 50)"
     kernel("x, out", body)[(1,)](x, out)
     assert_matches(out, np.where(np.arange(64) < 50, random(64, dtype), 0))
     assert_matches(x, random(64, dtype))
+
+
+@pytest.mark.parametrize("poll", ["atomic_load(x)", "atomic_add(x, 0)", "atomic_add(x, 0, sem='acquire', scope='sys')"])
+def test_polling_writes_nothing(device, poll):
+    x, out = device.array([7], "int32"), device.zeros(1, "int32")
+    ptx = kernel("x, out", f"tl.store(out, tl.{poll})")[(1,)](x, out).asm["ptx"]
+    assert out[0] == 7
+    assert "ld.acquire" in ptx and "atom." not in ptx and " red." not in ptx
 
 
 @tilec.jit
@@ -46,8 +54,7 @@ def test_polling_is_clean_under_the_sanitizer():
 @pytest.mark.parametrize(
     "line, message",
     [
-        ("tl.atomic_load(p, sem='release')", "must be 'acquire' or 'relaxed', not release"),
-        ("tl.atomic_store(p.to(tl.pointer_type(tl.int8)), 1)", "take 32 or 64 bits, not int8"),
+        ("tl.atomic_load(p, sem='release')", "'acquire'.*'relaxed'"),
         ("tl.atomic_poll(p, 1, timeout_ns=5)", "does not support timeout_ns"),
     ],
 )

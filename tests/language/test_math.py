@@ -172,3 +172,18 @@ def test_random_numbers(device, seed, dtype, first):
         "tl.randn4x(seed, at)[3]": radius[1] * np.sin(angle[1]),
     }
     check(device, normal, inputs, tolerance=1e-5)
+
+
+def test_subnormals_survive_without_reflect_ftz(device):
+    x = np.array([1e-40, 4e-42], "float32")
+    expected = {"tl.sqrt(x) * 1e20": np.sqrt(x) * 1e20, "libdevice.log1p(x) * 1e30 * 1e10": x * 1e30 * 1e10}
+    check(device, expected, {"x": x}, tolerance=1e-2, enable_reflect_ftz=False)
+
+
+def test_inline_assembly_takes_immediates(device):
+    x = random(64, "int32")
+    assembly = "'lop3.b32 $0, $1, $2, $3, ${4};', '=r,r,r,n,n'"
+    call = f"tl.inline_asm_elementwise({assembly}, [x, x + 1, 5, 0xEA], tl.int32, True, 1)"
+    check(device, {call: x & (x + 1) | 5}, {"x": x})
+    with pytest.raises(tilec.CompilationError, match="must be a constant integer"):
+        check(device, {call.replace("0xEA", "x"): x}, {"x": x})

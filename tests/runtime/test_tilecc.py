@@ -184,3 +184,27 @@ def test_example_builds_against_the_installed_package(tmp_path):
     (project / "tiling.py").write_text((project / "tiling.py").read_text().replace("(axis) * SIZE", "(axis) * 0"))
     run("cmake", "--build", build)
     assert run(build / "ahead_of_time", check=False, **GPU).stderr == "add is wrong\n"
+
+
+def test_a_signature_may_promise_no_overlap_or_ask_for_wide_indices(tmp_path):
+    source = write_script(
+        tmp_path,
+        """
+        import triton, triton.language as tl
+
+        @triton.jit
+        def reverse(x, out, stride):
+            i = tl.program_id(0) * stride + tl.arange(0, 512)
+            tl.store(out + i, tl.load(x + 511 - i))
+        """,
+    )
+
+    def stage(signature, name):
+        run(TILECC, source, "-n", "reverse", "-s", signature, "--no-cubin", "-o", tmp_path)
+        return (tmp_path / f"reverse.sm_90.{name}").read_text()
+
+    assert "bar.sync" in stage("*fp32,*fp32:16,i32", "ptx")
+    assert "bar.sync" not in stage("*fp32,\r\n *fp32 : 16 : noalias,i32", "ptx")
+    assert "i64[512]" in stage("*fp32:large,*fp32,i32", "tile") and "i64[512]" not in stage("*fp32,*fp32,i32", "tile")
+    done = run(TILECC, source, "-n", "reverse", "-s", "*fp32,*fp32,i32:large", check=False)
+    assert "only a pointer or a descriptor" in done.stderr

@@ -20,6 +20,7 @@ class Specialization:
         num_stages: int,
         max_registers: int,
         fuse_multiply_add: bool,
+        flush_subnormals: bool,
         cooperative: bool,
         debug: bool,
         sanitize_overflow: bool,

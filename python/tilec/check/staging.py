@@ -37,7 +37,7 @@ class StagedTensor(NamedTuple):
 
 
 class StagedLaunch:
-    """The binding reads `grid`, `values`, `footprints` and `arguments`, and calls the three methods that follow `__init__`."""
+    """The binding reads its public attributes, and calls the three methods that follow `__init__`."""
 
     def __init__(self, launch: Launch, *, needs_data: bool, tracks_allocations: bool = False) -> None:
         """With `needs_data`, tensors on a GPU are copied to the CPU until `write_back`."""

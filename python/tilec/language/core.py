@@ -341,12 +341,12 @@ def atomic_cas(pointer: Any, cmp: Any, val: Any, sem: Any = None, scope: Any = N
 
 @library_function
 def atomic_load(pointer: Any, mask: Any = None, sem: Any = None, scope: Any = None) -> Any:
-    """Loads values of 32 or 64 bits atomically, by default with acquire semantics. The memory must be writable."""
+    """Loads atomically, by default with acquire semantics."""
 
 
 @library_function
 def atomic_store(pointer: Any, val: Any, mask: Any = None, sem: Any = None, scope: Any = None) -> None:
-    """Stores values of 32 or 64 bits atomically, by default with release semantics."""
+    """Stores atomically, by default with release semantics."""
 
 
 @library_function

@@ -290,6 +290,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
             num_stages=options.num_stages,
             max_registers=options.maxnreg or 0,
             fuse_multiply_add=bool(options.enable_fp_fusion),
+            flush_subnormals=bool(options.enable_reflect_ftz),
             cooperative=bool(options.launch_cooperative_grid),
             debug=options.debug or is_intercepted,
             sanitize_overflow=bool(options.sanitize_overflow) and not is_intercepted,

@@ -23,6 +23,7 @@ class Options(NamedTuple):
     default_dot_input_precision: str | None = None
     ir_override: str | None = None
     ptx_options: str | None = None
+    enable_reflect_ftz: bool = True
 
 
 IGNORED_OPTIONS = (
@@ -30,7 +31,6 @@ IGNORED_OPTIONS = (
     "arch",
     "backend_name",
     "deprecated_fp8_dot_operand_dtypes",
-    "enable_reflect_ftz",
     "extern_libs",
     "instrumentation_mode",
     "launch_pdl",

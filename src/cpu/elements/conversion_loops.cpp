@@ -99,17 +99,18 @@ ElementLoop float_to_float_loop(Rounding rounding) {
   }
 }
 
-/// Saturates and turns NaN into 0, as the GPU does.
-template <class F, class I>
+/// As the GPU does: it saturates, turns NaN into 0, and has no result narrower than 16 bits.
+template <class F, class To>
 ElementLoop float_to_int_loop() {
-  return loop_of < sizeof(F) == 4 && std::is_same_v < I,
-         int32_t >> ([](F a) -> I {
-           constexpr I kMin = std::numeric_limits<I>::min();
-           constexpr I kMax = std::numeric_limits<I>::max();
-           constexpr F kPastMax = static_cast<F>((kMax >> 1) + 1) * 2;
-           const auto inside = static_cast<I>((a > static_cast<F>(kMin)) & (a < kPastMax) ? a : F{0});
-           return a >= kPastMax ? kMax : (a <= static_cast<F>(kMin) ? kMin : inside);
-         });
+  using I = std::conditional_t<sizeof(To) == 1, std::conditional_t<std::is_signed_v<To>, int16_t, uint16_t>, To>;
+  constexpr bool kTuned = sizeof(F) == 4 && std::is_same_v<I, int32_t>;
+  return loop_of<kTuned>([](F a) {
+    constexpr I kMin = std::numeric_limits<I>::min();
+    constexpr I kMax = std::numeric_limits<I>::max();
+    constexpr F kPastMax = static_cast<F>((kMax >> 1) + 1) * 2;
+    const auto inside = static_cast<I>((a > static_cast<F>(kMin)) & (a < kPastMax) ? a : F{0});
+    return static_cast<To>(a >= kPastMax ? kMax : (a <= static_cast<F>(kMin) ? kMin : inside));
+  });
 }
 
 template <class From, class To>

@@ -4,6 +4,7 @@
 
 #include "cpu/program.h"
 #include "cpu/steps.h"
+#include "support/bits.h"
 
 namespace tilec::cpu {
 namespace {
@@ -101,10 +102,8 @@ void enter_for(Program& program, const Step& step) {
     program.assign(op.results, initial);
     return program.jump(step.target);
   }
-  if (const int64_t stride = decide(program, op, op.operands[2]); stride <= 0) {
-    program.fail(
-        op, Fault::Deadlock, 0,
-        "this loop never ends: a step that is known only at run time must be positive, got " + std::to_string(stride));
+  if (decide(program, op, op.operands[2]) == 0) {
+    program.fail(op, Fault::Deadlock, 0, "this loop never ends: its step is 0");
     return program.stop(Program::State::Finished);
   }
   program[arguments[0]] = program[op.operands[0]];
@@ -114,13 +113,11 @@ void enter_for(Program& program, const Step& step) {
 void repeat_for(Program& program, const Step& step) {
   const ir::Op& op = *step.op;
   const std::span<const ir::Value> arguments = step.block->arguments;
-  int64_t next = 0;
-  if (__builtin_add_overflow(program[arguments[0]].scalar(), program[op.operands[2]].scalar(), &next) ||
-      next >= program[op.operands[1]].scalar()) {
-    return program.assign(op.results, step.block->yielded());
-  }
+  const auto index = static_cast<uint64_t>(program[arguments[0]].scalar());
+  const uint64_t stride = program[op.operands[2]].scalar() & low_bits(8 * program.type(arguments[0]).bytes);
+  if (stride >= program[op.operands[1]].scalar() - index) return program.assign(op.results, step.block->yielded());
   program.assign(arguments.subspan(1), step.block->yielded());
-  program[arguments[0]].affine.base = next;
+  program[arguments[0]].affine.base = static_cast<int64_t>(index + stride);
   program.jump(step.target);
 }
 

@@ -103,6 +103,8 @@ U combine(AtomicKind kind, Scalar scalar, U old, U operand) {
     case AtomicKind::And: return old & operand;
     case AtomicKind::Or: return old | operand;
     case AtomicKind::Xor: return old ^ operand;
+    case AtomicKind::Load: return old;
+    case AtomicKind::Store:
     case AtomicKind::Xchg: return operand;
     case AtomicKind::FAdd:
     case AtomicKind::FMin:
@@ -132,9 +134,10 @@ bool update_atomically(const Access& access, bool is_exposed, U* old_values, con
       const std::atomic_ref<U> cell(memory_at<U>(run.address)[i]);
       U old = cell.load(std::memory_order_relaxed);
       U replacement = update(old, lane);
+      // What changes nothing writes nothing, so the memory may be read-only.
       if (is_exposed) {
-        while (!cell.compare_exchange_weak(old, replacement)) replacement = update(old, lane);
-      } else {
+        while (replacement != old && !cell.compare_exchange_weak(old, replacement)) replacement = update(old, lane);
+      } else if (replacement != old) {
         cell.store(replacement, std::memory_order_relaxed);
       }
       changed |= replacement != old;

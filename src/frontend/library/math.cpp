@@ -1,6 +1,7 @@
 // Elementwise functions.
 
 #include <algorithm>
+#include <sstream>
 
 #include "frontend/evaluator.h"
 #include "frontend/library/call.h"
@@ -110,6 +111,43 @@ std::vector<Tensor> broadcast_all(Call& call, std::string_view parameter) {
   return tensors;
 }
 
+/// Replaces `$N` and `${N}`.
+void replace_operand(std::string& text, size_t number, int64_t value) {
+  const std::string braced = fmt::format("${{{}}}", number);
+  const std::string plain = fmt::format("${}", number);
+  for (size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at + 1)) {
+    const std::string_view rest = std::string_view(text).substr(at);
+    if (rest.starts_with(braced)) text.replace(at, braced.size(), std::to_string(value));
+    if (rest.starts_with(plain) && std::isdigit(static_cast<unsigned char>(text[at + plain.size()])) == 0)
+      text.replace(at, plain.size(), std::to_string(value));
+  }
+}
+
+/// Writes the operands whose constraint is `n` into the text. They stay, as registers that nothing reads.
+void write_immediates(const ir::Function& function, const ir::Values& operands, ir::Attributes& assembly) {
+  ir::Values inputs;  // One for each register.
+  for (const ir::Value operand : operands) {
+    const int bytes = function.type(operand).is_bool() ? 4 : std::min(function.type(operand).bytes(), 4);
+    inputs.insert(inputs.end(), (bytes * assembly.pack + 3) / 4, operand);
+  }
+  std::istringstream list(std::exchange(assembly.constraints, {}));
+  size_t number = 0;
+  size_t input = 0;
+  for (std::string constraint; std::getline(list >> std::ws, constraint, ','); ++number) {
+    const bool is_input = constraint.find_first_of("=~") == std::string::npos;
+    if (is_input && input++ < inputs.size() && (constraint.starts_with('n') || constraint.starts_with('i'))) {
+      ir::Value value = inputs[input - 1];
+      while (const ir::Op* op = function.defined_by(value, OpKind::Broadcast)) value = op->operands[0];
+      const std::optional<int64_t> constant = function.constant_int(value);
+      if (!constant)
+        throw error("operand ${} of the assembly has the constraint 'n', so it must be a constant integer", number);
+      replace_operand(assembly.text, number, function.type(value).is_bool() ? -*constant : *constant);
+      constraint = function.type(value).bits() == 64 ? "l" : "r";
+    }
+    assembly.constraints += (number == 0 ? "" : ",") + constraint;
+  }
+}
+
 Value inline_asm(Call& call) {
   const std::vector<Tensor> operands = broadcast_all(call, "args");
   const ir::Shape shape = operands.empty() ? ir::Shape{} : operands[0].type.shape;
@@ -126,11 +164,12 @@ Value inline_asm(Call& call) {
   if (types.empty()) throw call.bad_argument("dtype", "at least one type");
   ir::Values ids;
   for (const Tensor& operand : operands) ids.push_back(operand.id);
-  const ir::Op* op = call.emit.builder().op(OpKind::InlineAsm, std::move(ids), lowered,
-                                            {.is_volatile = !call.flag("is_pure"),
-                                             .pack = pack,
-                                             .text = std::string(call.text("asm")),
-                                             .constraints = std::string(call.text("constraints"))});
+  ir::Attributes assembly{.is_volatile = !call.flag("is_pure"),
+                          .pack = pack,
+                          .text = std::string(call.text("asm")),
+                          .constraints = std::string(call.text("constraints"))};
+  write_immediates(call.emit.function(), ids, assembly);
+  const ir::Op* op = call.emit.builder().op(OpKind::InlineAsm, std::move(ids), lowered, assembly);
   Values results;
   for (size_t index = 0; index < types.size(); ++index) results.emplace_back(Tensor{op->results[index], types[index]});
   return call["dtype"].is(Kind::Tuple) ? Value::tuple(std::move(results)) : results[0];

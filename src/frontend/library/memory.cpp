@@ -21,10 +21,14 @@ ir::Attributes cache_attributes(Call& call, bool is_load) {
           .eviction = static_cast<ir::Eviction>(call.choice("eviction_policy", {"evict_first", "evict_last"}) + 1)};
 }
 
+ir::Scope scope_of(Call& call) {
+  return static_cast<ir::Scope>(std::max(call.choice("scope", {"gpu", "cta", "sys"}), 0));
+}
+
 ir::Attributes atomic_attributes(Call& call) {
   const int semantics = call.choice("sem", {"relaxed", "acquire", "release", "acq_rel"});
   return {.semantics = semantics < 0 ? ir::Semantics::AcqRel : static_cast<ir::Semantics>(semantics),
-          .scope = static_cast<ir::Scope>(std::max(call.choice("scope", {"gpu", "cta", "sys"}), 0))};
+          .scope = scope_of(call)};
 }
 
 Tensor pointers_of(Call& call, bool writes) {
@@ -121,6 +125,14 @@ Tensor float_extremum(Call& call, const Tensor& pointers, const Tensor& values, 
   return emit.bitcast(emit.select(is_negative, apply(is_negative), old_of_positive), values.type);
 }
 
+/// A constant 0, perhaps converted.
+bool is_zero(const ir::Function& function, ir::Value value) {
+  const ir::Op* op = function.definition(value);
+  if (op != nullptr && op->kind >= OpKind::Trunc && op->kind <= OpKind::Bitcast)
+    return is_zero(function, op->operands[0]);
+  return function.constant_bits(value) == 0U;
+}
+
 Value atomic(Call& call) {
   const Tensor pointers = pointers_of(call, true);
   const Type type = pointers.type.pointee();
@@ -136,8 +148,28 @@ Value atomic(Call& call) {
   if (orders && type.is_float()) return float_extremum(call, pointers, {operands[1], type}, mask, attributes);
   if (orders && !type.is_signed()) kind = kind == AtomicKind::MaxS ? AtomicKind::MaxU : AtomicKind::MinU;
   if (kind == AtomicKind::Add && type.is_float()) kind = AtomicKind::FAdd;
+  if (kind <= AtomicKind::FAdd && !pointers.type.is_tile() && is_zero(call.emit.function(), operands[1]))
+    kind = AtomicKind::Load;
   if (mask) operands.push_back(mask->id);
   return read(call.emit, OpKind::Atomic, std::move(operands), type, attributes);
+}
+
+Value atomic_move(Call& call) {
+  const auto kind = call.detail<AtomicKind>();
+  const bool loads = kind == AtomicKind::Load;
+  const Tensor pointers = pointers_of(call, !loads);
+  const Type type = pointers.type.pointee();
+  if (type.is_bool()) throw error("{} does not support {}", call.name(), type.element().to_string());
+  const bool is_relaxed = call.choice("sem", {loads ? "acquire" : "release", "relaxed"}) == 1;
+  const ir::Semantics strong = loads ? ir::Semantics::Acquire : ir::Semantics::Release;
+  const ir::Attributes attributes{
+      .atomic = kind, .semantics = is_relaxed ? ir::Semantics::Relaxed : strong, .scope = scope_of(call)};
+  const ir::Type stored = (type.is_pointer() ? type.with_dtype(DType::Int64) : type).lowered();
+  ir::Values operands{pointers.id,
+                      loads ? call.emit.builder().constant(stored, 0) : stored_form(call, "val", pointers)};
+  if (const std::optional<Tensor> mask = mask_of(call, pointers)) operands.push_back(mask->id);
+  const Tensor result = read(call.emit, OpKind::Atomic, std::move(operands), type, attributes);
+  return loads ? Value(result) : Value();
 }
 
 Value compare_and_swap(Call& call) {
@@ -156,9 +188,11 @@ constexpr BuiltinSpec kBuiltins[] = {
     {"atomic_add", kAtomicSignature, atomic, detail(AtomicKind::Add)},
     {"atomic_and", kAtomicSignature, atomic, detail(AtomicKind::And)},
     {"atomic_cas", "pointer cmp val sem? scope?", compare_and_swap},
+    {"atomic_load", "pointer mask? sem? scope?", atomic_move, detail(AtomicKind::Load)},
     {"atomic_max", kAtomicSignature, atomic, detail(AtomicKind::MaxS)},
     {"atomic_min", kAtomicSignature, atomic, detail(AtomicKind::MinS)},
     {"atomic_or", kAtomicSignature, atomic, detail(AtomicKind::Or)},
+    {"atomic_store", kAtomicSignature, atomic_move, detail(AtomicKind::Store)},
     {"atomic_xchg", kAtomicSignature, atomic, detail(AtomicKind::Xchg)},
     {"atomic_xor", kAtomicSignature, atomic, detail(AtomicKind::Xor)},
     {"load", "pointer mask? other? boundary_check? padding_option? cache_modifier? eviction_policy? volatile?", load},

@@ -33,39 +33,13 @@ def _round_to_tf32(x):
     return tl.where(x == x, rounded.to(tl.float32, bitcast=True), x)
 
 
-# Atomic loads and stores are the read-modify-writes that have the same effect.
-
-
-def _words(pointer):
-    bits: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth
-    tl.static_assert(bits >= 32, f"atomic loads and stores take 32 or 64 bits, not {pointer.dtype.element_ty}")
-    return pointer.to(tl.pointer_type(tl.get_int_dtype(bits, True)))
-
-
-def _check_ordering(sem, strong):
-    tl.static_assert(sem is None or sem in (strong, "relaxed"), f"sem must be '{strong}' or 'relaxed', not {sem}")
-
-
-def atomic_load(pointer, mask=None, sem=None, scope=None):
-    _check_ordering(sem, "acquire")
-    return tl.atomic_or(_words(pointer), 0, mask, sem or "acquire", scope).to(pointer.dtype.element_ty, bitcast=True)
-
-
-def atomic_store(pointer, val, mask=None, sem=None, scope=None):
-    _check_ordering(sem, "release")
-    words = _words(pointer)
-    bits = tl.cast(val, pointer.dtype.element_ty).to(words.dtype.element_ty, bitcast=True)
-    tl.atomic_xchg(words, bits, mask, sem or "release", scope)
-
-
 def atomic_poll(pointer, expected_value, sem=None, scope=None, timeout_ns=None):
-    _check_ordering(sem, "acquire")
     tl.static_assert(pointer.dtype.element_ty.is_int(), f"atomic_poll takes integers, not {pointer.dtype.element_ty}")
     tl.static_assert(timeout_ns is None, "atomic_poll does not support timeout_ns")
     expected = tl.cast(expected_value, pointer.dtype.element_ty)
     seen = tl.full(pointer.shape, False, tl.int1)
     while (tl.min(seen) if pointer.shape else seen) == 0:
-        seen |= tl.atomic_cas(pointer, expected, expected, sem or "acquire", scope) == expected
+        seen |= tl.atomic_load(pointer, None, sem, scope) == expected
     return seen
 
 

@@ -33,6 +33,7 @@ class AtomicEmitter {
   Operands emit(Operand pointer, OperandList values, Operand mask) {
     if (op_.kind == OpKind::AtomicCas)
       return instruction(fmt::format("cas.b{}", bits_), "$1, $2, $3", pointer, values, 1, mask);
+    if (kind_ >= AtomicKind::Load) return {move(pointer, values[0], mask)};
     if (kind_ >= AtomicKind::FMin || (scalar_ == Scalar::BF16 && context_.capability < 90))
       return {by_compare_and_swap(pointer, values[0], mask)};
     const Operands words = b_.pack(values, bits_);
@@ -67,6 +68,17 @@ class AtomicEmitter {
     b_.effect(fmt::format("atom{}.{} {}, {}", qualifiers_, operation, placeholders(0, result_count), operand_text),
               results, operands, mask);
     return results;
+  }
+
+  Operand move(Operand pointer, Operand value, Operand mask) {
+    const std::string suffix = fmt::format("{}.b{}", qualifiers_, bits_);
+    if (kind_ == AtomicKind::Store) {
+      b_.effect("st" + suffix, {}, {b_.address(pointer), b_.in_register(value)}, mask);
+      return value;
+    }
+    const Operand result = b_.copy(constant(value.width, 0));
+    b_.effect("ld" + suffix, {result}, {b_.address(pointer)}, mask);
+    return result;
   }
 
   /// For the 16-bit float operations that the hardware lacks.
@@ -114,11 +126,17 @@ void lower_atomic(Context& context, const ir::Op& op) {
   // Each ordered atomic costs a fence. A thread with several does them relaxed, between one fence on either side.
   const bool fenced = access.count() > 1;
   const std::string fence = fmt::format("fence.acq_rel.{}", ir::spelling(op.attributes.scope));
-  const auto semantics = static_cast<Semantics>(fenced ? 0 : (acquires ? 1 : 0) + (releases ? 2 : 0));
+  // A load cannot release. Only this fence keeps it behind the program's earlier stores, as an update would be.
+  const bool fences_load = releases && ir::is_atomic_load(op);
+  const auto semantics = static_cast<Semantics>(fenced ? 0 : (acquires ? 1 : 0) + (releases && !fences_load ? 2 : 0));
   AtomicEmitter emitter(context, op, semantics, has_result);
 
   access.mark(releases ? Access::Order::Release : Access::Order::None);
-  if (fenced && releases) b.effect(fence);
+  if (fences_load) {
+    b.effect(fmt::format("fence.sc.{}", ir::spelling(op.attributes.scope)), {}, {}, context.is_leader());
+  } else if (fenced && releases) {
+    b.effect(fence);
+  }
   Tile result{access.layout, {}, values.bits};
   for (size_t i = 0; i < access.count(); ++i) {
     const OperandList elements = access.elements(values, i);

@@ -126,12 +126,9 @@ Operands lower_cast(Context& context, const ir::Op& op, const Operands& source) 
   if (op.kind == OpKind::FConvert)
     return convert_floats(context, source, from.scalar, to.scalar, op.attributes.rounding);
   if (from.is_float()) {
-    // A narrow result comes from a signed word, so that small negative numbers wrap as they do on the host.
-    const int bits = std::max(to.bits(), 32);
-    const std::string opcode = fmt::format("cvt.rzi.{}{}.{}", to.bits() < 32 ? 's' : sign, bits, ptx_type(from.scalar));
-    return each(source, [&](Operand x) {
-      return b.narrow(b.pure(opcode, thread::width_for(bits), {x}), std::min(to.bits(), 32));
-    });
+    const int bits = std::max(to.bits(), 16);
+    const std::string opcode = fmt::format("cvt.rzi.{}{}.{}", sign, bits, ptx_type(from.scalar));
+    return each(source, [&](Operand x) { return b.pure(opcode, thread::width_for(bits), {x}); });
   }
   if (to.is_float()) {
     const std::string opcode = fmt::format("cvt.rn.{}.{}{}", ptx_type(to.scalar), sign, std::max(from.bits(), 32));

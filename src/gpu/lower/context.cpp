@@ -184,7 +184,7 @@ SharedTile Context::staged(Value value, const PanelForm& form,
   }
   SharedTile tile =
       allocate_shared(*this, layout, static_cast<int>(type(value).size()) * type(value).bytes(), form.alignment());
-  b.in_scope(binding.scope, [&] {
+  b.in_scope(plan.options.is_thrifty ? b.scope() : binding.scope, [&] {
     const std::optional<SharedTile> source = in_shared(value);
     const Tile held = source ? read_shared(*this, *source, transfer_layout(source->layout, layout, plan.thread_bits),
                                            type(value).bits())
@@ -193,7 +193,7 @@ SharedTile Context::staged(Value value, const PanelForm& form,
     mark_shared(*this, tile, true);
     write_shared(*this, held, tile);
   });
-  binding.staged.push_back({tile, binding.scope});
+  if (!plan.options.is_thrifty) binding.staged.push_back({tile, binding.scope});
   return tile;
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "gpu/lower/ops.h"
@@ -23,6 +24,18 @@ std::string mnemonic_of(OpKind kind, bool may_fuse) {
     case OpKind::FMaxNan: return "max.NaN";
     default: TILEC_UNREACHABLE();
   }
+}
+
+/// Whether one instruction at most will read `value`. Fused into one of several, a product is two different numbers,
+/// and `s - max(s)` can be positive.
+bool has_one_reader(const Context& context, ir::Value value) {
+  const analysis::Uses::Use* use = context.plan.uses.only(value);
+  if (use == nullptr) return false;
+  const OpKind kind = use->op->kind;
+  const bool is_free = analysis::only_moves_elements(kind) || kind == OpKind::FNeg || kind == OpKind::Join ||
+                       kind == OpKind::Split || kind == OpKind::Bitcast || kind == OpKind::Hint;
+  return !is_free ||
+         std::ranges::all_of(use->op->results, [&](ir::Value next) { return has_one_reader(context, next); });
 }
 
 Operands compare(Context& context, const ir::Op& op, Arguments arguments) {
@@ -68,7 +81,8 @@ Operands lower_float(Context& context, const ir::Op& op, const Arguments& argume
   if (paired) {
     for (Operands& operand : registers) operand = b.pack(operand, 16);
   }
-  const std::string opcode = mnemonic_of(kind, context.may_fuse) + "." + ptx_type(type.scalar) + (paired ? "x2" : "");
+  const bool may_fuse = context.may_fuse && (kind != OpKind::FMul || has_one_reader(context, op.result()));
+  const std::string opcode = mnemonic_of(kind, may_fuse) + "." + ptx_type(type.scalar) + (paired ? "x2" : "");
   Operands results(registers[0].size());
   Operands operands(registers.size());
   for (size_t i = 0; i < results.size(); ++i) {

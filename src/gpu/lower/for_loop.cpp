@@ -33,8 +33,8 @@ class Turns {
     emit(kLeaderPasses, trails_.negated());
     record_.loop = b_.scope();
   }
-  void finish(Operand was_entered) {
-    emit(kLeaderPasses, b_.bit_and(was_entered, trails_.negated()));
+  void finish() {
+    emit(kLeaderPasses, trails_.negated());
     b_.program().turn_takings.push_back(record_);
   }
 
@@ -80,11 +80,17 @@ class ForLoop {
     const Operands variables =
         concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : Operands{}, trip_});
     if (gains_from_turns()) turns_.emplace(context_);
-    b_.loop(
-        enter, variables, [&] { lower_iteration(index, variables); }, may_unroll);
-
-    if (turns_) turns_->finish(enter);
-    if (!running_.empty()) await_dot(context_, running_.back().first);
+    const auto iterate = [&] { lower_iteration(index, variables); };
+    if (running_.empty()) {
+      b_.loop(enter, variables, iterate, may_unroll);
+    } else {
+      // Where the assembler sees that a loop is never entered, a wait that outlives it loses the accumulator.
+      b_.branch(enter, [&] {
+        b_.loop(kTrue, variables, iterate, may_unroll);
+        if (turns_) turns_->finish();
+        await_dot(context_, running_.back().first);
+      });
+    }
     if (ring_) ring_->finish();
     carried_.bind(op_.results);
   }

@@ -79,7 +79,7 @@ class InlineAsm {
     if (constraint == "h" || constraint == "c") return Width::B16;
     if (constraint == "r" || constraint == "f") return Width::B32;
     if (constraint == "l" || constraint == "d") return Width::B64;
-    fail(fmt::format("unknown constraint '{}' in inline assembly; use b, c, h, r, f, l or d", constraint));
+    fail(fmt::format("unknown constraint '{}' in inline assembly; use b, c, h, r, f, l, d or n", constraint));
   }
 
   /// A narrow value in a wider register, or the other way round.

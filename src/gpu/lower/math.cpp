@@ -193,6 +193,7 @@ Operand lower_double(Context& context, const ir::Op& op, OperandList operands) {
 Operand lower_math(Context& context, const ir::Op& op, OperandList operands) {
   if (operands[0].width == Width::B64) return lower_double(context, op, operands);
   SingleMath math(context);
+  const std::string approximate = context.plan.options.flush_subnormals ? ".approx.ftz.f32" : ".approx.f32";
   switch (op.kind) {
     case OpKind::FDiv: return math.op("div.full.f32", operands);
     case OpKind::FDivRn: return math.op("div.rn.f32", operands);
@@ -200,14 +201,14 @@ Operand lower_math(Context& context, const ir::Op& op, OperandList operands) {
       context.module.require(kRemainder);
       return call_function(context, "tilec_fmod", Width::B32, operands);
     case OpKind::Exp: return math.exp(operands[0]);
-    case OpKind::Exp2: return math.op("ex2.approx.ftz.f32", operands);
+    case OpKind::Exp2: return math.op("ex2" + approximate, operands);
     case OpKind::Log:
     case OpKind::Log2: return math.log(operands[0], op.kind == OpKind::Log2);
     case OpKind::Sin: return math.sine(operands[0], 0);
     case OpKind::Cos: return math.sine(operands[0], 1);
-    case OpKind::Sqrt: return math.op("sqrt.approx.ftz.f32", operands);
+    case OpKind::Sqrt: return math.op("sqrt" + approximate, operands);
     case OpKind::SqrtRn: return math.op("sqrt.rn.f32", operands);
-    case OpKind::Rsqrt: return math.op("rsqrt.approx.ftz.f32", operands);
+    case OpKind::Rsqrt: return math.op("rsqrt" + approximate, operands);
     case OpKind::Erf: return math.erf(operands[0]);
     case OpKind::Floor: return math.op("cvt.rmi.f32.f32", operands);
     case OpKind::Ceil: return math.op("cvt.rpi.f32.f32", operands);

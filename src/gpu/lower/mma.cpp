@@ -33,7 +33,8 @@ class OperandSteps {
     const bool fits = whole.register_count() * type.bytes() <= 256 && !needs_shared;
     const bool is_near = context.plan.residence[value.id] == Residence::Recomputed ||
                          converts_within_warps(context.held_layout(value), whole);
-    if ((invariant && fits) || (!shared_ && is_near && !needs_shared)) {
+    const bool makes_room = context.plan.options.is_thrifty && side == DotLayout::A;
+    if (makes_room || (invariant && fits) || (!shared_ && is_near && !needs_shared)) {
       shared_.reset();
       whole_ = context.get(value, whole);
     } else if (!shared_) {
@@ -148,7 +149,9 @@ void lower_fma_dot(Context& context, const ir::Op& dot) {
   thread::Builder& builder = context.b;
   const DotLayout& layout = context.plan.dots.at(&dot);
   const int outputs = layout.accumulator().register_count();
-  const int chunk = std::clamp(kMostUnrolledProducts / outputs, layout.k_step(), layout.k());
+  const int chunk = context.plan.options.is_thrifty
+                        ? layout.k()
+                        : std::clamp(kMostUnrolledProducts / outputs, layout.k_step(), layout.k());
   const OperandSteps a(context, dot, DotLayout::A, chunk < layout.k());
   const OperandSteps b(context, dot, DotLayout::B, chunk < layout.k());
   Tile sum = context.get(dot.operands[2], layout.accumulator());

@@ -26,12 +26,14 @@ Ring::Ring(Context& context, const Op& loop, bool lags)
   for (const Op* load : pipeline_.loads) {
     const AsyncCopy& copy = *context.plan.copy_of(*load);
     const ir::Type& type = context.type(load->result());
+    b_.set_location(load->location);
     rings_.push_back(allocate_shared(context, copy.form.layout(type), pipeline_.slots * slot_stride(context, *load),
                                      copy.form.alignment()));
     has_tensor_copies |= copy.tensor.has_value();
     has_thread_copies_ |= !copy.tensor;
     has_ordinary_reads_ |= copy.tensor && !is_read_only_by_wgmma(context, load->result());
   }
+  b_.set_location(loop.location);
   const Operands state = b_.copies(producer_.initial_state());
   mark_slots(true);
   if (has_tensor_copies) {

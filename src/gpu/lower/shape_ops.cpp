@@ -5,6 +5,8 @@
 namespace tilec::gpu {
 namespace {
 
+constexpr int kLargestTable = 32768;
+
 int bit_count(const Context& context, ir::Value value) { return analysis::index_bit_count(context.type(value).shape); }
 
 }  // namespace
@@ -38,30 +40,53 @@ void lower_gather(Context& context, const ir::Op& op) {
   const ir::Shape& shape = context.type(op.result()).shape;
   const Tile indices = context.get(op.operands[1], context.layout_of(op.result()));
   const Tile values = context.get(op.operands[0], context.held_layout(op.operands[0]));
-  const SharedTile table =
-      allocate_shared(context, SharedLayout::plain(source), static_cast<int>(source.size()) * source.bytes());
-  mark_shared(context, table, true);
-  write_shared(context, values, table);
-  mark_shared(context, table, false);
+  const uint32_t along = analysis::axis_mask(source.shape, op.attributes.axis);
 
-  // From the index of a result element to the byte offset of the start of its line in the source.
+  // From the index of a result element to that of the start of its line in the source.
   LinearMap line;
   for (int axis = source.rank() - 1; axis >= 0; --axis) {
     const uint32_t first = analysis::axis_mask(source.shape, axis) & -analysis::axis_mask(source.shape, axis);
     for (int step = 1; step < shape[axis]; step *= 2)
-      line.images.push_back(axis == op.attributes.axis ? 0 : first * step * source.bytes());
+      line.images.push_back(axis == op.attributes.axis ? 0 : first * step);
   }
-  const uint32_t along = analysis::axis_mask(source.shape, op.attributes.axis);
   const Layout lines = indices.layout.mapped(line);
-  Tile result{indices.layout, {}, source.bits()};
-  for (int r = 0; r < lines.register_count(); ++r) {
-    const Operand position = b.mul(b.bit_and(indices.registers[r], source.shape[op.attributes.axis] - 1),
-                                   int64_t{along & -along} * source.bytes());
-    const Operand start = b.add(table.address, context.thread_offset(lines.threads)).plus(lines.registers(r));
-    const Operand loaded = b.read(fmt::format("ld.shared.b{}", 8 * source.bytes()),
-                                  thread::width_for(8 * source.bytes()), {b.address(b.add(start, position))});
-    result.registers.push_back(b.unpack({loaded}, result.bits, 1)[0]);
+
+  // A large source passes in rounds. Those over lines that both sides hold in registers add no loads.
+  uint32_t rounds = 0;
+  const auto table_bytes = [&] { return bytes_of(source) >> std::popcount(rounds); };
+  const auto add_rounds = [&](uint32_t bits, int most_bytes) {
+    for (bits &= values.layout.register_mask(); (bits & ~rounds) != 0 && table_bytes() > most_bytes;)
+      rounds |= std::bit_floor(bits & ~rounds);
+  };
+  add_rounds(lines.register_mask(), kLargestTable);
+  if (context.plan.options.is_thrifty) add_rounds(~0U, kLargestTable);
+  SharedLayout layout{LinearMap::without(rounds, bit_count(context, op.operands[0])), source.bytes()};
+  for (uint32_t& offset : layout.offsets.images) offset *= source.bytes();
+  const SharedTile table = allocate_shared(context, layout, table_bytes());
+
+  const std::string load = fmt::format("ld.shared.b{}", 8 * source.bytes());
+  const Operands loaded = b.variables(thread::width_for(8 * source.bytes()), lines.register_count());
+  const uint32_t asked = rounds & ~lines.register_mask();  // These depend on the thread or on the indices.
+  if (asked != 0) b.assign_all(loaded, Operands(loaded.size(), constant(loaded[0].width, 0)));
+  const LinearMap round_index{analysis::bits_of(rounds)};
+  for (uint32_t round = 0; round < 1U << round_index.images.size(); ++round) {
+    mark_shared(context, table, true);
+    write_shared(context, values.arranged(values.layout.without_registers(rounds), round_index(round)), table);
+    mark_shared(context, table, false);
+    for (int r = 0; r < lines.register_count(); ++r) {
+      if (((lines.registers(r) ^ round_index(round)) & rounds & ~asked) != 0) continue;
+      const Operand position =
+          b.mul(b.bit_and(indices.registers[r], source.shape[op.attributes.axis] - 1), along & -along);
+      const Operand start = b.add(table.address, context.thread_offset(lines.mapped(layout.offsets).threads));
+      const Operand address =
+          b.add(start.plus(layout.offsets(lines.registers(r))), context.apply(layout.offsets, position));
+      const Operand wanted = b.bit_and(b.bit_or(context.thread_offset(lines.threads), position), asked);
+      b.read(load, {loaded[r]}, {b.address(address)},
+             b.compare(ir::Predicate::Eq, wanted, i32(round_index(round) & asked)));
+    }
   }
+  Tile result{indices.layout, {}, source.bits()};
+  for (const Operand& word : loaded) result.registers.push_back(b.unpack({word}, result.bits, 1)[0]);
   context.define(op.result(), std::move(result));
 }
 

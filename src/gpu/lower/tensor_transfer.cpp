@@ -175,9 +175,11 @@ void TensorTransfer::for_each_box(const std::string& opcode, Operand shared, con
 void TensorTransfer::start_load(Operand destination, Operand barrier) const {
   constexpr const char* kModes[] = {"", ".tile::gather4", ".im2col"};
   const size_t after = 2 + coordinates_.size();
-  std::string opcode =
-      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes $0, {}, ${}",
-                  tensor_.recipe.extents.size(), kModes[static_cast<int>(tensor_.mode)], tensor_operand(), after);
+  // Where there are no clusters, the older form becomes a call into the driver.
+  const char* space = context_.capability >= 120 ? "cta" : "cluster";
+  std::string opcode = fmt::format(
+      "cp.async.bulk.tensor.{}d.shared::{}.global{}.mbarrier::complete_tx::bytes $0, {}, ${}",
+      tensor_.recipe.extents.size(), space, kModes[static_cast<int>(tensor_.mode)], tensor_operand(), after);
   if (!filter_offsets_.empty()) opcode += ", " + thread::placeholders(after + 1, filter_offsets_.size(), true);
   Operands extra = filter_offsets_;
   extra.insert(extra.begin(), barrier);

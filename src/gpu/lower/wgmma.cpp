@@ -49,6 +49,7 @@ bool is_invariant(const Context& context, const Op& dot, Side side) {
 
 /// Whether A comes from registers: it is at hand there, and not already where wgmma can read it.
 bool takes_a_from_registers(const Context& context, const Op& dot) {
+  if (context.plan.options.is_thrifty) return true;
   if (is_read_in_place(context, dot, DotLayout::A) || is_invariant(context, dot, DotLayout::A)) return false;
   const Value a = dot.operands[DotLayout::A];
   const Op* source = context.function.definition(context.plan.viewed(a));
@@ -117,6 +118,13 @@ class SharedOperand {
   Operand high_word_;
 };
 
+/// Brings A to its registers first, so that it has left shared memory before B enters it.
+const Op& after_left_if_thrifty(Context& context, const Op& dot) {
+  if (context.plan.options.is_thrifty)
+    context.get(dot.operands[DotLayout::A], context.plan.dots.at(&dot).operand(DotLayout::A));
+  return dot;
+}
+
 class WgmmaDot {
  public:
   WgmmaDot(Context& context, const Op& dot)
@@ -124,7 +132,7 @@ class WgmmaDot {
         b_(context.b),
         dot_(dot),
         layout_(context.plan.dots.at(&dot)),
-        right_(context, dot, DotLayout::B) {
+        right_(context, after_left_if_thrifty(context, dot), DotLayout::B) {
     if (takes_a_from_registers(context, dot)) {
       left_registers_ = context.get(dot.operands[DotLayout::A], layout_.operand(DotLayout::A));
     } else {
@@ -148,6 +156,7 @@ class WgmmaDot {
       b_.assign_all(sum.registers, context_.get(initial, sum.layout).registers);
     }
     issue(sum, 0, layout_.k(), from_zero);
+    if (context_.plan.options.is_thrifty) await_dot(context_, &dot_);
     context_.define(dot_.result(), std::move(sum), [&context = context_, dot = &dot_] { await_dot(context, dot); });
   }
 
@@ -288,6 +297,7 @@ const Op* dot_running_across(const Context& context, const Op& loop, size_t inde
   const analysis::Uses& uses = context.plan.uses;
   const analysis::Carried values = analysis::carried(loop, index);
   const Op* dot = context.function.defined_by(values.sources[1], OpKind::Dot);
+  if (context.plan.options.is_thrifty) return nullptr;
   if (dot == nullptr || uses.parent(*dot) != &loop || uses.only(dot->result()) == nullptr) return nullptr;
   const DotLayout& layout = context.plan.dots.at(dot);
   if (layout.unit() != DotLayout::Unit::Wgmma || chunk_length(context, *dot) != 0 ||

@@ -94,6 +94,15 @@ bool is_only_multiplied(const Plan& plan, Value value) {
   });
 }
 
+/// Whether a dot in the load's own block takes it as it is.
+bool is_plain_operand(const Plan& plan, const Op& load) {
+  return std::ranges::any_of(plan.dots, [&](const auto& entry) {
+    const Op& dot = *entry.first;
+    return plan.uses.parent(dot) == plan.uses.parent(load) &&
+           (plan.viewed(dot.operands[0]) == load.result() || plan.viewed(dot.operands[1]) == load.result());
+  });
+}
+
 void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
   const bool is_requested = loop.attributes.num_stages != 0;
   const int stages = is_requested ? loop.attributes.num_stages : plan.options.num_stages;
@@ -110,6 +119,7 @@ void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
 
   int slot_bytes = 0;
   int expected_bytes = 0;
+  int certain_bytes = 0;
   // Last first, so that a load which gives another its addresses is already in the slice, and stays an ordinary one.
   const std::vector<Op*>& ops = loop.regions[0].ops;
   for (auto at = ops.rbegin(); at != ops.rend(); ++at) {
@@ -127,15 +137,20 @@ void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
     if (obstacle != nullptr) continue;
     add_load_copy(plan, load, gains_from_engine(plan, load));
     slot_bytes += bytes_of(tile);
-    expected_bytes += bytes_of(tile) * (has_wgmma && is_only_multiplied(plan, load.result()) ? slots : slots - 1);
+    const int bytes = bytes_of(tile) * (has_wgmma && is_only_multiplied(plan, load.result()) ? slots : slots - 1);
+    expected_bytes += bytes;
+    if (is_plain_operand(plan, load)) certain_bytes += tile.bits() == 16 ? bytes : bytes_of(tile) * (slots - 1);
   }
 
   if (slice.is_empty()) return;
   plan.slot_bytes = std::max(plan.slot_bytes, slot_bytes);
   plan.ring_bytes = std::max(plan.ring_bytes, slot_bytes * slots);
   plan.expected_ring_bytes = std::max(plan.expected_ring_bytes, expected_bytes);
-  plan.pipelines.emplace(&loop, slice.finish(slots)).first->second.is_tight =
-      slots == 1 || (extra_slots < 0 && slots == stages + extra_slots);
+  Pipeline& pipeline = plan.pipelines.emplace(&loop, slice.finish(slots)).first->second;
+  pipeline.is_tight = slots == 1 || (extra_slots < 0 && slots == stages + extra_slots);
+  // Triton shares the stages out between a load and those that give it its addresses.
+  if (std::ranges::all_of(pipeline.producer, [](const Op* op) { return op->is(ir::Pure); }))
+    plan.least_triton_bytes = std::max(plan.least_triton_bytes, certain_bytes);
 }
 
 /// Whether `op` is part of a ring's producer.
@@ -155,6 +170,7 @@ bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses,
 }
 
 void plan_async_loads(Plan& plan, int extra_slots) {
+  if (plan.options.is_thrifty) return;
   ir::walk(plan.function.body(), [&](const Op& op) {
     if (op.kind == OpKind::For) plan_pipeline(plan, op, extra_slots);
   });

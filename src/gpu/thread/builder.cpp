@@ -270,7 +270,7 @@ void Builder::in_scope(BlockId block, const Body& body) {
 
 BufferId Builder::new_buffer(int bytes, int alignment, bool is_permanent) {
   const auto buffer = static_cast<BufferId>(program_.buffers.size());
-  program_.buffers.push_back({bytes, alignment, is_permanent});
+  program_.buffers.push_back({bytes, alignment, is_permanent, location_});
   const Operand address = with_possible_bits(new_register(Width::B32, 0), 0x3FFFF & -alignment);
   program_.operands.push_back(address);
   append({Kind::BufferAddress, false, 1, buffer, static_cast<uint32_t>(program_.operands.size() - 1), 1}, 0);

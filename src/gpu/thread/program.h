@@ -59,7 +59,8 @@ struct Buffer {
   int bytes = 0;
   int alignment = 16;
   bool is_permanent = false;  ///< Live throughout, and its accesses are not marked.
-  int offset = 0;             ///< Set by allocate_shared_memory.
+  ir::LocationId location = 0;
+  int offset = 0;  ///< Set by allocate_shared_memory.
 };
 
 /// Declares that the instructions which follow touch memory that other threads of the program may touch too.
@@ -166,6 +167,11 @@ inline constexpr const char* kSharedSymbol = "tilec_shared";
 
 /// Removes the instructions that no effect depends on, cycles through loop variables included.
 void remove_dead_instructions(Program& program);
+
+/// From sm_90 on the assembler fuses two integer minima or maxima into one instruction, and drops the sign of an
+/// operand that is a negation. So an operand of such a chain that it might see as one is passed through an `xor` with
+/// 0.
+void hide_negations(Program& program);
 
 /// Gives each buffer an offset, so that buffers which are live together do not overlap. Returns the bytes needed.
 int allocate_shared_memory(Program& program);

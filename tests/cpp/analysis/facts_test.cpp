@@ -37,6 +37,12 @@ TEST(Facts, ARemainderIsContiguousOnlyIfItsDividendIsNotNegative) {
   EXPECT_EQ(facts_of("divisible=64", body).contiguous_run(1).size(), 0);
 }
 
+TEST(Facts, WhatMayWrapKeepsNoSign) {
+  EXPECT_FALSE(facts_of("non_negative", "").range.is_non_negative());
+  EXPECT_FALSE(facts_of("non_negative", "%s = shl %starts, %range : i32[64]").range.is_non_negative());
+  EXPECT_TRUE(facts_of("", "%s = and %i, %range : i32[64]").range.is_non_negative());
+}
+
 TEST(Facts, ATransposeMovesTheRun) {
   const Facts facts = facts_of("", "%a = reshape %i : i32[16,4]\n %t = trans %a {dims=[1,0]} : i32[4,16]");
   EXPECT_EQ(facts.contiguous_run(1), (std::vector<uint32_t>{16, 32, 1, 2, 4, 8}));

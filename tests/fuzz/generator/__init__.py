@@ -88,6 +88,7 @@ def write_statements(writer, count):
     for_tiles = {
         **compute.FOR_TILES,
         memory.round_trip: 1,
+        memory.slide: 4 if writer.loop else 0.3,
         memory.move_rows: 1.5,
         indexing.load_anywhere: 6,
         dots.dot: 3,
@@ -108,6 +109,10 @@ def generate(seed):
     writer = Writer(seed)
     grid = writer.choice([(1,), (2,), (2,), (3,), (2, 2), (1, 2, 2)])
     writer.counters = [Counter(f"tl.program_id({axis})", extent) for axis, extent in enumerate(grid)]
+    if writer.chance(0.15):
+        with writer.body(f"if tl.program_id(0) >= {writer.number(grid[0])}:"):
+            writer.emit("return")
+        grid = (grid[0] + writer.randint(1, 3), *grid[1:])
     openings = {dots.matmul_loop: 4, dots.attention_loop: 2, dot_web_loop: 4, write_persistent_matmul: 1}
     opening = writer.pick({None: 4 if writer.is_tidy else 30, **openings})
     if opening:

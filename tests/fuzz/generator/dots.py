@@ -33,6 +33,8 @@ class Product:
         writer = self.writer
         if moves_along is None and writer.chance(0.25):
             return self.from_value(compute.partner(writer, shape), dtype)
+        if writer.chance(0.06):
+            return memory.load_and_overwrite(writer, shape, dtype, self.bound)
         stored = writer.choice([I8, F16, F32]) if writer.chance(0.12) else dtype
         if writer.chance(0.4):
             mirrored = None if moves_along is None else 2 * len(shape) - 3 - moves_along

@@ -13,6 +13,11 @@ def scalar(writer):
     return writer.number(writer.choice(CONSTANTS) * writer.choice([1, 1, 1, -1]))
 
 
+def either_sign(writer):
+    """As the height of a group of rows is, in the programs past the end of a grouped grid."""
+    return f"({writer.number(writer.choice([2, 4]))} - tl.program_id(0) * 6)"
+
+
 def vector(writer, shape, axis):
     start = writer.choice([0, 0, 0, 0, 1, 4, 16])
     return along(f"tl.arange({start}, {start + shape[axis]})", axis, len(shape))
@@ -22,6 +27,7 @@ def disguise(writer, text, shape, depth):
     """Applies up to `depth` operations, of which many keep some run of neighbours together."""
     for _ in range(writer.randint(0, depth)):
         positive, other = writer.choice(CONSTANTS), vector(writer, shape, writer.randrange(len(shape)))
+        shift = writer.randint(26, 31)
         forms = {
             f"({text} + {scalar(writer)})": 6,
             f"({text} - {scalar(writer)})": 2,
@@ -31,6 +37,11 @@ def disguise(writer, text, shape, depth):
             f"({text} {writer.choice(['//', '%', '%'])} {writer.number(positive)})": 4,
             f"({text} {writer.choice('&|^')} {writer.choice([positive, positive - 1, -positive])})": 3,
             f"({text} {writer.choice(['<<', '>>'])} {writer.randint(0, 3)})": 1,
+            f"({text} {writer.choice(['//', '%'])} {either_sign(writer)})": 1,
+            f"({text} + tl.program_id(0) * 4 // {either_sign(writer)} * {writer.choice([16, 64])})": 1,
+            f"({text} {writer.choice('+-')} {writer.number(2**31 - writer.choice(CONSTANTS))})": 1,
+            f"({text} << {shift} >> {shift})": 0.5,
+            f"({text} * {2**shift // 2} // {2**shift // 2})": 0.5,
             f"({text} {writer.choice('+-^|')} {other})": 1,
             f"({text} + {other} // {positive} * {writer.choice(CONSTANTS)})": 2,
             f"tl.{writer.choice(['minimum', 'maximum'])}({text}, tl.cast({scalar(writer)}, tl.int32))": 1,

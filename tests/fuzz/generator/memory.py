@@ -20,6 +20,7 @@ class Axis:
     """Of the tensor; the indices from here to `reach` must be masked."""
     stride: int = 0
     is_before_zero: bool = False
+    is_shifted: bool = False
 
     @property
     def first(self):
@@ -83,6 +84,7 @@ class Tensor:
                 shift = grain * writer.choice([1, 2, 3, -1, -2] if can_be_negative else [1, 2])
                 axis.start.append(writer.number(shift))
                 axis.reach, axis.is_before_zero = max(axis.reach + shift, 1), shift < 0
+                axis.is_shifted = True
             axis.extent = axis.reach
             if writer.chance(0.5):
                 axis.extent = writer.randint(max(axis.reach - axis.length * 3 // 2, 1), axis.reach)
@@ -125,6 +127,20 @@ class Tensor:
         counter.ending.append(step(name, index, distance * counter.step))
         return name
 
+    def _may_wrap(self, axis):
+        is_followed = self.followed and self.axes[self.followed[1]] is axis
+        return self.role == "input" and not is_followed and not axis.is_before_zero and axis.extent > 0
+
+    def _kept_inside(self, indices, axis):
+        """Wraps or clamps, as matmuls do, perhaps with hints that are false at the edge but harmless under Triton."""
+        writer, extent = self.writer, self.writer.number(axis.extent)
+        forms = [f"({indices} % {extent})"] * 3 + [f"tl.where({indices} < {extent}, {indices}, 0)"]
+        indices = writer.choice(forms)
+        is_harmless = abs(axis.stride) > 1 or (axis.extent % 16 == 0 and not axis.is_shifted and "%" in indices)
+        if is_harmless and writer.chance(0.6):
+            return f"tl.max_contiguous(tl.multiple_of({indices}, {axis.length}), {axis.length})"
+        return indices
+
     def _scramble(self, indices, axis):
         """Other indices of the same axis, in patterns that analyses of contiguity can get wrong."""
         writer = self.writer
@@ -151,7 +167,8 @@ class Tensor:
         for place, axis in enumerate(self.axes):
             steps = f"tl.arange(0, {axis.length})"
             plain = f"({' + '.join([*axis.start, steps])})"
-            indices = self._scramble(plain, axis)
+            is_inside = self._may_wrap(axis) and writer.chance(0.15)
+            indices = self._kept_inside(plain, axis) if is_inside else self._scramble(plain, axis)
             is_plain = indices == plain
             indices = along(indices + (".to(tl.int64)" if writer.chance(0.1) else ""), place, rank)
             terms.append(
@@ -161,7 +178,7 @@ class Tensor:
                 conditions.append(writer.choice([f"({indices} >= 0)", f"({indices} > -1)"]))
             if axis.needs_check and is_plain and writer.chance(0.25):
                 conditions.append(f"({along(steps, place, rank)} < {writer.number(axis.extent)} - ({axis.first}))")
-            elif axis.needs_check or writer.chance(0.1):
+            elif (axis.needs_check and not is_inside) or writer.chance(0.1):
                 forms = {"({0} < {1})": 0, "({1} > {0})": 0, "({0} <= {1})": -1, "({0} - {1} < 0)": 0}
                 form = writer.choices(list(forms), [8, 1, 1, 1])[0]
                 conditions.append(form.format(indices, writer.number(axis.extent + forms[form])))
@@ -305,6 +322,16 @@ def update_in_place(writer, value):
         writer.define(loads, value.shape, value.dtype, bound)
 
 
+def load_and_overwrite(writer, shape, dtype, bound):
+    """For the operand of a dot: a tile that is overwritten at once, or at the end of the trip."""
+    form = choose_form(writer, shape, dtype, 2)
+    loads, stores = accessors(Tensor(writer, shape, dtype, "output", form, bound, is_revisited=True))
+    loaded = writer.define(loads, shape, dtype, bound)
+    changed = writer.cast(Value(f"(-{writer.cast(loaded, F32)})", shape, F32, bound), dtype)
+    (writer.loop.ending if writer.loop and writer.chance(0.5) else writer.lines).append(stores(changed))
+    return loaded
+
+
 def move_rows(writer, value):
     """Gathers or scatters rows through a descriptor."""
     size = value.dtype.size
@@ -364,19 +391,40 @@ def exchange(writer, value):
         text = f"tl.atomic_cas({pointers}, tl.full({value.shape}, 1, {dtype}), {value}{semantics(writer)})"
     else:
         text = f"tl.atomic_{operation.replace('cas', 'xchg')}({pointers}, {value}, {mask}{semantics(writer)})"
+    if writer.chance(0.1):
+        writer.emit(f"tl.atomic_store({pointers}, {value}, {mask})")
+        text = f"tl.atomic_load({pointers}, {mask}{semantics(writer)})"
     if mask:  # Triton leaves the result undefined where the mask is off.
         text = f"tl.where({mask}, {text}, 0)"
     return writer.define(text, value.shape, dtype, 3 + 2 * trips if dtype.is_float else math.inf)
 
 
-def round_trip(writer, value):
-    """Stores a tile and reads it back in another order, so that threads read what others wrote."""
+def own_scratch(writer, size, dtype):
+    """The address of memory that only this program uses."""
     scratch = writer.argument("s", None)
-    size = value.size
     for counter in writer.counters:
         if counter.text.startswith("tl."):
             scratch, size = f"{scratch} + {counter.text} * {size}", size * counter.limit
-    writer.arguments[scratch.split()[0]] = Buffer(value.dtype.name, size, 1, "output")
+    writer.arguments[scratch.split()[0]] = Buffer(dtype.name, size, 1, "output")
+    return scratch
+
+
+def slide(writer, value):
+    """Updates in place a window that moves by less than its size, so that each trip reads what other threads wrote."""
+    counter, step = writer.counters[-1], writer.choice([1, 4, 16, 64, max(value.size // 2, 1)])
+    scratch = own_scratch(writer, value.size + counter.limit * step, value.dtype)
+    places = f"{counter.text} * {writer.number(step)} + tl.reshape(tl.arange(0, {value.size}), {value.shape})"
+    window = writer.name("p")
+    writer.emit(f"{window} = {scratch} + {places}")
+    source = window if writer.chance(0.6) else f"{scratch} + {places}"
+    result = writer.define(f"tl.load({source})", value.shape, value.dtype, max(value.bound, 1))
+    writer.emit(f"tl.store({window}, {value})")
+    return result
+
+
+def round_trip(writer, value):
+    """Stores a tile and reads it back in another order, so that threads read what others wrote."""
+    scratch = own_scratch(writer, value.size, value.dtype)
     places = f"tl.reshape(tl.arange(0, {value.size}), {value.shape})"
     has_barriers = writer.chance(0.6)
     writer.emit(f"tl.store({scratch} + {places}, {value})")

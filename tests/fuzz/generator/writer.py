@@ -7,6 +7,7 @@ import random
 import re
 from dataclasses import dataclass, field
 
+from fuzz.case import Alias, Buffer, Huge
 from fuzz.dtypes import BF16, BOOL, F16, F32, FLOATS, FP8, I32, I64, INTEGERS, DType
 
 LARGEST_BOUND = 2**20
@@ -166,9 +167,24 @@ class Writer(random.Random):
         bound = value.bound if keeps_magnitude and value.bound <= capacity(dtype) else math.inf
         return Value(f"{value}.to({dtype})", value.shape, dtype, 1 if dtype == BOOL else bound)
 
+    def _add_aliases(self):
+        """Lets some of the accesses to an argument go through a second one."""
+        for name, value in list(self.arguments.items()):
+            buffer, pattern = getattr(value, "base", value), rf"\b{name}\b"
+            is_repeated = isinstance(buffer, Buffer) and len(re.findall(pattern, " ".join(self.lines))) > 1
+            if not is_repeated or self.chance(0.4):
+                continue
+            shift = self.choice([0, 16, 16, 1]) if value is buffer and buffer.size > 16 else 0
+            alias = self.argument("z", Alias(name, shift))
+            names = itertools.cycle(self.sample([name, f"({alias} + -{shift})" if shift else alias], 2))
+            self.lines = [re.sub(pattern, lambda _, names=names: next(names), line) for line in self.lines]
+
     def text(self, grid, num_stages):
+        self._add_aliases()
         words = set(re.findall(r"\w+", " ".join(self.lines)))
         self.arguments = {name: value for name, value in self.arguments.items() if name in words}
+        if self.chance(0.1):
+            self.argument("h", Huge())
         arguments = "".join(f"    {name!r}: {value!r},\n" for name, value in self.arguments.items())
         launch = {"grid": grid, "num_warps": self.num_warps, "num_stages": num_stages}
         kernel = f"@jit\ndef kernel({', '.join(self.arguments)}):\n" + "".join(f"    {line}\n" for line in self.lines)

@@ -8,9 +8,9 @@ from fuzz.dtypes import BOOL, I32
 from fuzz.reference.tile import Tile, as_tile, require, require_exact
 
 __all__ = [
-    "advance", "atomic_add", "atomic_and", "atomic_cas", "atomic_max", "atomic_min", "atomic_or", "atomic_xchg",
-    "atomic_xor", "debug_barrier", "load", "make_block_ptr", "make_tensor_descriptor", "num_programs", "program_id",
-    "store",
+    "advance", "atomic_add", "atomic_and", "atomic_cas", "atomic_load", "atomic_max", "atomic_min", "atomic_or",
+    "atomic_store", "atomic_xchg", "atomic_xor", "debug_barrier", "load", "make_block_ptr", "make_tensor_descriptor",
+    "num_programs", "program_id", "store",
 ]  # fmt: skip
 
 running = types.SimpleNamespace(grid=(1, 1, 1), place=(0, 0, 0), number=0)
@@ -158,6 +158,14 @@ def atomic(function):
 
 atomic_add, atomic_max, atomic_min = atomic(np.add), atomic(np.maximum), atomic(np.minimum)
 atomic_and, atomic_or, atomic_xor = atomic(np.bitwise_and), atomic(np.bitwise_or), atomic(np.bitwise_xor)
+
+
+def atomic_load(pointer, mask=None, sem=None):
+    return load(pointer, mask)
+
+
+def atomic_store(pointer, value, mask=None, sem=None):
+    store(pointer, value, mask)
 
 
 def atomic_xchg(pointer, value, mask=None, sem=None):

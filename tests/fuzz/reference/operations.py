@@ -9,8 +9,9 @@ from fuzz.reference.tile import Tile, as_tile, pair, require, require_exact
 
 __all__ = [
     "abs", "arange", "argmax", "argmin", "associative_scan", "broadcast_to", "cast", "cumsum", "dot", "flip", "full",
-    "gather", "histogram", "interleave", "join", "max", "maximum", "min", "minimum", "permute", "range", "reduce",
-    "reshape", "sort", "split", "static_range", "sum", "trans", "where", "xor_sum", "zeros",
+    "gather", "histogram", "interleave", "join", "max", "max_contiguous", "maximum", "min", "minimum",
+    "multiple_of", "permute", "range", "reduce", "reshape", "sort", "split", "static_range", "sum", "trans", "where",
+    "xor_sum", "zeros",
 ]  # fmt: skip
 
 MOST_TRIPS = 64
@@ -42,6 +43,13 @@ def cast(value, dtype):
     return as_tile(value).to(dtype)
 
 
+def multiple_of(value, _):
+    return value
+
+
+max_contiguous = multiple_of
+
+
 def where(condition, left, right):
     left, right = pair(left, right)
     require(condition.dtype == BOOL, "not a condition")
@@ -49,6 +57,7 @@ def where(condition, left, right):
 
 
 def abs(value):
+    Tile.has_wrapped |= bool(np.any(np.abs(value.data) < 0))
     return Tile(np.abs(value.data), value.dtype)
 
 

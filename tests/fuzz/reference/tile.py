@@ -55,6 +55,8 @@ def arithmetic(function, floats=True, bools=False, check=None):
         require(check is None or np.all(check(right.data, dtype)), "the right operand is out of range")
         result = function(left.data, right.data)
         require_exact(np.abs(result) if dtype.is_float else 0, dtype)
+        if dtype == I32 and not Tile.has_wrapped:
+            Tile.has_wrapped = np.any(result != function(left.data.astype(np.int64), right.data.astype(np.int64)))
         return Tile(result, dtype)
 
     return apply, lambda right, left: apply(left, right)
@@ -65,7 +67,7 @@ def comparison(function):
 
 
 def is_divisor(value, dtype):
-    return value > 0
+    return (value != 0) & (value.astype(np.int64) != -1)
 
 
 def is_shift(value, dtype):
@@ -74,6 +76,9 @@ def is_shift(value, dtype):
 
 class Tile:
     """Floats are held as float64, and are always whole numbers or NaN."""
+
+    has_wrapped = False
+    """Whether any int32 arithmetic has, since this was last cleared."""
 
     def __init__(self, data, dtype):
         self.data = np.asarray(data).astype(np.float64 if dtype.is_float else dtype.numpy, copy=False)

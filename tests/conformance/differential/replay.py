@@ -1,0 +1,27 @@
+"""Runs a launch's cases under tilec, and compares what they leave in memory with Triton's results."""
+
+import pickle
+
+from conformance.differential import comparison
+from conformance.differential.launches import Launch, run
+from conformance.differential.reference import SECONDS_FOR_A_RUN, Reference
+from conformance.differential.workers import TooSlow, time_limit
+
+
+def fault_in(kernel, launch, case):
+    """Says how tilec's result differs from Triton's, or gives None."""
+    try:
+        with time_limit(10 * SECONDS_FOR_A_RUN):
+            memory = run(kernel, launch, case.variant, case.may_read_guards)
+    except (Exception, TooSlow) as error:
+        return f"{type(error).__name__}: {str(error).strip().splitlines()[0]}"
+    if damaged := memory.damaged_guards():
+        return f"it writes into the guard bytes of `{comparison.argument_in(launch, damaged[0])[0]}`"
+    return comparison.difference(launch, memory.contents(), case.expected(launch), case.tolerance)
+
+
+def replay(paths):
+    """Gives the name of each case with its fault or None."""
+    launch, reference = Launch.load(paths[0]), Reference.load(paths[1])
+    kernel = pickle.loads(launch.kernel.data)
+    return {case.variant.name: fault_in(kernel, launch, case) for case in reference.cases}

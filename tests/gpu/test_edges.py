@@ -1,0 +1,117 @@
+"""What a fast path needs is proven or tested, so loose hints, surplus programs and wrapping integers are harmless."""
+
+import numpy as np
+import pytest
+from gpu.test_code_generation import remarks
+from language.kernels import check, kernel, random
+
+import tilec
+
+WRAPPED = """
+    i = tl.arange(0, 512)
+    tl.store(out + i, tl.load(table + 1024 + ((top // (step - 3)) * 512 + i) % n))
+"""
+
+MATMUL = """
+    m = tl.program_id(0) * 128 + tl.arange(0, 128)
+    rows = tl.max_contiguous(tl.multiple_of(m % M, 128), 128)
+    n, k = tl.arange(0, 128), tl.arange(0, 64)
+    acc = tl.zeros((128, 128), tl.float32)
+    for done in range(0, K, 64):
+        left = tl.load(a + rows[:, None] * K + (done + k)[None, :])
+        acc = tl.dot(left, tl.load(b + (done + k)[:, None] * 128 + n[None, :]), acc)
+    tl.store(c + m[:, None] * 128 + n[None, :], acc, m[:, None] < M)
+"""
+
+
+@pytest.mark.parametrize(("top", "step"), [(6, 5), (2, 2)])
+def test_an_index_that_wraps_is_right_for_either_sign(device, top, step):
+    table, out = device.array(np.arange(2048), "float32"), device.empty(512)
+    result = kernel("table, out, top, step, n", WRAPPED)[(1,)](table, out, top, step, 48)
+    np.testing.assert_array_equal(out, 1024 + np.fmod(top // (step - 3) * 512 + np.arange(512), 48))
+    assert "ld.global.v4" in result.asm["ptx"]
+
+
+@pytest.mark.parametrize("rows", [1, 200, 256])
+def test_a_hint_that_is_false_on_the_last_tile_does_no_harm(device, rows):
+    a, b = (device.array(random(shape, "float16", -2, 2)) for shape in [(rows, 192), (192, 128)])
+    c = device.empty((rows, 128))
+    kernel("a, b, c, M, K", MATMUL)[(2,)](a, b, c, rows, 192, num_warps=8)
+    np.testing.assert_array_equal(c, a.astype("f4") @ b.astype("f4"))
+
+
+@pytest.mark.parametrize(("rows", "paths"), [(256, 1), (200, 2)])
+def test_whole_tiles_of_wrapped_rows_go_to_the_copy_engine(rows, paths):
+    a, b, c = (np.zeros(2**16, dtype) for dtype in ("float16", "float16", "float32"))
+    with tilec.using_device("sim", "sm_90"):
+        result = kernel("a, b, c, M, K", MATMUL).warmup(a, b, c, rows, 192, grid=(2,), num_warps=8)
+    assert len(remarks(result, "fast-path")) == paths - 1
+    assert result.asm["layout"].count("shared, by TMA") == 1 + paths
+
+
+def test_a_hint_on_an_argument_or_a_loop_variable_is_dropped(device):
+    body = """
+        i = tl.arange(0, 512)
+        for start in range(first, first + 2):
+            tl.store(out + i, tl.load(x + tl.multiple_of(start, 16) + i) + tl.load(x + tl.multiple_of(first, 16) + i))
+    """
+    x, out = device.array(np.arange(600), "float32"), device.empty(512)
+    kernel("x, out, first", body)[(1,)](x, out, 3)
+    np.testing.assert_array_equal(out, 2 * np.arange(512) + 7)
+
+
+def test_surplus_programs_of_a_grouped_grid_do_nothing(device):
+    body = """
+        height = min(tiles - tl.program_id(0) // 4 * 4, 4)
+        i = (tl.program_id(0) // height - 2) * 512 + tl.arange(0, 512)
+        tl.store(out + tl.arange(0, 512), tl.load(x + 1024 + i % n, height > 0), tl.program_id(0) == 0)
+    """
+    x, out = device.array(np.arange(2048), "float32"), device.empty(512)
+    kernel("x, out, tiles, n", body)[(12,)](x, out, 3, 48)
+    np.testing.assert_array_equal(out, 1024 + np.fmod(np.arange(512) - 1024, 48))
+
+
+def test_integers_wrap_whatever_their_operands_signs(device):
+    i = np.arange(512, dtype="int32")
+    expected = {
+        "(i << 28) < 0": (i << 28) < 0,
+        "(i << 24) >> 20": (i << 24) >> 20,
+        "(i + 2147483400) // 16": np.trunc((i + np.int32(2147483400)) / 16).astype("int32"),
+    }
+    check(device, expected, setup="i = tl.arange(0, 512)")
+
+
+@pytest.mark.parametrize("bounds", ["0, 0", "1, 0", "first, first", "first * 0, 0", "tl.program_id(0), 0"])
+def test_a_loop_of_dots_that_runs_no_times_keeps_its_accumulator(device, bounds):
+    body = f"""
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        acc = tl.full((64, 64), 3.0, tl.float32)
+        for k in range({bounds}, step):
+            acc = tl.dot(tl.load(x + k + at), tl.load(x + k * 2 + at), acc)
+        tl.store(out + at, acc)
+    """
+    out = device.empty((64, 64))
+    kernel("x, out, first, step", body)[(1,)](device.zeros(8192, "float16"), out, 16, 64)
+    assert (out == 3).all()
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32"])
+def test_extrema_of_negated_integers(device, dtype):
+    x = random(2048, "int32", -99, 99).astype(dtype)
+    expected = {"tl.max(0 - x)": (-x).max(), "tl.min(0 - x)": (-x).min()}
+    expected["tl.maximum(tl.maximum(x, 0 - x), x // 2 + 9)"] = np.maximum(
+        np.maximum(x, -x), np.trunc(x / 2) + 9
+    ).astype(dtype)
+    check(device, expected, {"x": x})
+
+
+def test_a_product_with_two_uses_is_one_number(device):
+    body = """
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        scores = tl.dot(tl.load(x + at), tl.load(x + at)) * scale
+        tl.store(out + tl.arange(0, 64), tl.max(scores - tl.max(scores, 1)[:, None], 1))
+    """
+    x, out = device.array(random((64, 64), "float16", -2000, 2000)), device.empty(64)
+    result = kernel("x, out, scale", body)[(1,)](x, out, 0.1)
+    assert (out == 0).all()
+    assert "mul.f32" not in result.asm["ptx"]
