@@ -63,6 +63,16 @@ class Huge:
 
 
 @dataclass(frozen=True)
+class Unplaced:
+    """A bare address that nothing touches. Its extent is unknown, so all arguments may overlap it, and each other."""
+
+    dtype = np.dtype("uint8")
+
+    def data_ptr(self):
+        return untouched_bytes(16, tilec.get_device() == "cuda").__array_interface__["data"][0]
+
+
+@dataclass(frozen=True)
 class Descriptor:
     """A tensor descriptor that is made on the host."""
 
@@ -97,7 +107,7 @@ class Failure:
 
 def execute(text, language, jit, **names):
     path = f"<case {zlib.crc32(text.encode()):08x}>"
-    names.update({kind.__name__: kind for kind in (Alias, Buffer, Descriptor, Huge, Windows)})
+    names.update({kind.__name__: kind for kind in (Alias, Buffer, Descriptor, Huge, Unplaced, Windows)})
     names.update(tl=language, jit=jit, __name__="case")
     linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
     try:
@@ -130,8 +140,8 @@ def moved(pointer, shift):
 
 def bind(arguments, pointers, makers, huge=None):
     def value_of(name, argument):
-        if isinstance(argument, Huge):
-            return huge
+        if isinstance(argument, (Huge, Unplaced)):
+            return huge if isinstance(argument, Huge) else argument
         if isinstance(argument, Alias):
             original = value_of(argument.name, arguments[argument.name])
             return moved(original, argument.shift) if argument.shift else original
@@ -161,7 +171,7 @@ def untouched_bytes(count, on_gpu):
         return np.empty(count, np.uint8)
     small = tilec.to_device(np.zeros(16, np.uint8))
     view = {"shape": (count,), "typestr": "|u1", "data": (small.data_ptr(), False)}
-    return types.SimpleNamespace(__cuda_array_interface__=view, keeps=small)
+    return types.SimpleNamespace(__cuda_array_interface__=view, __array_interface__=view, keeps=small)
 
 
 def aligned_copy(array):

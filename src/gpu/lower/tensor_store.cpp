@@ -66,6 +66,7 @@ void lower_tensor_store(Context& context, const Op& op) {
   const TensorTransfer transfer(context, op);
   const bool by_lanes = TensorTransfer::is_issued_by_lanes(copy);
   const auto by_engine = [&] {
+    mark_copy(context, op);
     (by_lanes ? in_first_warp : in_copy_thread)(context, [&] {
       transfer.start_store(source.address);
       b.effect("cp.async.bulk.commit_group");
@@ -74,23 +75,17 @@ void lower_tensor_store(Context& context, const Op& op) {
   };
   const Operand can = op.kind == OpKind::Store || by_lanes ? kTrue : engine_can_store(context, op);
   mark_shared(context, source, false, Access::Space::SharedAsync);
-  if (can == kTrue) {
-    mark_copy(context, op);
-    return by_engine();
-  }
-  mark_shared(context, source, false);
+  if (can != kTrue) mark_shared(context, source, false);
   // Only one of the two ways is taken, so each must follow what came before, and neither the other.
   const Access by_threads{.space = Access::Space::Global, .writes = true, .roots = context.plan.aliasing.roots(op)};
-  b.branch(
-      can,
-      [&] {
-        mark_copy(context, op);
-        by_engine();
-      },
-      [&] {
-        b.mark(by_threads);
-        store_by_elements(context, op, source);
-      });
+  const auto by_elements = [&] {
+    b.mark(by_threads);
+    store_by_elements(context, op, source);
+  };
+  can == kTrue ? by_engine() : b.branch(can, by_engine, by_elements);
+  // A barrier that the global side needed has cleared the marks above, before the tile was read.
+  const Access::Space last_reader = can == kTrue ? Access::Space::SharedAsync : Access::Space::Shared;
+  b.mark({.space = last_reader, .is_completion = true, .buffer = *source.buffer});
 }
 
 }  // namespace tilec::gpu

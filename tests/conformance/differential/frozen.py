@@ -19,6 +19,8 @@ import sys
 import textwrap
 import types
 
+import torch
+
 _SEARCHED = ["", ".language", ".language.math", ".language.extra.cuda", ".language.extra.libdevice"]
 _MODULES_OF_TRITON = {"triton.language.extra.libdevice": "triton.language.extra.cuda.libdevice"}
 
@@ -62,7 +64,7 @@ def _is_importable(value):
 
 
 def _is_namespace(value):
-    if isinstance(value, (types.SimpleNamespace, enum.Enum)):
+    if isinstance(value, (types.SimpleNamespace, enum.Enum, torch.finfo)):
         return True
     return not _is_importable(value) and not isinstance(value, (tuple, types.FunctionType))
 

@@ -7,7 +7,7 @@ import random
 import re
 from dataclasses import dataclass, field
 
-from fuzz.case import Alias, Buffer, Huge
+from fuzz.case import Alias, Buffer, Huge, Unplaced
 from fuzz.dtypes import BF16, BOOL, F16, F32, FLOATS, FP8, I32, I64, INTEGERS, DType
 
 LARGEST_BOUND = 2**20
@@ -185,6 +185,8 @@ class Writer(random.Random):
         self.arguments = {name: value for name, value in self.arguments.items() if name in words}
         if self.chance(0.1):
             self.argument("h", Huge())
+        if self.chance(0.2):
+            self.argument("u", Unplaced())
         arguments = "".join(f"    {name!r}: {value!r},\n" for name, value in self.arguments.items())
         launch = {"grid": grid, "num_warps": self.num_warps, "num_stages": num_stages}
         kernel = f"@jit\ndef kernel({', '.join(self.arguments)}):\n" + "".join(f"    {line}\n" for line in self.lines)

@@ -6,7 +6,6 @@ A tutorial's benchmarks then do not run, and vLLM and SGLang need neither their 
 import __future__
 
 import ast
-import contextlib
 import importlib
 import sys
 import traceback
@@ -59,10 +58,14 @@ def fill_on_demand(module, path, replacements):
                 if isinstance(used, ast.Name):
                     define(used.id)
             code = compile(ast.Module([node], []), path, "exec", __future__.annotations.compiler_flag)
-            with contextlib.suppress(Exception):
+            try:
                 exec(code, vars(module))
+            except Exception as error:
+                print(f"{path}:{node.lineno} is left out: {error!r}", file=sys.stderr)
 
     def attribute(name):
+        if name in replacements:
+            return replacements[name]
         if "__getattr__" in pending and name not in pending:  # The module has its own way to answer.
             define("__getattr__")
             return getattr(module, name)

@@ -131,7 +131,7 @@ def lightning():
     module = vllm(LAYERS + "lightning_attn")
     q, k, v = (random(3, 2, 1, WIDTH) for _ in range(3))
     module.linear_decode_forward_triton(q, k, v, floats(3, 2, WIDTH, WIDTH), floats(2), integers([2, -1, 0]))
-    module.lightning_attention(*(random(1, 2, 300, WIDTH) for _ in range(3)), floats(2) / 20)
+    module.lightning_attention(*(random(1, 2, 300, WIDTH, dtype=torch.float32) for _ in range(3)), floats(2) / 20)
 
 
 def rotary():
