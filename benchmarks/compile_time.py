@@ -27,15 +27,15 @@ def record_launches():
     """Under tilec: what each workload launches at its full size, with no data behind its tensors."""
     import workload
 
-    from tilec.runtime.intercept import set_interceptor
+    from tilec.runtime.intercept import intercepting
 
     workload.DEVICE = "meta"
     for module in ("streaming", "rows", "matrices"):
         importlib.import_module(module)
     launches, kernels = {}, []
-    set_interceptor(lambda launch: kernels.append(launch.compiled))
     for name, make in workload.WORKLOADS.items():
-        make(False).run()
+        with intercepting(lambda launch: kernels.append(launch.compiled)):
+            make(False).run()
         source, options = kernels[-1].src, kernels[-1].options
         constants = {path: getattr(value, "value", value) for path, value in source.constants.items()}
         options = {"num_warps": options.num_warps, "num_stages": options.num_stages}

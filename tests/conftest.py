@@ -114,13 +114,13 @@ class Gpu(Device):
         self._pinned = set()
         launch = kernel_module.launch
 
-        def launch_on_copies(function, args, kwargs, grid, stream=None):
+        def launch_on_copies(function, args, kwargs, grid):
             self._used = set(self._pinned)
             args, kwargs = self._convert(args), {name: self._convert(value) for name, value in kwargs.items()}
             mirrors = [(*storage, *self._mirrors[storage]) for storage in self._used]
             for start, size, mirror, _, _ in mirrors:
                 cuda.copy(mirror, start, size)
-            kernel = launch(function, args, kwargs, grid, stream)
+            kernel = launch(function, args, kwargs, grid)
             for start, size, mirror, _, array in mirrors:
                 if array.flags.writeable:
                     cuda.copy(start, mirror, size)

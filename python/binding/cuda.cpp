@@ -46,8 +46,12 @@ const Binding kBinding("cuda", [](nb::module_& module) {
   module.def("use_device", &cuda::use_device);
   module.def("device_name", [](int ordinal) { return cuda::device(ordinal).name; });
   module.def("device_attribute", &cuda::device_attribute);
-  module.def("current_stream", [](int ordinal) { return reinterpret_cast<uintptr_t>(current_stream(ordinal)); });
-  module.def("is_capturing", [] { return cuda::is_capturing(stream()); });
+  module.def(
+      "current_stream",
+      [](int ordinal, uintptr_t otherwise) {
+        return reinterpret_cast<uintptr_t>(current_stream(ordinal, reinterpret_cast<cuda::Stream>(otherwise)));
+      },
+      nb::arg("ordinal"), nb::arg("otherwise") = 0);
   module.def("synchronize", &synchronize);
   module.def("copy", &copy_and_wait);
   module.def("fill_zero", [](uint64_t address, size_t bytes) { cuda::fill_zero(address, bytes, stream()); });

@@ -112,6 +112,7 @@ DTypeInfo torch_dtype(PyObject* tensor, int32_t number) {
 
 DType element_of(const ParameterRule& rule, const DTypeInfo& dtype) {
   if (dtype.element == DType::Void) [[unlikely]] {
+    if (rule.is_pinned) return rule.type.dtype;
     raise_error("ArgumentError", fmt::format("argument `{}` has the dtype {}, which kernels do not support", rule.name,
                                              nb::borrow<nb::str>(dtype.text).c_str()));
   }
@@ -199,6 +200,8 @@ const ArgumentReader::TypeInfo& ArgumentReader::info_of(PyObject* object) {
 }
 
 void ArgumentReader::read(const ParameterRule& rule, PyObject* object) {
+  if (object == Py_None && rule.is_pinned && rule.type.is_pointer())
+    return out_.add_pointer(rule, 0, {}, rule.type.dtype);
   if (rule.is_constexpr || object == Py_None) return read_constant(object);
   if (PyLong_CheckExact(object)) return read_integer(rule, object);
   if (PyFloat_CheckExact(object)) return out_.add_real(rule, PyFloat_AS_DOUBLE(object));
@@ -276,7 +279,7 @@ ArgumentReader::Pointer ArgumentReader::read_pointer(const ParameterRule& rule, 
     pointer = {to_address(array.attr("address")), element_of(rule, dtype_info(array.attr("dtype"))),
                nb::cast<bool>(array.attr("read_only")), footprint_of(object)};
     if (const uint64_t stream = to_address(array.attr("stream")))
-      array_stream_ = reinterpret_cast<cuda::Stream>(stream);
+      array_streams_.push_back(reinterpret_cast<cuda::Stream>(stream));
   } else {
     pointer.address = to_address(owned(PyObject_CallMethodNoArgs(object, names.data_ptr)));
     pointer.element = element_of(rule, dtype_info(attribute(object, names.dtype)));
@@ -306,7 +309,11 @@ void ArgumentReader::read_members(const ParameterRule* rule, const TypeInfo& inf
   out_.add_tuple(size, info.kind == Kind::NamedTuple ? id_of(reinterpret_cast<PyObject*>(Py_TYPE(sequence))) : 0);
   for (Py_ssize_t i = 0; i < size; ++i) {
     PyObject* member = PyTuple_GET_ITEM(members.ptr(), i);
-    rule != nullptr ? read(*rule, member) : read_constant(member);
+    if (rule == nullptr) {
+      read_constant(member);
+    } else {
+      read(std::ssize(rule->members) == size ? rule->members[i] : *rule, member);
+    }
   }
 }
 

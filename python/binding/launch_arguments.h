@@ -24,8 +24,8 @@ class ArgumentReader {
   /// For each value, the tensor that it points into, or None.
   nb::list objects() const;
 
-  /// The stream that a CUDA array said its data is ordered on, if any did.
-  cuda::Stream array_stream() const { return array_stream_; }
+  /// The streams that CUDA arrays said their data is ordered on.
+  const std::vector<cuda::Stream>& array_streams() const { return array_streams_; }
 
   /// Checks a TensorDescriptor's base, shape, strides and padding.
   static void validate_descriptor(nb::handle descriptor);
@@ -52,7 +52,7 @@ class ArgumentReader {
   runtime::Specialization& out_;
   const cuda::Device* gpu_;
   bool keep_objects_;
-  cuda::Stream array_stream_ = nullptr;
+  std::vector<cuda::Stream> array_streams_;
   /// The tensors by the index of their value. Objects that were made while reading must also outlive the launch.
   std::vector<std::pair<size_t, nb::object>> tensors_;
   std::vector<nb::object> temporaries_;

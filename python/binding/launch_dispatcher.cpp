@@ -7,6 +7,7 @@
 #include "binding/launch_arguments.h"
 #include "binding/launch_torch.h"
 #include "binding/module.h"
+#include "passes/passes.h"
 
 namespace tilec::python {
 
@@ -26,34 +27,13 @@ runtime::ParameterRule rule_of(nb::handle parameter) {
   return rule;
 }
 
-PyObject* current_value(const PythonHost::UsedGlobal& used) {
-  PyObject* scope = used.scope.ptr();
-  return PyCell_Check(scope) ? PyCell_GET(scope) : PyDict_GetItem(scope, used.name.ptr());
-}
-
-void check_equal(const PythonHost::UsedGlobal& used, const std::string& kernel) {
-  PyObject* now = current_value(used);
-  const nb::object current = nb::borrow(now);
-  if (now != nullptr && current.equal(used.value)) return;
-  throw LaunchError(fmt::format("Global variable {} has changed since we compiled this kernel, from {} to {}",
-                                used.name.c_str(), nb::str(used.value).c_str(),
-                                now != nullptr ? nb::str(current).c_str() : "nothing"))
-      .with_help(
-          fmt::format("pass it to {} as a tl.constexpr parameter, so that each value gets its own code", kernel));
-}
-
-void check_unchanged(const std::vector<PythonHost::UsedGlobal>& globals, const std::string& kernel) {
-  if (std::ranges::all_of(globals, [](const auto& used) { return current_value(used) == used.value.ptr(); })) return;
-  // A copy, because comparing runs Python code, which may free the original.
-  for (const PythonHost::UsedGlobal& used : std::vector(globals)) check_equal(used, kernel);
-}
-
 /// A launch that no compiled kernel fits. `JITFunction._compile` gets it, and calls `lower`.
 struct PendingSpecialization {
   std::vector<uint64_t> key;
   size_t argument_count = 0;
   runtime::Target target;
-  std::vector<PythonHost::UsedGlobal> used_globals;
+  uint64_t epoch = 0;
+  std::shared_ptr<const Watches> watches;
 
   std::vector<Argument> arguments(PythonHost& host) const {
     return runtime::Specialization::arguments(key, argument_count,
@@ -71,10 +51,12 @@ struct PendingSpecialization {
     lowering.debug = debug;
     lowering.sanitize_overflow = sanitize_overflow;
     lowering.coverage = coverage;
+    lowering.is_checked = Dispatcher::intercepted;
     if (dot_precision) lowering.default_dot_precision = runtime::parse_precision(*dot_precision);
     PythonHost host;
     ir::Function lowered = frontend::lower(host, host.to_value(function), arguments(host), lowering);
-    used_globals = host.used_globals();
+    if (lowering.is_checked) passes::guard_shared_arrays(lowered);
+    watches = std::make_shared<Watches>(host.watches());
     return new runtime::Executable(std::move(lowered), options, target, std::move(settings));
   }
 
@@ -243,8 +225,9 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
   runtime::Selection chosen{runtime::Device::Sim, request.capability};
   if (request.capability == 0) chosen = selection();
   if (intercepted && request.capability == 0) chosen.device = runtime::Device::Cpu;
-  const runtime::Placement placement = chosen.place();
   const bool launches = request.goal == Request::Goal::Launch;
+  const runtime::Placement placement =
+      request.goal >= Request::Goal::Compile ? runtime::Placement{chosen.target()} : chosen.place();
   const bool on_gpu = chosen.device == runtime::Device::Cuda;
 
   runtime::Specialization specialization;
@@ -259,12 +242,17 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
 
   if (std::exchange(epoch_, current_epoch_) != current_epoch_) clear();
   const Compiled* compiled = kernels_.find(specialization.key());
+  if (compiled != nullptr && !compiled->watches->is_empty()) {
+    // Python code may run from here on, and may clear the table.
+    const std::shared_ptr<const Watches> watches = compiled->watches;
+    if (!watches->still_hold(name_)) clear();
+    compiled = kernels_.find(specialization.key());
+  }
   if (compiled == nullptr) compiled = &compile(function, call, specialization.key(), placement.target);
-  // Python code may run from here on, and may clear the table.
   nb::object kernel = compiled->kernel;
   const nb::object held = compiled->executable;
   runtime::Executable& executable = *nb::inst_ptr<runtime::Executable>(held);
-  check_unchanged(compiled->used_globals, name_);
+  if (request.goal == Request::Goal::Guess) executable.expect_likeliest();
   if (request.goal == Request::Goal::WarmUp) {
     executable.expect(likely_grid(executable.depends_on_grid() ? request.grid : nb::none(), call),
                       specialization.values(), specialization.footprints());
@@ -276,12 +264,16 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
     launch_on_host(kernel, grid, reader, specialization);
     return kernel;
   }
-  const cuda::Stream stream =
-      request.stream ? *request.stream : current_stream(placement.gpu.device->ordinal, reader.array_stream());
+  const std::vector<cuda::Stream>& others = reader.array_streams();
+  const cuda::Stream stream = request.stream
+                                  ? *request.stream
+                                  : current_stream(placement.gpu.device->ordinal, others.empty() ? nullptr : others[0]);
   {
     // The first launch compiles, and any launch blocks while the GPU's queue is full.
     const nb::gil_scoped_release release;
+    for (const cuda::Stream other : others) cuda::order_streams(other, stream);
     executable.launch(placement.gpu, grid, stream, specialization.values(), specialization.footprints());
+    for (const cuda::Stream other : others) cuda::order_streams(stream, other);
   }
   return kernel;
 }
@@ -296,12 +288,47 @@ const Dispatcher::Compiled& Dispatcher::compile(nb::handle function, const Call&
   for (size_t slot = 0; slot < rules_.size(); ++slot) {
     if (rules_[slot].is_constexpr) constants[names_[slot]] = nb::handle(call.slots_[slot]);
   }
-  const nb::object pending = nb::cast(PendingSpecialization{{key.begin(), key.end()}, rules_.size(), target});
+  const nb::object pending = nb::cast(PendingSpecialization{{key.begin(), key.end()}, rules_.size(), target, epoch_});
   Compiled compiled{.kernel = function.attr("_compile")(pending, constants, options)};
   compiled.executable = compiled.kernel.attr("_executable");
   TILEC_ASSERT(nb::isinstance<runtime::Executable>(compiled.executable));
-  compiled.used_globals = std::move(nb::cast<PendingSpecialization&>(pending).used_globals);
+  auto& specialization = nb::cast<PendingSpecialization&>(pending);
+  compiled.watches = std::move(specialization.watches);
   return kernels_.insert(key, std::move(compiled));
+}
+
+Dispatcher Dispatcher::pinned(nb::handle kernel, nb::handle specialization, const nb::dict& fixed) const {
+  const auto& compiled = nb::cast<const PendingSpecialization&>(specialization);
+  PythonHost host;
+  const std::vector<Argument> arguments = compiled.arguments(host);
+  Dispatcher twin = *this;
+  twin.kernels_.clear();
+  twin.has_variadic_ = false;
+  twin.epoch_ = compiled.epoch;
+  twin.defaults_.assign(option_end_, {});
+  for (size_t slot = 0; slot < option_end_; ++slot) {
+    if (slot < rules_.size()) twin.rules_[slot] = rules_[slot].pinned_to(arguments[slot]);
+    const bool is_fixed = slot >= rules_.size() || rules_[slot].is_constexpr;
+    if (is_fixed) twin.defaults_[slot] = nb::borrow(PyDict_GetItem(fixed.ptr(), names_[slot].ptr()));
+  }
+  twin.kernels_.insert(compiled.key, {nb::borrow(kernel), kernel.attr("_executable"), std::make_shared<Watches>()});
+  return twin;
+}
+
+void Dispatcher::relaunch(nb::handle function, const Request& request, PyObject* const* arguments, size_t count) {
+  const auto fewest = static_cast<size_t>(std::ranges::count(rules_, false, &runtime::ParameterRule::is_constexpr));
+  if (count != rules_.size() && count != fewest) {
+    raise_error("ArgumentError",
+                fmt::format("the compiled {} takes {} arguments, or {} without its constexprs, but {} were given",
+                            name_, rules_.size(), fewest, count));
+  }
+  Call call(*this, nullptr, 0);
+  for (size_t slot = 0; slot < option_end_; ++slot) {
+    const bool is_fixed = slot >= rules_.size() || rules_[slot].is_constexpr;
+    call.slots_[slot] = is_fixed ? defaults_[slot].ptr() : *arguments;
+    if (!is_fixed || (count != fewest && slot < count)) ++arguments;
+  }
+  run(function, call, request);
 }
 
 runtime::Grid Dispatcher::evaluate_grid(nb::handle grid, const Call& call) const {
@@ -353,10 +380,7 @@ int Dispatcher::traverse(visitproc visit, void* arg) const {
   for (const nb::object& value : defaults_) Py_VISIT(value.ptr());
   for (const auto& [key, compiled] : kernels_) {
     Py_VISIT(compiled.kernel.ptr());
-    for (const PythonHost::UsedGlobal& used : compiled.used_globals) {
-      Py_VISIT(used.scope.ptr());
-      Py_VISIT(used.value.ptr());
-    }
+    if (const int result = compiled.watches->traverse(visit, arg)) return result;
   }
   return 0;
 }
@@ -385,14 +409,41 @@ void bind_dispatcher(nb::module_& module) {
                           nb::handle grid) {
     return run_with(self, function, args, kwargs, {Goal::WarmUp, grid});
   };
-  const auto compile = [](Dispatcher& self, nb::handle function, const nb::dict& kwargs, int capability) {
-    return run_with(self, function, nb::tuple(), kwargs, {.goal = Goal::Compile, .capability = capability});
+  const auto compile = [](Dispatcher& self, nb::handle function, const nb::dict& kwargs, int capability, bool guesses) {
+    return run_with(self, function, nb::tuple(), kwargs,
+                    {.goal = guesses ? Goal::Guess : Goal::Compile, .capability = capability});
+  };
+  const auto relaunch = [](Dispatcher& self, nb::handle function, nb::handle grid, std::optional<uint64_t> stream,
+                           const nb::tuple& arguments) {
+    Dispatcher::Request request{.grid = grid};
+    if (stream) request.stream = reinterpret_cast<cuda::Stream>(*stream);
+    self.relaunch(function, request, &PyTuple_GET_ITEM(arguments.ptr(), 0), arguments.size());
+  };
+  // Triton's raw launcher. After the stream come two handles, unused here, the metadata, and the hooks that take it.
+  const auto run = [](Dispatcher& self, nb::handle function, const nb::args& all) {
+    constexpr size_t kStream = 3, kMetadata = 6, kEnter = 7, kExit = 8, kFirst = 9;
+    if (all.size() < kFirst)
+      raise_error("ArgumentError", "run takes a grid, a stream and five more values before the kernel's arguments");
+    PyObject* const* items = &PyTuple_GET_ITEM(all.ptr(), 0);
+    const auto call_hook = [&](size_t index) {
+      if (items[index] != Py_None && PyObject_IsTrue(items[index]) > 0)
+        nb::handle{items[index]}(nb::handle(items[kMetadata]));
+    };
+    const nb::object grid = owned(PyTuple_GetSlice(all.ptr(), 0, kStream));
+    Dispatcher::Request request{.grid = grid};
+    if (items[kStream] != Py_None) request.stream = reinterpret_cast<cuda::Stream>(to_address(items[kStream]));
+    call_hook(kEnter);
+    self.relaunch(function, request, items + kFirst, all.size() - kFirst);
+    call_hook(kExit);
   };
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(kSlots))
       .def(nb::init<std::string, const nb::list&, const nb::tuple&, const nb::tuple&, nb::list>())
       .def("launch", launch, "function"_a, "args"_a, "kwargs"_a, "grid"_a, "stream"_a.none())
       .def("warm_up", warm_up, "function"_a, "args"_a, "kwargs"_a, "grid"_a.none())
       .def("compile", compile)
+      .def("pinned", &Dispatcher::pinned)
+      .def("relaunch", relaunch, "function"_a, "grid"_a, "stream"_a.none(), "arguments"_a)
+      .def("run", run)
       .def("kernels", &Dispatcher::kernels)
       .def("clear", &Dispatcher::clear);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -61,6 +62,7 @@ class Dispatcher {
       Launch,
       WarmUp,   ///< Only selects the code for this launch. The grid may be None.
       Compile,  ///< The arguments stand for their types, so the code must suit any others.
+      Guess,    ///< As Compile, but it selects the code that the likeliest launch will take.
     };
 
     Goal goal = Goal::Launch;
@@ -71,6 +73,12 @@ class Dispatcher {
 
   /// Finds the kernel for `call`, or has `function._compile` make it, then launches it. Gives the CompiledKernel.
   nb::object run(nb::handle function, Call& call, const Request& request);
+
+  /// A dispatcher that launches `kernel` again, which was compiled for `specialization` with these constexprs and
+  /// options. It keeps the kernel's types, and compiles another only for arguments that break what this one assumed.
+  Dispatcher pinned(nb::handle kernel, nb::handle specialization, const nb::dict& fixed) const;
+  /// For a pinned dispatcher. There is an argument for each parameter, or for each that is not a constexpr.
+  void relaunch(nb::handle function, const Request& request, PyObject* const* arguments, size_t count);
 
   bool has_hooks() const { return PyList_GET_SIZE(hooks_.ptr()) > 0; }
   nb::list kernels() const;
@@ -87,7 +95,7 @@ class Dispatcher {
   struct Compiled {
     nb::object kernel;
     nb::object executable;
-    std::vector<PythonHost::UsedGlobal> used_globals;
+    std::shared_ptr<const Watches> watches;
   };
 
   const Compiled& compile(nb::handle function, const Call& call, runtime::Key key, const runtime::Target& target);
@@ -102,7 +110,7 @@ class Dispatcher {
   bool has_variadic_ = false;      ///< Whether the parameter after those is `*args`.
   std::vector<nb::object> names_;  ///< Of each slot: the parameters, then the options, then the ignored keywords.
   size_t option_end_ = 0;
-  std::vector<nb::object> defaults_;  ///< Null where there is none.
+  std::vector<nb::object> defaults_;  ///< Null where there is none. When pinned, they are the constexprs and options.
   KeywordTable keywords_;
   nb::dict parameter_names_;  ///< Each maps to None.
   nb::list hooks_;

@@ -134,6 +134,7 @@ class PythonHost::Converter {
     if (PyFloat_Check(raw)) return Value::real(PyFloat_AS_DOUBLE(raw));
     if (PyUnicode_Check(raw)) return Value::string(to_text(object));
     if (PyLong_Check(raw)) return to_integer(object);
+    if (PyList_Check(raw) && Py_REFCNT(raw) > 1) watches.add_contents(object);
     if (PyTuple_CheckExact(raw) || PyList_CheckExact(raw)) return Value::tuple(to_values(object));
     if (const auto known = converted_.find(raw); known != converted_.end()) return known->second.second;
     Value value = convert(object);
@@ -209,14 +210,41 @@ class PythonHost::Converter {
     MaybeValue value;
     if (object) {
       value = to_value(object);
-      if (value->kind() <= Kind::Tuple) used_globals.push_back({scope, identifier, nb::borrow(object)});
+      if (is_data(object, *value)) watches.add_variable(scope, identifier, object, value->kind() <= Kind::Tuple);
     } else if (!frontend::library_member("builtins." + key.second)) {
       if (const nb::handle builtin = PyDict_GetItem(PyEval_GetBuiltins(), identifier.ptr())) value = to_value(builtin);
     }
     return variables_[key] = value;
   }
 
-  std::vector<UsedGlobal> used_globals;
+  /// Modules and functions are taken to stay where they are, as in Triton.
+  static bool is_data(nb::handle object, const Value& value) {
+    if (!value.is(Kind::Foreign)) return value.kind() <= Kind::Tuple;
+    return PyType_Check(object.ptr()) || (!PyModule_Check(object.ptr()) && PyCallable_Check(object.ptr()) == 0);
+  }
+
+  Value attribute_value(nb::handle owner, nb::handle name, nb::handle found) {
+    const Value value = to_value(found);
+    if (!is_data(found, value)) {
+      watches.add_contents(owner);  // It may be a method of a dict.
+    } else if (!nb::cast<bool>(bridge("is_fixed")(owner))) {
+      watches.add_attribute(owner, name, found);
+    }
+    return value;
+  }
+
+  /// Watches the globals and attributes that the text of a plain function names.
+  void watch_reads_of(nb::handle function) {
+    for (const nb::handle read : bridge("reads_of")(function)) {
+      const nb::object owner = read[0];
+      const bool is_variable = PyDict_Check(owner.ptr()) || PyCell_Check(owner.ptr());
+      is_variable ? watches.add_variable(owner, read[1], read[2], false)
+                  : watches.add_attribute(owner, read[1], read[2]);
+      watches.add_contents(read[2]);
+    }
+  }
+
+  Watches watches;
 
  private:
   static nb::object find_cell(nb::handle function, nb::handle name) {
@@ -248,7 +276,8 @@ class PythonHost::Converter {
     }
     const nb::object description = bridge("describe")(object);
     const std::string tag = to_text(description[0]);
-    if (tag == "same") return to_values(nb::make_tuple(description[1]))[0];
+    if (tag == "wrapped") watches.add_attribute(object, nb::str("value"), description[1]);
+    if (tag == "same" || tag == "wrapped") return to_values(nb::make_tuple(description[1]))[0];
     if (tag == "type") return to_type(description);
     if (tag == "class") return to_class(object, description);
     if (tag == "handle") return held_by(description[1]);
@@ -333,12 +362,14 @@ Value PythonHost::to_value(nb::handle object) {
 
 nb::object PythonHost::to_python(const Value& value) { return converter_->to_python(value); }
 
-const std::vector<PythonHost::UsedGlobal>& PythonHost::used_globals() const { return converter_->used_globals; }
+const Watches& PythonHost::watches() const { return converter_->watches; }
 
 MaybeValue PythonHost::attribute(const Value& object, std::string_view name) {
   return guarded([&] {
-    const nb::object found = find_attribute(to_python(object), to_identifier(name));
-    return found ? converter_->to_value(found) : MaybeValue();
+    const nb::object owner = to_python(object);
+    const nb::str identifier = to_identifier(name);
+    const nb::object found = find_attribute(owner, identifier);
+    return found ? converter_->attribute_value(owner, identifier, found) : MaybeValue();
   });
 }
 
@@ -364,8 +395,13 @@ Value PythonHost::call(frontend::Compiler& compiler, const Value& callee, const 
     return guarded([&] {
       nb::dict keywords;
       for (const auto& [name, value] : arguments.keywords) keywords[to_identifier(name)] = to_python(value);
-      return converter_->to_value(
-          converter_->bridge("call")(reenter, to_python(callee), converter_->to_tuple(arguments.positional), keywords));
+      const nb::object function = to_python(callee);
+      const nb::tuple positional = converter_->to_tuple(arguments.positional);
+      const nb::object result = converter_->bridge("call")(reenter, function, positional, keywords);
+      converter_->watch_reads_of(function);
+      converter_->watches.add_contents(positional);
+      for (const auto [name, value] : keywords) converter_->watches.add_contents(value);
+      return converter_->to_value(result);
     });
   } catch (const CompileError&) {
     if (failure) std::rethrow_exception(failure);
@@ -375,7 +411,14 @@ Value PythonHost::call(frontend::Compiler& compiler, const Value& callee, const 
 
 Value PythonHost::apply(std::string_view function, const Values& operands) {
   return guarded([&] {
-    return converter_->to_value(converter_->bridge("apply")(to_str(function), converter_->to_tuple(operands)));
+    const nb::tuple objects = converter_->to_tuple(operands);
+    const nb::object result = converter_->bridge("apply")(to_str(function), objects);
+    if (function == "getitem" && PyDict_CheckExact(nb::object(objects[0]).ptr())) {
+      converter_->watches.add_item(objects[0], objects[1], result);
+    } else {
+      converter_->watches.add_contents(objects);
+    }
+    return converter_->to_value(result);
   });
 }
 

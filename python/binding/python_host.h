@@ -3,8 +3,8 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
-#include <vector>
 
+#include "binding/watches.h"
 #include "frontend/host.h"
 
 namespace tilec::python {
@@ -25,14 +25,6 @@ namespace tilec::python {
 /// Any other callable, such as a `constexpr_function`, runs as Python on unwrapped constexprs.
 class PythonHost final : public frontend::Host {
  public:
-  /// A global or closure variable that held a compile-time constant when a compile read it. Modules and functions are
-  /// not recorded.
-  struct UsedGlobal {
-    nanobind::object scope;  ///< A module's dict, or a closure's cell.
-    nanobind::str name;
-    nanobind::object value;
-  };
-
   PythonHost();
   ~PythonHost() override;
 
@@ -40,8 +32,8 @@ class PythonHost final : public frontend::Host {
   frontend::Value to_value(nanobind::handle object);
   nanobind::object to_python(const frontend::Value& value);
 
-  /// Launching after one of these has changed is an error.
-  const std::vector<UsedGlobal>& used_globals() const;
+  /// What has been read so far, and could change.
+  const Watches& watches() const;
 
   std::optional<frontend::Value> attribute(const frontend::Value& object, std::string_view name) override;
   frontend::Value call(frontend::Compiler& compiler, const frontend::Value& callee,

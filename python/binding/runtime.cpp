@@ -114,6 +114,7 @@ void bind_executable(nb::module_& module) {
       .def_prop_ro("capability", [](const Executable& self) { return self.target().capability; })
       .def_prop_ro("is_thread_level", [](const Executable& self) { return self.function().is_thread_level(); })
       .def_prop_ro("parameter_names", parameter_names)
+      .def_prop_ro("written_parameters", &Executable::written_parameters)
       .def("id", &Executable::id)
       .def("prepare", prepare, "in_parallel"_a = false, ReleaseGil())
       .def("to_tile_ir", stage(runtime::Stage::TileIr), nb::rv_policy::reference_internal, ReleaseGil())
@@ -123,66 +124,86 @@ void bind_executable(nb::module_& module) {
       .def("run_on_host", run_on_host);
 }
 
-/// One run of the autotuner.
-class Tuning {
+/// The configs of a `tilec.runtime.tuning.Contest`. The tuner runs without the GIL, and each step takes it.
+class PythonContest final : public runtime::Contest {
  public:
-  explicit Tuning(const std::string& kernel) : kernel_(kernel), progress_(kernel) {}
-
-  /// Gives the exception of each executable, or None.
-  nb::list prepare(const std::vector<Executable*>& executables) {
-    std::vector<std::exception_ptr> errors;
-    {
-      const nb::gil_scoped_release release;
-      errors = runtime::prepare_all(executables, progress_, check_signals);
-    }
-    nb::list results;
-    for (const std::exception_ptr& error : errors) results.append(error ? to_python(error) : nb::none());
-    return results;
+  explicit PythonContest(nb::handle self) : self_(self) {
+    kernel = nb::cast<std::string>(self.attr("kernel"));
+    configs = nb::cast<std::vector<std::string>>(self.attr("spellings"));
+    key = nb::cast<std::string>(self.attr("key"));
+    for (const nb::handle size : self.attr("sizes")) sizes.push_back(to_address(size));
+    if (const nb::object given = self.attr("stream"); !given.is_none())
+      stream = reinterpret_cast<cuda::Stream>(to_address(given));
+    has_own_timing = nb::cast<bool>(self.attr("has_own_timing"));
+    stores_winner = nb::cast<bool>(self.attr("stores_winner"));
+    recalls_winner = nb::cast<bool>(self.attr("recalls_winner"));
   }
 
-  std::pair<std::vector<runtime::Timings>, std::optional<size_t>> race(size_t count, nb::handle run) {
-    const cuda::Stream stream = current_stream(cuda::current_context().device->ordinal);
-    const nb::gil_scoped_release release;
-    const auto run_one = [&](size_t index) {
-      const nb::gil_scoped_acquire gil;
-      return nb::cast<bool>(run(index));
-    };
-    runtime::Race result = runtime::race(count, run_one, stream, progress_);
-    return {std::move(result.timings), result.winner};
+  Executable* lower(size_t config) override {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<Executable*>(self_.attr("lower")(config));
   }
 
-  runtime::StoredWinner stored(const std::string& problem, std::vector<std::string> configs) const {
-    return {runtime::Settings::from_environment(), kernel_, *cuda::current_context().device, problem,
-            std::move(configs)};
+  void launch(size_t config) override {
+    const nb::gil_scoped_acquire gil;
+    self_.attr("launch")(config);
   }
 
-  runtime::TuningProgress& progress() { return progress_; }
+  runtime::Timings time(size_t config) override {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<runtime::Timings>(self_.attr("time")(config));
+  }
+
+  bool rules_out(size_t config, const std::exception_ptr& error) override {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<bool>(self_.attr("rules_out")(config, to_python(error)));
+  }
+
+  void poll() override { check_signals(); }
 
  private:
   static nb::object to_python(const std::exception_ptr& error) {
     try {
       std::rethrow_exception(error);
+    } catch (const nb::python_error& own) {
+      return nb::borrow(own.value());
     } catch (const std::exception&) {
       set_python_error();
     }
     return nb::borrow(nb::python_error().value());
   }
 
-  std::string kernel_;
-  runtime::TuningProgress progress_;
+  nb::handle self_;
 };
 
 void bind_tuning(nb::module_& module) {
-  nb::class_<runtime::StoredWinner>(module, "StoredWinner")
-      .def("load", &runtime::StoredWinner::load)
-      .def("store", &runtime::StoredWinner::store);
-  nb::class_<Tuning>(module, "Tuning")
-      .def(nb::init<const std::string&>())
-      .def("prepare", &Tuning::prepare)
-      .def("race", &Tuning::race)
-      .def("stored_winner", &Tuning::stored)
-      .def("show_timing", [](Tuning& self, size_t done, size_t total) { self.progress().show("timing", done, total); })
-      .def("finish", [](Tuning& self) { self.progress().erase(); });
+  using runtime::Choice;
+  using Code = std::vector<std::string>;
+  nb::class_<Choice>(module, "Choice")
+      .def_ro("config", &Choice::config)
+      .def_ro("is_final", &Choice::is_final)
+      .def_ro("needs_reset", &Choice::needs_reset)
+      .def_ro("timings", &Choice::timings);
+  module.def("choose", [](nb::handle configs) {
+    PythonContest contest(configs);
+    const runtime::Device device = selection().device;
+    const nb::gil_scoped_release release;
+    return runtime::choose(contest, device);
+  });
+  module.def("compile_all", [](nb::handle configs) {
+    PythonContest contest(configs);
+    const nb::gil_scoped_release release;
+    return runtime::compile_all(contest);
+  });
+  module.def("load_choice", [](nb::handle configs, const Code& code) {
+    const PythonContest contest(configs);
+    return runtime::StoredChoice(contest, code).load(false);
+  });
+  module.def("store_choice",
+             [](nb::handle configs, const Code& code, size_t winner, std::vector<runtime::Timings> timings) {
+               const PythonContest contest(configs);
+               runtime::StoredChoice(contest, code).store({.config = winner, .timings = std::move(timings)});
+             });
 }
 
 std::string cache_folder() { return runtime::Settings::from_environment().cache_folder; }
@@ -192,6 +213,7 @@ const Binding kBinding("runtime", [](nb::module_& module) {
   bind_build(module);
   bind_executable(module);
   bind_tuning(module);
+  module.attr("TRITON_VERSION") = decoded(frontend::kTritonVersion);
   module.def("build_identity", &runtime::build_identity);
   module.def("parse_architecture", [](const std::string& name) { return runtime::parse_architecture(name); });
   module.def("capability_to_compile_for", &runtime::capability_to_compile_for);

@@ -79,4 +79,4 @@ def __getattr__(name: str) -> Any:
 
 
 if "TILEC_CHECK_PARENT" in os.environ:  # This process was started by a program under `tilec check`.
-    importlib.import_module("tilec.check.processes").join_parent()
+    importlib.import_module("tilec.check.session").join_parent()

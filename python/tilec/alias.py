@@ -9,8 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-TRITON_VERSION = "3.6.0"
-"""What `triton.__version__` reports. Libraries choose their calling conventions by it."""
+from tilec._core.runtime import TRITON_VERSION
 
 TRITON_SUBMODULES = frozenset({"backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools"})
 """The packages that `triton` has. Libraries probe for others, which must stay absent."""

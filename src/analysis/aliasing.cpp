@@ -19,7 +19,12 @@ Aliasing::Aliasing(const ir::Function& function, Grain grain)
     const ir::Value parameter = function.body().arguments[i];
     if (!function.type(parameter).pointer) continue;
     roots_[parameter.id] = Roots{1} << ((grain == Grain::Memory ? function.parameters()[i].memory : count++) % 63);
+    if (grain == Grain::SharedArray) roots_[parameter.id] = kShared;
   }
+  ir::walk(function.body(), [&](const ir::Op& op) {
+    if (op.kind != OpKind::SharedArray) return;
+    roots_[op.result().id] = grain == Grain::SharedArray ? Roots{1} << (count++ % 63) : kShared;
+  });
   bool changed = true;
   const auto include = [&](ir::Value value, const ir::Values& sources) {
     if (!function.type(value).pointer) return;
@@ -36,7 +41,7 @@ Aliasing::Aliasing(const ir::Function& function, Grain grain)
   while (changed) {
     changed = false;
     ir::walk(function.body(), [&](const ir::Op& op) {
-      if (op.kind == OpKind::SharedArray) return void(roots_[op.result().id] = kShared);
+      if (op.kind == OpKind::SharedArray) return;
       for (size_t i = 0; i < op.results.size(); ++i) {
         if (!op.is(ir::Structured)) {
           include(op.results[i], op.operands);

@@ -16,8 +16,9 @@ class Aliasing {
   /// The root of every SharedArray.
   static constexpr Roots kShared = Roots{1} << 63;
 
-  /// What a root is: the parameters that may overlap (see ir::Parameter), or a single one.
-  enum class Grain : uint8_t { Memory, Parameter };
+  /// What a root is: the parameters that may overlap (see ir::Parameter), or a single one, or a single SharedArray.
+  /// In the last case kShared is the root of every parameter instead.
+  enum class Grain : uint8_t { Memory, Parameter, SharedArray };
 
   explicit Aliasing(const ir::Function& function, Grain grain = Grain::Memory);
 

@@ -146,14 +146,18 @@ void Kernel::read_decorators() {
   }
 }
 
+frontend::NamedValues Kernel::known_values(const Call& call) {
+  frontend::NamedValues known;
+  for (size_t slot = 0; slot < rules_.size(); ++slot) {
+    if (call.slots_[slot] != nullptr) known.emplace_back(rules_[slot].name, constants_.to_value(*call.slots_[slot]));
+  }
+  return known;
+}
+
 void Kernel::apply_heuristics(Call& call, bool after_config) {
   for (const frontend::Heuristic& heuristic : heuristics_) {
     if (heuristic.sees_config != after_config || call.find(heuristic.name) != nullptr) continue;
-    std::vector<std::pair<std::string, frontend::Value>> known;
-    for (size_t slot = 0; slot < rules_.size(); ++slot) {
-      if (call.slots_[slot] != nullptr) known.emplace_back(rules_[slot].name, constants_.to_value(*call.slots_[slot]));
-    }
-    call.keep(heuristic.name, constants_.to_argument(source_->host.evaluate(heuristic, known)));
+    call.keep(heuristic.name, constants_.to_argument(source_->host.evaluate(heuristic, known_values(call))));
   }
 }
 
@@ -168,6 +172,7 @@ void Kernel::complete(Call& call, std::optional<size_t> config) {
       call.slots_[slot] = &*defaults_[slot];
       continue;
     }
+    if (const std::exception_ptr& error = kernel_.parameters[slot].fallback_error) std::rethrow_exception(error);
     if (decorator_error_) std::rethrow_exception(decorator_error_);
     LaunchError error(fmt::format("{} is missing its argument `{}`", kernel_.name, rules_[slot].name));
     if (tuning_ && !config) error.add_note("passing one tuned value turns the autotuner off, so pass them all");

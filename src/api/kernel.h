@@ -79,6 +79,7 @@ class Kernel {
   };
 
   void read_decorators();
+  frontend::NamedValues known_values(const Call& call);
   void apply_heuristics(Call& call, bool after_config);
   /// Adds a config's values, what depends on them, and the defaults.
   void complete(Call& call, std::optional<size_t> config);

@@ -14,108 +14,67 @@ namespace tilec::api {
 
 using runtime::Executable;
 
-/// One run of the autotuner.
-class Kernel::Tuner {
+/// The configs of one launch.
+class Kernel::Tuner final : public runtime::Contest {
  public:
-  Tuner(Kernel& kernel, const Call& call, const Launch& launch)
-      : kernel_(kernel),
+  Tuner(Kernel& owner, const Call& call, const Launch& launch)
+      : owner_(owner),
+        tuning_(*owner.tuning_),
         call_(call),
         launch_(launch),
         stream_(static_cast<cuda::Stream>(launch.config.stream)),
-        on_gpu_(launch.placement.target.device == runtime::Device::Cuda),
-        errors_(kernel.configs_.size()),
-        executables_(kernel.configs_.size()) {}
+        device_(launch.placement.target.device) {
+    kernel = owner.kernel_.name;
+    stream = stream_;
+    recalls_winner = tuning_.cache_results || tuning_.reset_to_zero.empty();
+    entrants_ = owner.source_->host.prune(tuning_, owner.known_values(call));
+    for (const size_t config : entrants_) {
+      std::string& text = configs.emplace_back();
+      for (const auto& [label, value] : owner.configs_[config]) text += spell(label, value);
+    }
+    // The tensors' dtypes are part of the key too, and the executables' ids cover those.
+    for (const std::string& label : tuning_.key) {
+      if (const tilec_argument* argument = call.find(label)) key += spell(label, *argument);
+    }
+    for (size_t slot = 0; slot < owner.defaults_.size(); ++slot) {
+      const tilec_argument* argument = call.slots_[slot];
+      if (argument != nullptr && is_tensor(*argument))
+        sizes.push_back(region_of(*argument, owner.rules_[slot].name).bytes);
+      if (argument != nullptr && argument->kind == TILEC_INTEGER) sizes.push_back(argument->as.integer);
+    }
+    if (launch.config.grid_function == nullptr) std::ranges::copy(launch.config.grid, std::back_inserter(sizes));
+  }
 
   /// The config to use, and whether later launches should use it too.
   std::pair<size_t, bool> choose() {
-    const std::pair<size_t, bool> choice = on_gpu_ ? choose_on_gpu() : std::pair(first_that_compiles(), true);
-    reset_to_zero();
+    const runtime::Choice choice = runtime::choose(*this, device_);
+    if (!copies_.empty()) cuda::synchronize(stream_);  // They are about to be freed.
+    if (choice.needs_reset) reset_to_zero();
     if (runtime::Settings::from_environment().print_autotuning) {
-      std::printf("tilec tuned %s for %s: %s\n", name().c_str(), problem().c_str(), spell(choice.first).c_str());
+      std::printf("tilec tuned %s for %s: %s\n", kernel.c_str(), key.c_str(), configs[choice.config].c_str());
     }
-    return choice;
+    return {entrants_[choice.config], choice.is_final};
+  }
+
+  Executable* lower(size_t config) override { return &dispatch(config, false); }
+
+  void launch(size_t config) override {
+    const std::vector<Region> restored = regions_of(tuning_.restore_value);
+    for (size_t i = copies_.size(); i < restored.size(); ++i) {
+      cuda::copy(copies_.emplace_back(restored[i].bytes).address(), restored[i].start, restored[i].bytes, stream_);
+    }
+    reset_to_zero();
+    dispatch(config, true);
+    for (size_t i = 0; i < restored.size(); ++i) {
+      cuda::copy(restored[i].start, copies_[i].address(), restored[i].bytes, stream_);
+    }
   }
 
  private:
-  const std::string& name() const { return kernel_.kernel_.name; }
-  size_t count() const { return errors_.size(); }
-
-  /// Takes a step, unless the config is ruled out already, and says whether it is still in.
-  template <class Step>
-  bool survives(size_t config, const Step& step) {
-    try {
-      if (!errors_[config]) step();
-    } catch (const Error&) {
-      rule_out(config, std::current_exception());
-    }
-    return !errors_[config];
-  }
-
-  void rule_out(size_t config, const std::exception_ptr& error) {
-    if (!runtime::rules_out_config(error)) std::rethrow_exception(error);
-    errors_[config] = error;
-  }
-
   Executable& dispatch(size_t config, bool run) {
     Call call(call_);
-    kernel_.complete(call, config);
-    return kernel_.dispatch(call, launch_, run);
-  }
-
-  size_t first_that_compiles() {
-    for (size_t config = 0; config < count(); ++config) {
-      if (survives(config, [&] { dispatch(config, false).prepare(); })) return config;
-    }
-    std::rethrow_exception(errors_.front());
-  }
-
-  std::pair<size_t, bool> choose_on_gpu() {
-    std::vector<std::string> names;
-    for (size_t config = 0; config < count(); ++config) {
-      survives(config, [&] { executables_[config] = &dispatch(config, false); });
-      names.push_back(spell(config) + (executables_[config] != nullptr ? executables_[config]->id() : ""));
-    }
-    const runtime::StoredWinner stored(runtime::Settings::from_environment(), name(), *launch_.placement.gpu.device,
-                                       problem(), std::move(names));
-    if (const std::optional<size_t> known = stored.load()) return {*known, true};
-
-    runtime::TuningProgress progress(name());
-    prepare_all(progress);
-    const size_t fallback = first_that_compiles();
-    if (cuda::is_capturing(stream_)) return {fallback, false};  // Nothing can be timed now.
-    const std::optional<size_t> winner = race(progress);
-    if (!winner) std::rethrow_exception(errors_[fallback]);
-    stored.store(*winner);
-    return {*winner, true};
-  }
-
-  void prepare_all(runtime::TuningProgress& progress) {
-    std::vector<Executable*> lowered = executables_;
-    std::erase(lowered, nullptr);
-    const std::vector<std::exception_ptr> errors = runtime::prepare_all(lowered, progress);
-    for (size_t config = 0, next = 0; config < count(); ++config) {
-      if (executables_[config] == nullptr) continue;
-      if (const std::exception_ptr& error = errors[next++]) rule_out(config, error);
-    }
-  }
-
-  std::optional<size_t> race(runtime::TuningProgress& progress) {
-    const std::vector<Region> restored = regions_of(kernel_.tuning_->restore_value);
-    std::deque<cuda::Buffer> copies;
-    for (const Region& region : restored) {
-      cuda::copy(copies.emplace_back(region.bytes).address(), region.start, region.bytes, stream_);
-    }
-    const auto run = [&](size_t config) {
-      reset_to_zero();
-      const bool ran = survives(config, [&] { dispatch(config, true); });
-      for (size_t i = 0; i < copies.size(); ++i) {
-        cuda::copy(restored[i].start, copies[i].address(), restored[i].bytes, stream_);
-      }
-      return ran;
-    };
-    const std::optional<size_t> winner = runtime::race(count(), run, stream_, progress).winner;
-    cuda::synchronize(stream_);  // The copies are about to be freed.
-    return winner;
+    owner_.complete(call, entrants_[config]);
+    return owner_.dispatch(call, launch_, run);
   }
 
   std::vector<Region> regions_of(const std::vector<std::string>& names) const {
@@ -128,15 +87,15 @@ class Kernel::Tuner {
         throw LaunchError(
             fmt::format("tuning {} resets or restores `{}`, so that must be a span or a DLPack tensor "
                         "with no gaps",
-                        name(), each));
+                        kernel, each));
       }
     }
     return regions;
   }
 
   void reset_to_zero() const {
-    for (const Region& region : regions_of(kernel_.tuning_->reset_to_zero)) {
-      if (on_gpu_) {
+    for (const Region& region : regions_of(tuning_.reset_to_zero)) {
+      if (device_ == runtime::Device::Cuda) {
         cuda::fill_zero(region.start, region.bytes, stream_);
       } else if (region.bytes > 0) {
         std::memset(reinterpret_cast<void*>(region.start), 0, region.bytes);
@@ -145,31 +104,17 @@ class Kernel::Tuner {
   }
 
   std::string spell(const std::string& label, const tilec_argument& argument) const {
-    return fmt::format("{}={} ", label, kernel_.constants_.to_value(argument).repr());
+    return fmt::format("{}={} ", label, owner_.constants_.to_value(argument).repr());
   }
 
-  std::string spell(size_t config) const {
-    std::string text;
-    for (const auto& [label, value] : kernel_.configs_[config]) text += spell(label, value);
-    return text;
-  }
-
-  /// The tensors' dtypes are part of the key too, and the executables' ids cover those.
-  std::string problem() const {
-    std::string text;
-    for (const std::string& label : kernel_.tuning_->key) {
-      if (const tilec_argument* argument = call_.find(label)) text += spell(label, *argument);
-    }
-    return text;
-  }
-
-  Kernel& kernel_;
+  Kernel& owner_;
+  const frontend::Tuning& tuning_;
   const Call& call_;
   const Launch& launch_;
   cuda::Stream stream_;
-  bool on_gpu_;
-  std::vector<std::exception_ptr> errors_;
-  std::vector<Executable*> executables_;
+  runtime::Device device_;
+  std::vector<size_t> entrants_;  ///< The configs that pruning leaves.
+  std::deque<cuda::Buffer> copies_;
 };
 
 size_t Kernel::choose_config(const Call& call, const Launch& launch) {

@@ -26,7 +26,7 @@ void name_argument(Finding& finding, const Region* region, uint64_t address) {
 AccessChecks::AccessChecks(const ir::Function& function, const KernelFacts& facts, std::span<const Tensor> tensors,
                            const Options& options, const Regions& regions, Reporter& reporter)
     : facts_(facts), tensors_(tensors), options_(options), regions_(regions), reporter_(reporter) {
-  if (options.races && !facts.hides_synchronisation()) races_.emplace(facts, function, tensors);
+  if (options.races) races_.emplace(facts, function, tensors);
 }
 
 bool AccessChecks::Site::is_first(Kind kind) {

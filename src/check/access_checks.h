@@ -23,6 +23,9 @@ class AccessChecks {
   void check(cpu::Program& program, const ir::Op& op, cpu::Access& access);
   /// Labels what the access that was just checked has read.
   void label_result(cpu::Program& program, const ir::Op& op);
+  void pass_inline(const ir::Op& op) {
+    if (races_) races_->pass_inline(op);
+  }
   /// Descriptors made from `base` have been reported, so accesses through them will not be.
   void excuse_descriptor(uint64_t base) { bad_descriptors_.insert(base); }
 

@@ -23,13 +23,14 @@ enum class Kind : uint8_t {
   Deadlock,
   Assert,
   Misaligned,
+  DroppedValue,
 };
 
 /// The name in reports, such as "out-of-bounds".
 constexpr std::string_view name_of(Kind kind) {
   constexpr std::string_view kNames[] = {"out-of-bounds", "outside-view", "index-overflow", "race",
                                          "uninitialized", "false-hint",   "bad-descriptor", "division-by-zero",
-                                         "deadlock",      "assert",       "misaligned"};
+                                         "deadlock",      "assert",       "misaligned",     "dropped-value"};
   return kNames[static_cast<int>(kind)];
 }
 

@@ -16,6 +16,11 @@ bool can_wrap(const ir::Function& function, const ir::Op& op) {
   return grows && function.type(op.result()).bits() == 32;
 }
 
+bool mentions(const ir::Op& assembly, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words,
+                             [&](auto word) { return assembly.attributes.text.find(word) != std::string::npos; });
+}
+
 /// The operands that make up the address of a memory operation.
 ir::Values address_operands(const ir::Op& access) {
   const cpu::MemoryOperands operands(access);
@@ -47,12 +52,12 @@ KernelFacts::KernelFacts(const ir::Function& function)
     if (op.is(ir::ReadsGlobal | ir::WritesGlobal)) accesses_.push_back(&op);
     has_while_ = has_while_ || op.kind == OpKind::While;
     if (op.kind != OpKind::InlineAsm) return;
-    const auto mentions = [&](std::string_view word) { return op.attributes.text.find(word) != std::string::npos; };
-    has_fence_ = has_fence_ || mentions("membar") || mentions("fence.sc") || mentions("fence.acq_rel");
-    const bool orders = mentions(".acquire") || mentions(".release") || (mentions("atom.") && mentions(".acq_rel"));
-    hides_synchronisation_ = hides_synchronisation_ || orders;
+    has_fence_ = has_fence_ || mentions(op, {"membar", "fence.sc", "fence.acq_rel"});
+    if (mentions(op, {"ld.", "st.", "atom.", "red."}) && mentions(op, {"["})) inline_accesses_.push_back(&op);
   });
-  has_acquire_ = std::ranges::any_of(accesses_, [&](const ir::Op* access) { return acquires(*access); });
+  const auto is_acquire = [&](const ir::Op* access) { return acquires(*access); };
+  has_inline_acquire_ = std::ranges::any_of(inline_accesses_, is_acquire);
+  has_acquire_ = has_inline_acquire_ || std::ranges::any_of(accesses_, is_acquire);
   trace_addresses(function);
 }
 
@@ -86,6 +91,11 @@ void KernelFacts::trace_addresses(const ir::Function& function) {
 }
 
 bool KernelFacts::has_semantics(const ir::Op& access, ir::Semantics wanted) const {
+  if (access.kind == OpKind::InlineAsm) {
+    const bool is_acquire = wanted == ir::Semantics::Acquire;
+    return mentions(access, {"atom.", is_acquire ? "ld." : "st.", is_acquire ? "ld." : "red."}) &&
+           (has_fence_ || mentions(access, {".acq_rel", is_acquire ? ".acquire" : ".release"}));
+  }
   if (access.kind != OpKind::Atomic && access.kind != OpKind::AtomicCas)
     return has_fence_ && access.attributes.is_volatile;
   if (access.attributes.scope == ir::Scope::Cta) return false;
@@ -95,11 +105,13 @@ bool KernelFacts::has_semantics(const ir::Op& access, ir::Semantics wanted) cons
 bool KernelFacts::acquires(const ir::Op& access) const {
   // A program that neither looks at the result nor waits cannot know what it acquired. Counting that would hide a race
   // behind the order in which the programs happened to run.
-  return has_semantics(access, ir::Semantics::Acquire) && (has_while_ || is_used_[access.result().id]);
+  return has_semantics(access, ir::Semantics::Acquire) &&
+         (has_while_ || access.kind == OpKind::InlineAsm || is_used_[access.result().id]);
 }
 
 bool KernelFacts::releases(const ir::Op& access) const {
-  return has_acquire_ && access.is(ir::WritesGlobal) && has_semantics(access, ir::Semantics::Release);
+  return has_acquire_ && (access.is(ir::WritesGlobal) || access.kind == OpKind::InlineAsm) &&
+         has_semantics(access, ir::Semantics::Release);
 }
 
 }  // namespace tilec::check

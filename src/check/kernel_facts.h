@@ -34,8 +34,9 @@ class KernelFacts {
   /// Whether `access` orders what its program does next after other programs' releases, and the reverse.
   bool acquires(const ir::Op& access) const;
   bool releases(const ir::Op& access) const;
-  /// Inline PTX synchronises in ways that the checks cannot follow.
-  bool hides_synchronisation() const { return hides_synchronisation_; }
+  bool has_inline_acquire() const { return has_inline_acquire_; }
+  /// The inline PTX that reads or writes global memory. Its accesses take no part in races.
+  const std::vector<const ir::Op*>& inline_accesses() const { return inline_accesses_; }
 
  private:
   void trace_addresses(const ir::Function& function);
@@ -46,11 +47,12 @@ class KernelFacts {
   std::vector<bool> feeds_address_;
   std::vector<bool> is_used_;
   std::vector<const ir::Op*> accesses_;
+  std::vector<const ir::Op*> inline_accesses_;
   std::vector<uint64_t> parameter_roots_;
   bool has_while_ = false;
   bool has_fence_ = false;
   bool has_acquire_ = false;
-  bool hides_synchronisation_ = false;
+  bool has_inline_acquire_ = false;
 };
 
 }  // namespace tilec::check

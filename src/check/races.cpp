@@ -66,6 +66,7 @@ RaceDetector::EventId RaceDetector::event_for(const ir::Op& op) {
 }
 
 void RaceDetector::acquire(const cpu::Access& access) {
+  if (released_inline_ != 0) *now_ = order_.after(now(), released_inline_);
   Node previous = 0;
   for (const cpu::Run& run : access.runs()) {
     for (int i = 0; i < run.count; ++i) {
@@ -92,7 +93,16 @@ void RaceDetector::release(const cpu::Access& access) {
       released = joined;
     }
   }
+  if (facts_.has_inline_acquire()) released_anywhere_ = order_.after(moment, released_anywhere_);
   *now_ = order_.after(moment);
+}
+
+void RaceDetector::pass_inline(const ir::Op& op) {
+  if (facts_.acquires(op) && released_anywhere_ != 0) *now_ = order_.after(now(), released_anywhere_);
+  if (!facts_.releases(op)) return;
+  released_inline_ = order_.after(now(), released_inline_);
+  released_anywhere_ = order_.after(now(), released_anywhere_);
+  *now_ = order_.after(now());
 }
 
 std::optional<Race> RaceDetector::record(const cpu::Program& program, const ir::Op& op, const cpu::Access& access) {

@@ -6,10 +6,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "check/happens_before.h"
 #include "check/kernel_facts.h"
 #include "check/tensor.h"
 #include "cpu/program.h"
+#include "support/happens_before.h"
 
 namespace tilec::check {
 
@@ -32,6 +32,9 @@ class RaceDetector {
   void enter(const cpu::Program& program, bool is_first_time);
   /// Records an access that is about to happen, and returns its first race.
   std::optional<Race> record(const cpu::Program& program, const ir::Op& op, const cpu::Access& access);
+  /// Follows inline PTX, whose addresses are not known: what acquires takes every release so far, and what releases is
+  /// taken by every later acquire.
+  void pass_inline(const ir::Op& op);
 
  private:
   using Node = HappensBefore::Node;
@@ -87,6 +90,8 @@ class RaceDetector {
   std::vector<bool> is_watched_;  ///< By operation.
   HappensBefore order_;
   std::unordered_map<uint64_t, Node> released_;  ///< By address.
+  Node released_inline_ = 0;
+  Node released_anywhere_ = 0;  ///< Kept only if inline PTX acquires.
   std::unordered_map<const cpu::Program*, Node> moments_;
   Node* now_ = nullptr;  ///< Of the running program; 0 until it first needs one.
   int64_t program_ = 0;

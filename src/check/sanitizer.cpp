@@ -27,7 +27,8 @@ class Sanitizer final : public cpu::Observer {
         options_(options),
         regions_(function, tensors),
         reporter_(function),
-        accesses_(function, facts, tensors, options, regions_, reporter_) {}
+        accesses_(function, facts, tensors, options, regions_, reporter_),
+        journal_(options.undo == Options::Undo::OutsideArguments ? tensors : std::span<const Tensor>()) {}
 
   void finish(std::vector<Finding>& findings) {
     journal_.undo();
@@ -50,11 +51,12 @@ class Sanitizer final : public cpu::Observer {
 
   void access(cpu::Program& program, const ir::Op& op, cpu::Access& access) override {
     accesses_.check(program, op, access);
-    if (options_.undo_writes && ir::changes_memory(op)) journal_.record(access);
+    if (options_.undo != Options::Undo::None && ir::changes_memory(op)) journal_.record(access);
   }
 
   void after(cpu::Program& program, const ir::Op& op) override {
     if (op.kind == OpKind::Assume) return check_promise(program, op);
+    if (op.kind == OpKind::InlineAsm) accesses_.pass_inline(op);
     if (op.results.empty()) return;
     if (op.is(ir::ReadsGlobal)) return accesses_.label_result(program, op);
     // The executor has copied a hint's operand, labels and all.
@@ -99,6 +101,11 @@ class Sanitizer final : public cpu::Observer {
 
  private:
   void check_promise(cpu::Program& program, const ir::Op& op) {
+    if (op.attributes.text.starts_with(ir::kDroppedValue)) {
+      Finding* finding = reporter_.report(program, Kind::DroppedValue, op, {}, 0);
+      if (finding != nullptr) finding->message = op.attributes.text.substr(ir::kDroppedValue.size());
+      return;
+    }
     std::optional<BrokenPromise> broken = find_broken_promise(program, op, regions_);
     if (!broken) return;
     Finding* finding = reporter_.report(program, Kind::FalseHint, op, op.operands[0], broken->lane);
@@ -132,7 +139,7 @@ void sanitize(const cpu::Kernel& kernel, cpu::Launch launch, std::span<const Ten
 void find_overflows(const cpu::Kernel& kernel, cpu::Launch launch, std::span<const Tensor> tensors, Options options,
                     std::vector<Finding>& findings) {
   if (!options.index_overflow) return;
-  options.undo_writes = true;
+  options.undo = Options::Undo::All;
   options.races = false;
   launch.print = launch.warn = [](std::string_view) {};
   std::vector<Finding> all;

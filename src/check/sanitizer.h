@@ -10,8 +10,8 @@
 namespace tilec::check {
 
 struct Options {
-  /// Puts memory back as it was, as for an autotuner's trial.
-  bool undo_writes = false;
+  /// Which writes to take back at the end. An autotuner's trial needs those to the arguments, and restores them itself.
+  enum class Undo : uint8_t { None, OutsideArguments, All } undo = Undo::None;
 
   // The checks that can be left out. One that is off cannot hide another finding as its consequence.
   bool index_overflow = true;

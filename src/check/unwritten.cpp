@@ -63,6 +63,13 @@ bool UnwrittenMemory::includes(const Tensor& tensor, uint64_t address) {
   return bytes >= 2 && std::memcmp(cpu::memory_at(tensor.storage.address + offset), kPattern.data(), bytes) == 0;
 }
 
+bool UnwrittenMemory::is_untouched(const cpu::Storage& storage) {
+  for (uint64_t page = page_of(storage.address) + 1; page < page_of(storage.address + storage.bytes); ++page) {
+    if (!is_untouched(page)) return false;
+  }
+  return true;
+}
+
 void UnwrittenMemory::note_write(const Tensor& tensor, uint64_t address, uint64_t bytes) {
   if (tensor.tracking != Tracking::Pages) return;
   for (uint64_t page = page_of(address); page <= page_of(address + bytes - 1); ++page) is_untouched(page) = false;

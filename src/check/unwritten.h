@@ -30,6 +30,8 @@ class UnwrittenMemory {
   bool may_include(const Tensor& tensor, uint64_t address, uint64_t bytes);
   /// Whether the byte at `address`, inside the tensor's storage, is unwritten.
   bool includes(const Tensor& tensor, uint64_t address);
+  /// Whether no page that lies wholly inside the storage has been touched.
+  bool is_untouched(const cpu::Storage& storage);
   void note_write(const Tensor& tensor, uint64_t address, uint64_t bytes);
 
  private:

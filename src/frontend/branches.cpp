@@ -114,13 +114,14 @@ Evaluator::Variable Evaluator::merge(const Variable& variable, size_t index, con
             lost.empty() ? fmt::format("only one side of the run-time branch on line {} sets it", line) : lost};
   }
   if (std::optional<Value> form = common_form(*left.value, *right.value))
-    return {variable.name, std::move(form), {}, left.is_constexpr};
+    return {variable.name, std::move(form), {}, left.is_constexpr, std::max(left.dropped_on, right.dropped_on)};
   if (is_result) {
     throw error("a function must return one type, but this one returns {} or {}", left.value->describe(),
                 right.value->describe());
   }
   // As in Triton, a name that held None stays None when only one side sets it.
-  if (variable.value && variable.value->is_none() && left.value->is_none() != right.value->is_none()) return variable;
+  if (variable.value && variable.value->is_none() && left.value->is_none() != right.value->is_none())
+    return {variable.name, Value(), {}, variable.is_constexpr, line};
   return {variable.name,
           {},
           fmt::format("the run-time branch on line {} leaves it {} on one side and {} on the other", line,

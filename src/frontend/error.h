@@ -6,12 +6,12 @@
 
 namespace tilec::frontend {
 
-CompileError formatted_error(fmt::string_view format, fmt::format_args arguments);
+CompileError unlocated_error(std::string message);
 
 /// An error with no location. On its way out, the evaluator adds the user's line and the chain of calls.
 template <class... Arguments>
 CompileError error(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
-  return formatted_error(format, fmt::make_format_args(arguments...));
+  return unlocated_error(fmt::format(format, arguments...));
 }
 
 }  // namespace tilec::frontend

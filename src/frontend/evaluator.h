@@ -51,6 +51,7 @@ class Evaluator final : public Compiler {
     std::optional<Value> value;
     std::string why_unset;      ///< If it was set and has been lost, as after a loop.
     bool is_constexpr = false;  ///< Declared so without a value, as in `x: tl.constexpr`.
+    uint32_t dropped_on = 0;    ///< The line of a run-time branch that set it, and after which it was None again.
   };
   using Variables = std::vector<Variable*>;
 

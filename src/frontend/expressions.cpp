@@ -94,6 +94,13 @@ std::optional<Value> Evaluator::find_outside(std::string_view name) const {
 Value Evaluator::read(std::string_view name) {
   if (const auto found = frame_->variables.find(name); found != frame_->variables.end()) {
     const Variable& variable = found->second;
+    if (variable.dropped_on != 0 && variable.value && variable.value->is_none() && emit_.options().is_checked) {
+      locate(frame_->span);
+      const std::string text =
+          fmt::format("{}'{}' is None here: what the run-time branch on line {} set it to was dropped",
+                      ir::kDroppedValue, name, variable.dropped_on);
+      emit_.builder().op(ir::OpKind::Assume, {emit_.builder().boolean(true)}, {}, {.text = text});
+    }
     if (variable.value) return *variable.value;
     if (!variable.why_unset.empty()) {
       throw error("'{}' is not defined here, because {}", name, variable.why_unset)

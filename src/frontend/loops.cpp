@@ -153,6 +153,7 @@ class Evaluator::Loop {
           before_[index].why_unset = fmt::format("it is set only inside the loop on line {}", statement_.span.line);
         continue;
       }
+      before_[index].dropped_on = variable.dropped_on;
       const Value form = form_of(index);
       const Value& initial = *before_[index].value;
       supply(emit_, form, initial, initial_);

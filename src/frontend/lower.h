@@ -60,9 +60,14 @@ struct Options {
   /// Marks each statement that is reached, and each `if` or loop whose body is skipped, with an Assume of true whose
   /// text is "reached" or "skipped".
   bool coverage = false;
+  /// It will run under the sanitizer, so what only the front end can see is marked too: see ir::kDroppedValue.
+  bool is_checked = false;
   /// For an fp32 `tl.dot` that names no `input_precision` (TRITON_F32_DEFAULT). Unset means tf32.
   std::optional<ir::Precision> default_dot_precision;
 };
+
+/// What `triton.__version__` reports. Libraries choose their calling conventions by it.
+inline constexpr std::string_view kTritonVersion = "3.6.0";
 
 inline constexpr int kMaxNesting = 200;
 inline constexpr int kMaxOperations = 1'000'000;

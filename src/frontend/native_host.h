@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,12 +11,15 @@
 
 namespace tilec::frontend {
 
+using NamedValues = std::vector<std::pair<std::string, Value>>;
+
 struct KernelParameter {
   std::string name;
   bool is_constexpr = false;
   bool is_const = false;     ///< Annotated `tl.const`: a pointer that may not be stored through.
   std::optional<Type> type;  ///< An annotation that overrides the argument's own type.
   std::optional<Value> fallback;
+  std::exception_ptr fallback_error;  ///< Why its default could not be worked out.
   bool do_not_specialize = false;
   bool do_not_specialize_on_alignment = false;
 };
@@ -31,20 +35,23 @@ struct NativeKernel {
 
 /// One `triton.Config`.
 struct TuningConfig {
-  std::vector<std::pair<std::string, Value>> values;
+  NamedValues values;
   int num_warps = 4;
   int num_stages = 3;
   int max_registers = 0;
   bool has_pre_hook = false;  ///< Only Python can run it.
+  Value object;
 };
 
-/// The arguments of `triton.autotune`. Pruning is left out, since it only saves time.
+/// The arguments of `triton.autotune`. A `perf_model` is left out, since it only saves time.
 struct Tuning {
   std::vector<TuningConfig> configs;
   std::vector<std::string> key;
   std::vector<std::string> reset_to_zero;
   std::vector<std::string> restore_value;
   bool has_hooks = false;  ///< It has a `pre_hook` or a `post_hook`, which only Python can run.
+  bool cache_results = false;
+  Value early_config_prune;
 };
 
 /// One entry of `triton.heuristics`.
@@ -89,7 +96,9 @@ class NativeHost final : public Host {
   std::optional<Tuning> tuning(const NativeKernel& kernel);
   std::vector<Heuristic> heuristics(const NativeKernel& kernel);
   /// `arguments` are the launch's, by name. Pass a pointer as its Type, which is enough for `is None`.
-  Value evaluate(const Heuristic& heuristic, const std::vector<std::pair<std::string, Value>>& arguments);
+  Value evaluate(const Heuristic& heuristic, const NamedValues& arguments);
+  /// The positions of the configs that `early_config_prune` keeps for such arguments.
+  std::vector<size_t> prune(const Tuning& tuning, const NamedValues& arguments);
 
   std::optional<Value> attribute(const Value& object, std::string_view name) override;
   Value call(Compiler& compiler, const Value& callee, const CallArguments& arguments) override;

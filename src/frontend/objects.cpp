@@ -7,9 +7,7 @@
 
 namespace tilec::frontend {
 
-CompileError formatted_error(fmt::string_view format, fmt::format_args arguments) {
-  return {{}, fmt::vformat(format, arguments)};
-}
+CompileError unlocated_error(std::string message) { return {{}, std::move(message)}; }
 
 Builtin::Builtin(BuiltinSpec spec) : spec(spec) {
   for (std::string_view text = spec.signature; !text.empty();) {

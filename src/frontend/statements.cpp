@@ -185,6 +185,7 @@ void Evaluator::assign(const Expression& target, const Value& value, bool keeps_
     throw error("an attribute cannot be assigned to")
         .with_help("build a new value, with tl.aggregate_replace for an aggregate");
   Variable& variable = frame_->variable(target.text);
+  variable.dropped_on = 0;
   if (keeps_constants || variable.is_constexpr || value.is_tensor() || frame_->function.is_plain()) {
     variable.value = value;
   } else {

@@ -148,12 +148,13 @@ OutOfResources too_large(Attempt& attempt) {
 /// has room for. It gains one if the memory would otherwise lie idle because no second program fits on the
 /// multiprocessor. The result may still not fit. A config that cannot fit under Triton is refused, so that tuners skip
 /// it here too.
-std::unique_ptr<Attempt> fit_shared_memory(const ir::Function& function, const Options& options) {
+std::unique_ptr<Attempt> fit_shared_memory(const ir::Function& function, const Options& options, bool is_like_triton) {
   const int limit = limit_of(options);
   auto attempt = std::make_unique<Attempt>(function, options, 0);
   const int requested = attempt->shared_bytes;
   const Plan& plan = attempt->plan;
-  if (requested > limit && (plan.least_triton_bytes > limit || function.is_thread_level())) throw too_large(*attempt);
+  if (requested > limit && ((is_like_triton && plan.least_triton_bytes > limit) || function.is_thread_level()))
+    throw too_large(*attempt);
   const auto programs = [&](int bytes) { return resident_programs(plan, bytes, limit); };
   if (programs(requested - plan.ring_bytes + plan.expected_ring_bytes) > programs(requested)) {
     auto tighter = std::make_unique<Attempt>(function, options, -1);
@@ -172,8 +173,11 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
   Kernel kernel;
   ir::Function function = source.clone();
   optimise(function, options, kernel.remarks);
+  bool has_descriptors = false;
+  ir::walk(source.body(), [&](const Op& op) { has_descriptors |= op.attributes.is_descriptor; });
 
-  const std::unique_ptr<Attempt> attempt = fit_shared_memory(function, options);
+  const std::unique_ptr<Attempt> attempt =
+      fit_shared_memory(function, options, options.capability >= 90 || !has_descriptors);
   if (attempt->shared_bytes > limit_of(options)) {
     if (options.is_thrifty) throw too_large(*attempt);
     Options thrifty = options;
@@ -206,6 +210,26 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
 int shared_memory_limit(int capability) {
   if (capability == 80 || capability == 87) return 163 * 1024;
   return capability >= 90 && capability < 120 ? 227 * 1024 : 99 * 1024;
+}
+
+bool surely_fits(const ir::Function& function, int num_warps, int num_stages, int capability) {
+  // Beside the rings, tiles can pass through shared memory one at a time.
+  int64_t largest = 0;
+  int64_t operands = 0;
+  int stages = std::max(num_stages, 1);
+  ir::walk(function.body(), [&](const Op& op) {
+    stages = std::max(stages, op.attributes.num_stages);
+    for (const ir::Value result : op.results) {
+      const ir::Type& type = function.type(result);
+      const int64_t bytes = type.size() * (type.pointer ? 1 : type.bytes());
+      largest = std::max(largest, bytes);
+      if (op.is(ir::ReadsGlobal)) operands += bytes;
+    }
+  });
+  const bool has_dot = std::ranges::any_of(
+      function.body().ops, [](const Op* op) { return op->kind == OpKind::Dot || ir::holds(*op, OpKind::Dot); });
+  const int limit = shared_memory_limit(capability);
+  return num_warps <= 32 && 2 * largest <= limit && (!has_dot || operands * stages <= limit);
 }
 
 Kernel compile(const ir::Function& source, const Options& options) {

@@ -93,6 +93,9 @@ struct Kernel {
 /// The most dynamic shared memory that a block can have on this architecture.
 int shared_memory_limit(int capability);
 
+/// A quick test that `compile` will not throw OutOfResources. It may say no for a kernel that fits.
+bool surely_fits(const ir::Function& function, int num_warps, int num_stages, int capability);
+
 /// Optimises a copy of `source`, as the front end left it, and compiles it to PTX. Safe to call from many threads.
 Kernel compile(const ir::Function& source, const Options& options);
 

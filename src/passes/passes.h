@@ -47,6 +47,13 @@ void expand_dots(ir::Function& function, bool has_fp8);
 /// Expects the function as the front end left it.
 void widen_indices(ir::Function& function);
 
+/// The text of the assertions that guard_shared_arrays adds.
+inline constexpr std::string_view kOutsideSharedArray = "this access is outside the shared array that it came from";
+
+/// Asserts before each access to a thread-level kernel's shared arrays that it stays in the one that its pointer came
+/// from. They lie side by side, so the simulator cannot tell. Expects the function as the front end left it.
+void guard_shared_arrays(ir::Function& function);
+
 /// Removes the hints that Triton has no place for, so that programs run with false ones. It keeps a hint on the
 /// operation that computed the value, in the same function: none on an argument, a loop's variable or what a call
 /// returns. Expects the function as the front end left it.

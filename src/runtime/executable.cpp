@@ -127,13 +127,25 @@ Executable::Version& Executable::version_for(const LaunchFacts& facts) {
   return *found;
 }
 
+Executable::Version& Executable::version_for(const Grid& grid, std::span<const uint64_t> values,
+                                             Footprints footprints) {
+  LaunchFacts facts = analysis_.facts_of(grid, values, footprints);
+  if (!specialises_conditions_.load(std::memory_order_relaxed)) facts.conditions = 0;
+  return version_for(facts);
+}
+
 Executable::Version& Executable::latest() {
   Version* version = latest_.load(std::memory_order_acquire);
   return version != nullptr ? *version : version_for({});
 }
 
 void Executable::expect(const Grid& grid, std::span<const uint64_t> values, Footprints footprints) {
-  version_for(analysis_.facts_of(grid, values, footprints));
+  version_for(grid, values, footprints);
+}
+
+void Executable::expect_likeliest() {
+  specialises_conditions_ = false;
+  version_for(analysis_.likeliest_facts());
 }
 
 CacheEntry Executable::cache_entry() { return cache_entry_of(latest().at(last_stage()).request(), settings_); }
@@ -142,6 +154,10 @@ void Executable::prepare(cuda::Assembler assembler) {
   const Version& version = latest();
   version.at(last_stage()).build(assembler);
   if (target_.device == Device::Cpu) cpu_kernel(version.facts.is_large);
+}
+
+void Executable::check_fits() {
+  if (!gpu::surely_fits(function_, options_.num_warps, options_.num_stages, target_.capability)) build(Stage::Ptx);
 }
 
 const Build& Executable::build(Stage stage) {
@@ -179,7 +195,7 @@ Variant& Executable::bind(const Grid& grid, std::span<const uint64_t> values, Fo
   // A parameter narrower than 64 bits is the first bytes of its value, on the little-endian hosts that CUDA has.
   for (const uint64_t& value : values) parameters.pointers.push_back(const_cast<uint64_t*>(&value));
   if (coverage_) parameters.pointers.push_back(&coverage_->flags());
-  Version& version = version_for(analysis_.facts_of(grid, values, footprints));
+  Version& version = version_for(grid, values, footprints);
   Variant& usual = version.at(last_stage());
   const std::vector<gpu::TensorMapRecipe>& recipes = usual.build().kernel.tensor_maps;
   if (recipes.empty()) return usual;

@@ -56,10 +56,18 @@ class Executable {
 
   /// Selects the version that such a launch would take. `values` has one for each parameter.
   void expect(const Grid& grid, std::span<const uint64_t> values, Footprints footprints);
+  /// Selects the version for small tensors that do not overlap, and keeps later launches to it wherever it is right:
+  /// conditions on indices are then tested by the kernel. Call it before any launch.
+  void expect_likeliest();
   /// Whether that depends on the grid.
   bool depends_on_grid() const { return analysis_.has_conditions(); }
   /// Whether a launch with these tensors has its indices widened to 64 bits.
   bool is_large(Footprints footprints) const { return analysis_.is_large(footprints); }
+
+  std::vector<size_t> written_parameters() const { return analysis_.written_parameters(); }
+
+  /// Throws OutOfResources if a GPU would refuse the launch that was last expected. It compiles only if that may be.
+  void check_fits();
 
   /// Does all the compiling that a launch on the target needs. Without it, the first launch does.
   void prepare(cuda::Assembler assembler = cuda::Assembler::Driver);
@@ -93,6 +101,7 @@ class Executable {
 
   Stage last_stage() const;
   Version& latest();
+  Version& version_for(const Grid& grid, std::span<const uint64_t> values, Footprints footprints);
   Version& version_for(const LaunchFacts& facts);
   /// The variant that can run this launch, and its parameters.
   Variant& bind(const Grid& grid, std::span<const uint64_t> values, Footprints footprints, Parameters& parameters);
@@ -104,6 +113,7 @@ class Executable {
   std::unique_ptr<Coverage> coverage_;
   LaunchAnalysis analysis_;
 
+  std::atomic<bool> specialises_conditions_ = true;
   std::mutex mutex_;
   GrowingList<Version> versions_;
   std::atomic<Version*> latest_ = nullptr;

@@ -42,6 +42,14 @@ LaunchAnalysis::LaunchAnalysis(const ir::Function& function, int capability)
   });
 }
 
+std::vector<size_t> LaunchAnalysis::written_parameters() const {
+  std::vector<size_t> written;
+  for (const Pointer& pointer : pointers_) {
+    if (pointer.is_written) written.push_back(pointer.parameter);
+  }
+  return written;
+}
+
 bool LaunchAnalysis::is_large(Footprints footprints) const {
   TILEC_ASSERT(footprints.size() <= pointers_.size());
   for (size_t i = 0; i < footprints.size(); ++i) {
@@ -63,6 +71,10 @@ LaunchFacts LaunchAnalysis::facts_of(Footprints footprints) const {
   std::iota(distinct.begin(), distinct.end(), 1);
   find_overlaps(distinct, footprints, facts);
   return facts;
+}
+
+LaunchFacts LaunchAnalysis::likeliest_facts() const {
+  return {.knows_memory = !pointers_.empty() && !function_.is_thread_level()};
 }
 
 void LaunchAnalysis::find_overlaps(std::span<const uint64_t> values, Footprints footprints, LaunchFacts& facts) const {

@@ -43,6 +43,11 @@ class LaunchAnalysis {
   /// What holds for every launch whose pointers have footprints that meet, and span, as these do.
   LaunchFacts facts_of(Footprints footprints) const;
 
+  /// Small tensors that do not overlap.
+  LaunchFacts likeliest_facts() const;
+
+  /// The pointer parameters that the function may write through.
+  std::vector<size_t> written_parameters() const;
   bool is_large(Footprints footprints) const;
   bool has_conditions() const { return !conditions_.empty(); }
 

@@ -38,6 +38,17 @@ void validate_block(const DescriptorView& view, std::string_view name) {
 
 }  // namespace
 
+ParameterRule ParameterRule::pinned_to(const Argument& argument) const {
+  ParameterRule rule = *this;
+  for (const Argument& member : argument.members) rule.members.push_back(pinned_to(member));
+  if (argument.form != Argument::Form::Scalar) return rule;
+  rule.is_pinned = !is_annotated() || type.is_pointer();
+  rule.type = argument.type;
+  rule.specialize = argument.non_negative;
+  rule.specialize_alignment = argument.divisibility > 1;
+  return rule;
+}
+
 void validate(const DescriptorView& view, std::string_view name) {
   const size_t rank = view.shape.size();
   if (rank == 0 || rank > kMaxDescriptorRank) refuse_descriptor(name, "the rank must be 1 to 5, got {}", rank);

@@ -14,6 +14,7 @@
 #include "frontend/lower.h"
 #include "runtime/footprint.h"
 #include "runtime/inline_vector.h"
+#include "support/bits.h"
 
 namespace tilec::runtime {
 
@@ -26,7 +27,13 @@ struct ParameterRule {
   /// The annotation, which overrides the type that the argument would give. Void if there is none, and then only
   /// `is_const` counts.
   frontend::Type type;
+  /// The type is that of a kernel that is compiled already. None is then a null pointer, and a number that it cannot
+  /// hold takes its own type.
+  bool is_pinned = false;
+  std::vector<ParameterRule> members;  ///< For a pinned tuple.
 
+  /// The rule by which what `argument` was compiled for keeps its type, and gains no fact that it lacked.
+  ParameterRule pinned_to(const frontend::Argument& argument) const;
   bool is_annotated() const { return type.dtype != frontend::DType::Void; }
 };
 
@@ -77,7 +84,7 @@ class Specialization {
   }
 
   void add_integer(const ParameterRule& rule, int64_t number) {
-    if (rule.is_annotated()) return add_annotated(rule, number, false);
+    if (rule.is_annotated() && (!rule.is_pinned || holds(rule.type, number))) return add_annotated(rule, number, false);
     if (number == 1 && rule.specialize) return add_constant(number);
     const bool is_narrow = number == static_cast<int32_t>(number);
     add_scalar(is_narrow ? frontend::DType::Int32 : frontend::DType::Int64, integer_facts(rule, number), number);
@@ -85,12 +92,13 @@ class Specialization {
 
   /// An integer from 2^63 up.
   void add_large_integer(const ParameterRule& rule, uint64_t number) {
-    if (rule.is_annotated()) return add_annotated(rule, static_cast<int64_t>(number), true);
+    if (rule.is_annotated() && (!rule.is_pinned || rule.type.bits() == 64))
+      return add_annotated(rule, static_cast<int64_t>(number), true);
     add_scalar(frontend::DType::UInt64, integer_facts(rule, static_cast<int64_t>(number)), number);
   }
 
   void add_real(const ParameterRule& rule, double number) {
-    if (rule.is_annotated()) return add_annotated(rule, number);
+    if (rule.is_annotated() && (!rule.is_pinned || rule.type.is_float())) return add_annotated(rule, number);
     add_scalar(frontend::DType::Fp32, 0, std::bit_cast<uint32_t>(static_cast<float>(number)));
   }
 
@@ -130,6 +138,11 @@ class Specialization {
            (rule.specialize && number >= 0 ? kNonNegative : 0);
   }
 
+  static bool holds(const frontend::Type& type, int64_t number) {
+    if (!type.is_integer() || type.bits() == 64) return true;
+    return type.is_signed() ? number == sign_extend(number, type.bits()) : number >> type.bits() == 0;
+  }
+
   void add(Tag tag, uint64_t payload = 0) { key_.push_back(static_cast<uint64_t>(tag) | payload << 8); }
   void add_scalar(frontend::DType dtype, unsigned facts, uint64_t value) {
     add(Tag::Scalar, static_cast<unsigned>(dtype) | facts << 8);
@@ -148,6 +161,11 @@ class Specialization {
 template <class Entry>
 class KeyTable {
  public:
+  KeyTable() = default;
+  KeyTable(const KeyTable& other) : entries_(other.entries_) {}
+  KeyTable& operator=(const KeyTable&) = delete;
+  ~KeyTable() = default;
+
   Entry* find(Key key) {
     if (last_ == nullptr || !Equal()(last_->first, key)) {
       const auto found = entries_.find(key);

@@ -27,11 +27,25 @@ class Snapshot {
   std::vector<std::pair<char*, std::string>> saved_;
 };
 
+std::vector<sim::MemoryRange> never_written(const Executable& executable, const cpu::Launch& launch) {
+  std::vector<sim::MemoryRange> ranges;
+  const std::vector<size_t> written = executable.written_parameters();
+  for (const cpu::Storage& storage : launch.storages) {
+    const auto is_in = [&](size_t i) {
+      return i < launch.arguments.size() && launch.arguments[i] - storage.address < storage.bytes;
+    };
+    if (std::ranges::none_of(written, is_in)) ranges.push_back({storage.address, storage.bytes});
+  }
+  return ranges;
+}
+
 ThreadCheck run(Executable& executable, const cpu::Launch& launch, Footprints footprints, bool zeroes_shared_memory) {
   ThreadCheck result;
   try {
     executable.simulate(launch, footprints, [&](sim::Launch& simulated) {
       simulated.on_race = [&](const sim::Fault& race) { result.faults.push_back(race); };
+      simulated.never_written = never_written(executable, launch);
+      simulated.threads = 1;
       simulated.zeroes_shared_memory = zeroes_shared_memory;
     });
     result.is_finished = true;
@@ -43,7 +57,7 @@ ThreadCheck run(Executable& executable, const cpu::Launch& launch, Footprints fo
 
 }  // namespace
 
-ThreadCheck check_threads(Executable& executable, const cpu::Launch& launch, Footprints footprints, bool undo_writes) {
+ThreadCheck check_threads(Executable& executable, const cpu::Launch& launch, Footprints footprints) {
   const Snapshot before(launch.storages);
   ThreadCheck result = run(executable, launch, footprints, false);
   if (!result.is_finished && result.faults.back().kind() == sim::FaultKind::Uninitialized) {
@@ -55,7 +69,6 @@ ThreadCheck check_threads(Executable& executable, const cpu::Launch& launch, Foo
       result.faults.insert(result.faults.begin(), symptom);
     }
   }
-  if (undo_writes) before.restore();
   return result;
 }
 

@@ -13,6 +13,6 @@ struct ThreadCheck {
 };
 
 /// Runs a thread-level kernel in the simulator, and collects what it does wrong.
-ThreadCheck check_threads(Executable& executable, const cpu::Launch& launch, Footprints footprints, bool undo_writes);
+ThreadCheck check_threads(Executable& executable, const cpu::Launch& launch, Footprints footprints);
 
 }  // namespace tilec::runtime

@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <condition_variable>
-#include <cstdio>
-#include <deque>
-#include <limits>
+#include <sstream>
 #include <thread>
 
 namespace tilec::runtime {
@@ -22,88 +20,7 @@ size_t usable_cores() {
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-float median(const Timings& sorted) { return sorted[sorted.size() / 2]; }
-
-/// Times launches between events, clearing the L2 cache before each.
-class Stopwatch {
- public:
-  explicit Stopwatch(cuda::Stream stream) : stream_(stream) {
-    // Clearing takes the GPU longer than the host needs to queue a launch, so the events see only the kernel.
-    const size_t bytes = std::max(size_t{256} << 20, size_t{2} * cuda::current_context().device->l2_bytes);
-    try {
-      scratch_.emplace(bytes);
-    } catch (const LaunchError&) {
-      // With the GPU's memory full, timings from a warm cache still rank the configs.
-    }
-  }
-
-  /// Adds `samples` timings. False if `run` refuses.
-  bool measure(const std::function<bool()>& run, size_t samples, Timings& timings) {
-    while (events_.size() < 2 * samples) events_.emplace_back();
-    for (size_t i = 0; i < samples; ++i) {
-      if (scratch_) cuda::fill_zero(scratch_->address(), scratch_->bytes(), stream_);
-      events_[2 * i].record(stream_);
-      if (!run()) return false;
-      events_[2 * i + 1].record(stream_);
-    }
-    for (size_t i = 0; i < samples; ++i) timings.push_back(events_[2 * i + 1].milliseconds_since(events_[2 * i]));
-    std::ranges::sort(timings);
-    return true;
-  }
-
- private:
-  cuda::Stream stream_;
-  std::optional<cuda::Buffer> scratch_;
-  std::deque<cuda::Event> events_;
-};
-
-struct Round {
-  size_t samples;
-  float survives_within;  ///< A config goes on if its best time is within this factor of the leader's median.
-};
-
-constexpr Round kRounds[] = {{2, 1.5F}, {4, 1.15F}, {8, 1.04F}, {16, 1}};
-
-/// A slow kernel's timings are steady, so a round spends about this long on it at most.
-constexpr float kRoundBudgetMs = 25;
-
-std::string winner_key(const cuda::Device& gpu, const std::string& problem, const std::vector<std::string>& configs) {
-  std::string key = fmt::format("tilec {} tuning on {} for {}\n", build_identity(), gpu.name, problem);
-  for (const std::string& config : configs) key += config + '\n';
-  return key;
-}
-
-}  // namespace
-
-TuningProgress::TuningProgress(std::string kernel)
-    : kernel_(std::move(kernel)), next_update_(std::chrono::steady_clock::now() + 1s) {}
-
-void TuningProgress::show(std::string_view step, size_t done, size_t total) {
-  const auto now = std::chrono::steady_clock::now();
-  if (now < next_update_ || isatty(STDERR_FILENO) == 0) return;
-  next_update_ = now + 100ms;
-  is_shown_ = true;
-  std::fputs(fmt::format("\r\033[Ktilec: tuning {}: {} {}/{}", kernel_, step, done, total).c_str(), stderr);
-}
-
-void TuningProgress::erase() {
-  if (std::exchange(is_shown_, false)) std::fputs("\r\033[K", stderr);
-}
-
-bool rules_out_config(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const OutOfResources&) {
-    return true;
-  } catch (const StaticAssertError&) {
-    return true;
-  } catch (const cuda::AssemblerError&) {
-    return true;
-  } catch (...) {
-    return false;
-  }
-}
-
+/// Prepares and loads the executables on all cores, and gives the error of each, or null.
 std::vector<std::exception_ptr> prepare_all(std::span<Executable* const> executables, TuningProgress& progress,
                                             const std::function<void()>& poll) {
   const size_t total = executables.size();
@@ -141,51 +58,187 @@ std::vector<std::exception_ptr> prepare_all(std::span<Executable* const> executa
   while (!finished_one.wait_for(lock, 50ms, [&] { return done == total; })) {
     progress.show("compiling", done, total);
     lock.unlock();
-    if (poll) poll();
+    poll();
     lock.lock();
   }
   return errors;
 }
 
-Race race(size_t count, const std::function<bool(size_t)>& run, cuda::Stream stream, TuningProgress& progress) {
-  std::vector<size_t> field;
-  for (size_t config = 0; config < count; ++config) {
-    progress.show("warming up", config, count);
-    if (run(config)) field.push_back(config);
-  }
+Timings summary_of(const Timings& sorted) {
+  if (sorted.empty()) return {};
+  return {sorted[sorted.size() / 2], sorted[sorted.size() / 5], sorted[sorted.size() * 4 / 5]};
+}
 
-  Race result{std::vector<Timings>(count)};
-  std::vector<Timings>& timings = result.timings;
-  Stopwatch stopwatch(stream);
-  for (const Round& round : kRounds) {
-    for (size_t i = 0; i < field.size(); ++i) {
-      progress.show("timing", count - field.size() + i, count);
-      Timings& times = timings[field[i]];
-      const float affordable = times.empty() ? std::numeric_limits<float>::max() : kRoundBudgetMs / times.front();
-      const auto samples = static_cast<size_t>(std::clamp(affordable, 1.0F, static_cast<float>(round.samples)));
-      if (!stopwatch.measure([&] { return run(field[i]); }, samples, times)) times.clear();
+/// One run of the autotuner.
+class Tuner {
+ public:
+  explicit Tuner(Contest& contest)
+      : contest_(contest), progress_(contest.kernel), errors_(contest.configs.size()), executables_(errors_.size()) {}
+
+  size_t first_that_compiles() {
+    for (size_t config = 0; config < count(); ++config) {
+      const auto compile = [&] {
+        if (Executable* executable = contest_.lower(config)) executable->prepare();
+      };
+      if (survives(config, compile)) return config;
     }
-    std::erase_if(field, [&](size_t config) { return timings[config].empty(); });
-    if (field.empty()) break;
-    result.winner = std::ranges::min(field, {}, [&](size_t config) { return median(timings[config]); });
-    const float limit = median(timings[*result.winner]) * round.survives_within;
-    std::erase_if(field, [&](size_t config) { return timings[config].front() > limit; });
-    if (field.size() == 1) break;
+    std::rethrow_exception(errors_.front());
   }
-  return result;
+
+  /// Gives what identifies each config's code.
+  std::vector<std::string> lower_all() {
+    std::vector<std::string> code;
+    for (size_t config = 0; config < count(); ++config) {
+      survives(config, [&] { executables_[config] = contest_.lower(config); });
+      code.push_back(executables_[config] != nullptr ? executables_[config]->id() : "");
+    }
+    return code;
+  }
+
+  /// Gives the configs that are still in.
+  std::vector<size_t> prepare_lowered() {
+    std::vector<Executable*> lowered = executables_;
+    std::erase(lowered, nullptr);
+    const std::vector<std::exception_ptr> errors = prepare_all(lowered, progress_, [&] { contest_.poll(); });
+    std::vector<size_t> survivors;
+    for (size_t config = 0, next = 0; config < count(); ++config) {
+      const std::exception_ptr error = executables_[config] != nullptr ? errors[next++] : nullptr;
+      if (error) rule_out(config, error);
+      if (!errors_[config]) survivors.push_back(config);
+    }
+    if (survivors.empty()) std::rethrow_exception(errors_.front());
+    return survivors;
+  }
+
+  Choice choose_on_gpu() {
+    const StoredChoice stored(contest_, lower_all());
+    const bool can_time = contest_.stream && !cuda::is_capturing(*contest_.stream);
+    if (std::optional<Choice> known = stored.load(!can_time)) return *known;
+    if (!can_time) return {.config = first_that_compiles(), .is_final = false, .needs_reset = false};
+    prepare_lowered();
+    Choice choice = contest_.has_own_timing ? time_each() : race_all(*contest_.stream);
+    if (errors_[choice.config]) std::rethrow_exception(errors_[choice.config]);
+    stored.store(choice);
+    return choice;
+  }
+
+ private:
+  size_t count() const { return errors_.size(); }
+
+  /// Takes a step, unless the config is ruled out already, and says whether it is still in.
+  template <class Step>
+  bool survives(size_t config, const Step& step) {
+    try {
+      if (!errors_[config]) step();
+    } catch (const std::exception&) {
+      rule_out(config, std::current_exception());
+    }
+    return !errors_[config];
+  }
+
+  void rule_out(size_t config, const std::exception_ptr& error) {
+    if (!contest_.rules_out(config, error)) std::rethrow_exception(error);
+    errors_[config] = error;
+  }
+
+  Choice race_all(cuda::Stream stream) {
+    const auto run = [&](size_t config) { return survives(config, [&] { contest_.launch(config); }); };
+    const Race outcome = race(count(), run, stream, progress_);
+    Choice choice{outcome.winner.value_or(0)};
+    std::ranges::transform(outcome.timings, std::back_inserter(choice.timings), summary_of);
+    return choice;
+  }
+
+  Choice time_each() {
+    Choice choice{.timings = std::vector<Timings>(count())};
+    std::vector<Timings>& timings = choice.timings;
+    for (size_t config = 0; config < count(); ++config) {
+      progress_.show("timing", config, count());
+      if (!survives(config, [&] { timings[config] = contest_.time(config); })) continue;
+      if (errors_[choice.config] || timings[config].at(0) < timings[choice.config].at(0)) choice.config = config;
+    }
+    return choice;
+  }
+
+  Contest& contest_;
+  TuningProgress progress_;
+  std::vector<std::exception_ptr> errors_;
+  std::vector<Executable*> executables_;
+};
+
+}  // namespace
+
+bool Contest::rules_out(size_t /*config*/, const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const OutOfResources&) {
+    return true;
+  } catch (const StaticAssertError&) {
+    return true;
+  } catch (const cuda::AssemblerError&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
 }
 
-StoredWinner::StoredWinner(const Settings& settings, const std::string& kernel, const cuda::Device& gpu,
-                           const std::string& problem, std::vector<std::string> configs)
-    : configs_(std::move(configs)), entry_(settings, kernel + "_tuning", winner_key(gpu, problem, configs_)) {}
-
-std::optional<size_t> StoredWinner::load() const {
-  std::optional<Files> files = entry_.load();
-  const auto found = files ? std::ranges::find(configs_, (*files)["winner"]) : configs_.end();
-  if (found == configs_.end()) return std::nullopt;
-  return found - configs_.begin();
+Choice choose(Contest& contest, Device device) {
+  Tuner tuner(contest);
+  if (device == Device::Cuda && contest.configs.size() > 1) return tuner.choose_on_gpu();
+  const bool can_time = contest.stream && !(device == Device::Cuda && cuda::is_capturing(*contest.stream));
+  return {.config = tuner.first_that_compiles(), .is_final = can_time, .needs_reset = can_time};
 }
 
-void StoredWinner::store(size_t winner) const { entry_.store({{"winner", configs_.at(winner)}}); }
+std::vector<size_t> compile_all(Contest& contest) {
+  Tuner tuner(contest);
+  tuner.lower_all();
+  return tuner.prepare_lowered();
+}
+
+StoredChoice::StoredChoice(const Contest& contest, const std::vector<std::string>& code)
+    : contest_(contest),
+      key_(fmt::format("tilec {} tuning on {} for {}\n", build_identity(), cuda::current_context().device->name,
+                       contest.key)) {
+  for (size_t config = 0; config < code.size(); ++config) key_ += contest.configs[config] + ' ' + code[config] + '\n';
+}
+
+CacheEntry StoredChoice::entry(bool is_sized) const {
+  std::string key = key_;
+  for (const uint64_t size : contest_.sizes) key += is_sized ? fmt::format(" 2^{}", std::bit_width(size)) : "";
+  Settings settings = settings_;
+  settings.require_cache &= !is_sized;
+  return {settings, contest_.kernel + "_tuning", key};
+}
+
+std::optional<Choice> StoredChoice::load(bool any_size) const {
+  const bool must = any_size || settings_.require_cache;
+  if (!contest_.stores_winner || !settings_.stores_tuning || !(contest_.recalls_winner || must)) return std::nullopt;
+  std::optional<Files> files = entry(true).load();
+  const bool is_final = files || settings_.require_cache;
+  if (!files && must) files = entry(false).load();
+  if (!files) return std::nullopt;
+
+  Choice choice{.is_final = is_final, .needs_reset = !any_size && !contest_.recalls_winner};
+  std::istringstream(files->at("winner")) >> choice.config;
+  std::istringstream lines(files->at("timings"));
+  for (std::string line; std::getline(lines, line);) {
+    Timings& times = choice.timings.emplace_back();
+    std::istringstream words(line);
+    for (std::string word; words >> word;) times.push_back(std::stof(word));
+  }
+  return choice;
+}
+
+void StoredChoice::store(const Choice& choice) const {
+  if (!contest_.stores_winner || !settings_.stores_tuning) return;
+  std::string timings;
+  for (const Timings& times : choice.timings) {
+    for (const float time : times) timings += fmt::format("{} ", time);
+    timings += '\n';
+  }
+  for (const bool is_sized : {true, false}) {
+    entry(is_sized).store({{"winner", std::to_string(choice.config)}, {"timings", timings}});
+  }
+}
 
 }  // namespace tilec::runtime

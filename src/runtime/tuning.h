@@ -1,73 +1,81 @@
 #pragma once
 
-// The steps of autotuning, which the Python and C++ tuners share.
+// The autotuner. Python and the C interface each describe their configs to it as a Contest.
 
-#include <chrono>
 #include <exception>
-#include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "runtime/executable.h"
+#include "runtime/race.h"
 
 namespace tilec::runtime {
 
-/// One line on standard error that follows a tuning run. It appears only on a terminal, and only after a second.
-class TuningProgress {
+/// The configs of one launch. Any step may throw, and `rules_out` says whether that ends the tuning.
+class Contest {
  public:
-  explicit TuningProgress(std::string kernel);
-  TuningProgress(const TuningProgress&) = delete;
-  TuningProgress& operator=(const TuningProgress&) = delete;
-  ~TuningProgress() { erase(); }
+  Contest() = default;
+  Contest(const Contest&) = delete;
+  Contest& operator=(const Contest&) = delete;
+  virtual ~Contest() = default;
 
-  void show(std::string_view step, size_t done, size_t total);
-  void erase();
+  /// Compiles a config as far as tile IR. Null if only a launch can compile it.
+  virtual Executable* lower(size_t config) = 0;
+  /// Queues one launch, with whatever undoes its effects.
+  virtual void launch(size_t config) = 0;
+  /// For `has_own_timing`: a config's times in milliseconds, of which the first ranks it.
+  virtual Timings time(size_t /*config*/) { TILEC_UNREACHABLE(); }
+  /// Whether an error only rules out a config: it needs too much, fails a `static_assert`, or does not assemble.
+  virtual bool rules_out(size_t config, const std::exception_ptr& error);
+  /// Called about every 50 ms while configs compile. It cancels by throwing.
+  virtual void poll() {}
 
- private:
-  std::string kernel_;
-  std::chrono::steady_clock::time_point next_update_;
-  bool is_shown_ = false;
+  std::string kernel;
+  std::vector<std::string> configs;  ///< How each is spelled.
+  std::string key;                   ///< How the tuning key is spelled.
+  /// The launch's integers, the bytes of its tensors and its number of programs. A stored winner binds only launches
+  /// for which each is within the same power of two.
+  std::vector<uint64_t> sizes;
+  std::optional<cuda::Stream> stream;  ///< Of the launch. Unset if nothing may be launched.
+  bool has_own_timing = false;
+  bool stores_winner = true;
+  /// Off, a stored winner serves only where timing is impossible. Programs may count on the reset that follows timing.
+  bool recalls_winner = true;
 };
 
-/// Whether an error rules out one config rather than ending the tuning: it needs too much, fails a `static_assert`, or
-/// does not assemble.
-bool rules_out_config(const std::exception_ptr& error);
-
-/// Prepares and loads the executables on all cores, and gives the error of each, or null. `poll` runs on the calling
-/// thread about every 50 ms, and cancels by throwing.
-std::vector<std::exception_ptr> prepare_all(std::span<Executable* const> executables, TuningProgress& progress,
-                                            const std::function<void()>& poll = {});
-
-/// Times in milliseconds, sorted. Empty for a config that cannot run.
-using Timings = std::vector<float>;
-
-struct Race {
+struct Choice {
+  size_t config = 0;
+  bool is_final = true;     ///< Otherwise the next launch with this key should tune again.
+  bool needs_reset = true;  ///< It was timed, or would have been on a GPU.
+  /// The median, low and high times of each config: none for one that cannot run, and nothing if none was ever timed.
   std::vector<Timings> timings;
-  /// Of those in the last round, since earlier timings may have come from a cooler and faster GPU. None if none ran.
-  std::optional<size_t> winner;
 };
 
-/// Times `count` configs on the GPU, each from a cold L2 cache. After every round, those that are too far behind to
-/// win are dropped, so most are timed only a few times. `run` queues one launch of a config on `stream`, or returns
-/// false if that config cannot run.
-Race race(size_t count, const std::function<bool(size_t)>& run, cuda::Stream stream, TuningProgress& progress);
+/// Compiles every config in parallel and races them on the current GPU, unless the winner is stored. On other devices,
+/// it takes the first that compiles. If none can run, it throws the first one's error.
+Choice choose(Contest& contest, Device device);
+
+/// Compiles every config in parallel. Gives those that can run, and throws the first one's error if there are none.
+std::vector<size_t> compile_all(Contest& contest);
 
 /// The outcome of one tuning run in the disk cache.
-class StoredWinner {
+class StoredChoice {
  public:
-  /// `problem` spells the tuning key, and each of `configs` a config and the id of its executable. So a change to any
-  /// of those, to the code or to the model of GPU tunes afresh.
-  StoredWinner(const Settings& settings, const std::string& kernel, const cuda::Device& gpu, const std::string& problem,
-               std::vector<std::string> configs);
+  /// `code` identifies what each config compiles to. A change to it, to the contest's spellings or to the model of GPU
+  /// tunes afresh.
+  StoredChoice(const Contest& contest, const std::vector<std::string>& code);
 
-  std::optional<size_t> load() const;
-  void store(size_t winner) const;
+  /// With `any_size`, falls back on the winner for a launch of another size.
+  std::optional<Choice> load(bool any_size) const;
+  void store(const Choice& choice) const;
 
  private:
-  std::vector<std::string> configs_;
-  CacheEntry entry_;
+  CacheEntry entry(bool is_sized) const;
+
+  Settings settings_ = Settings::from_environment();
+  const Contest& contest_;
+  std::string key_;
 };
 
 }  // namespace tilec::runtime

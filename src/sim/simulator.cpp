@@ -54,6 +54,7 @@ void check_launch(const Program& program, const Function& entry, const Launch& l
 std::string_view name_of(FaultKind kind) {
   switch (kind) {
     case FaultKind::SharedRace: return "shared-race";
+    case FaultKind::GlobalRace: return "race";
     case FaultKind::BarrierDivergence: return "barrier-divergence";
     case FaultKind::OutOfBounds: return "out-of-bounds";
     case FaultKind::Misaligned: return "misaligned";

@@ -46,12 +46,15 @@ struct Launch {
   /// Optional. With it, a shared-memory race does not end the launch. It is called once for each pair of instructions
   /// that race, from any thread but one at a time.
   std::function<void(const Fault&)> on_race;
+  /// Set to look for races on global memory too, outside these ranges. It takes `on_race`, and one host thread.
+  std::optional<std::vector<MemoryRange>> never_written;
   bool zeroes_shared_memory = false;  ///< Otherwise it starts undefined.
   int threads = 0;                    ///< Host threads to use; 0 means one for each core.
 };
 
 enum class FaultKind : uint8_t {
   SharedRace,         ///< Two accesses to a shared byte, one a write, that nothing orders.
+  GlobalRace,         ///< The same for a global byte.
   BarrierDivergence,  ///< A barrier or a warp-wide instruction that only some of its threads reach.
   OutOfBounds,
   Misaligned,

@@ -145,7 +145,7 @@ def test_every_config_is_checked_and_one_leaves_its_effects():
     x = np.zeros(4, "int32")
     with tilec.check(raises=False) as report:
         bump[(3,)](x)
-    assert [finding.kind for finding in report.findings] == ["out-of-bounds"]
+    assert {finding.kind for finding in report.findings} == {"out-of-bounds", "tuned-in-place", "config-mismatch"}
     assert x.tolist() == [6, 6, 0, 0]
 
 

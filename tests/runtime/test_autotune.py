@@ -3,7 +3,6 @@
 import os
 import pty
 import sys
-import threading
 import time
 
 import numpy as np
@@ -124,18 +123,15 @@ def test_interceptor_tries_every_config_once():
         def __call__(self, launch):
             self.grids.append(launch.grid[0])
 
-        def trial(self):
-            self.trials += 1
-            return threading.Lock()
+        def try_configs(self, trials):
+            self.trials += len(trials.configs)
+            return intercept.each_that_runs(trials, trials.launch)[0]
 
     kernel, recorder = tuned(), Recorder()
     kernel[grid](*arrays(), N)
-    previous = intercept.set_interceptor(recorder)
-    try:
+    with intercept.intercepting(recorder):
         kernel[grid](*arrays(), N)
         kernel[grid](*arrays(), N)
-    finally:
-        intercept.set_interceptor(previous)
     assert (recorder.grids, recorder.trials) == ([16, 4, 8, 16, 16], 4)
 
 

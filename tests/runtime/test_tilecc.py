@@ -208,3 +208,55 @@ def test_a_signature_may_promise_no_overlap_or_ask_for_wide_indices(tmp_path):
     assert "i64[512]" in stage("*fp32:large,*fp32,i32", "tile") and "i64[512]" not in stage("*fp32,*fp32,i32", "tile")
     done = run(TILECC, source, "-n", "reverse", "-s", "*fp32,*fp32,i32:large", check=False)
     assert "only a pointer or a descriptor" in done.stderr
+
+
+STORES_C = "\n@triton.jit\ndef k(y):\n    tl.store(y, C)\n"
+
+
+def compile_constant(folder, text):
+    script = write_script(folder, "import triton, triton.language as tl\n", text, STORES_C)
+    return run(TILECC, script, "-n", "k", "-s", "*i32", "--no-cubin", "-o", folder, check=False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "C = 1\ndef inner():\n    global C\n    C = 2\ndef setup():\n    inner()\nsetup()",
+        "d = [1]\ndef add(v):\n    d.append(v)\nadd(2)\nC = sum(d)",
+        "d = [1]\ndef add(to):\n    to += [2]\nadd(d)\nC = sum(d)",
+        "d = [[1]]\nfor e in d:\n    e.append(2)\nC = sum(d[0])",
+        "d = [1]\ndef get():\n    return d\nget().append(2)\nC = sum(d)",
+        "import random\nd = [1, 2]\nrandom.shuffle(d)\nC = d[0]",
+        "c = 1\nif (c := 2) > 3:\n    pass\nC = c",
+        "class S:\n    N = 1\nS.N = 2\nC = S.N",
+        "C = 1\nglobals()['C'] = 2",
+        "import other\nother.N = 2\nC = other.N",
+        "import other\nother.bump()\nC = other.N",
+    ],
+)
+def test_a_constant_that_python_would_change_is_refused(tmp_path, text):
+    write_script(tmp_path, "N = 1\ndef bump():\n    global N\n    N += 1\n", name="other.py")
+    assert "needs Python" in compile_constant(tmp_path, text).stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "N = 7777\ndef get():\n    return N\nC = get()\nN = 1",
+        "C = 7777\ndef setup():\n    global C\n    C = 1\nif __name__ == '__main__':\n    setup()",
+        "d = [7776]\nd.append(1)\ndef total(v):\n    return sum(v)\nprint(total(d))\nC = total(d)",
+    ],
+)
+def test_a_constant_has_the_value_that_python_gives_it(tmp_path, text):
+    done = compile_constant(tmp_path, text)
+    assert done.returncode == 0 and "7777" in (tmp_path / "k.sm_90.ptx").read_text(), done.stderr
+
+
+@pytest.mark.parametrize("compiler", [["cc", "-x", "c"], ["c++", "-x", "c++"]])
+def test_a_header_compiles_whatever_the_names(tmp_path, compiler):
+    kernel = "@triton.jit\ndef size(a, a_shape, xor, EOF, int64_t, kernel, scale=torch.float32):\n    pass\n"
+    script = write_script(tmp_path, "import torch, triton\n", kernel)
+    assert "size(a, a_shape" in run(TILECC, script, "--list").stdout
+    signature = "tensordesc<fp16[16,16]>,\n\ti32,i32,fp32,i64,*i8,0"
+    run(TILECC, script, "-n", "size", "-s", signature, "--bundle", "--no-cubin", "-o", tmp_path)
+    run(*compiler, "-fsyntax-only", "-Wall", "-Werror", tmp_path / "size.c")

@@ -73,7 +73,7 @@ def test_symbolic_mode_never_calls_them_clean():
 def test_only_one_config_leaves_its_effects():
     configs = [tilec.Config({"num_threads": 3}), tilec.Config({"num_threads": 5})]
     out = np.zeros(1, "int32")
-    with tilec.check():
+    with tilec.check(suppress=["tuned-in-place", "config-mismatch"]):
         tilec.autotune(configs, key=[])(thread_kernel("out", "tl.atomic_add(out, 1)"))[(1,)](out)
     assert out[0] in (3, 5)
 
@@ -83,3 +83,38 @@ def test_the_profile_runs_them_and_names_the_strategy():
     with profiler.active():
         thread_kernel("out", "tl.atomic_add(out + i, simt.allreduce_max(i, threads=64))")[(1,)](out, num_threads=64)
     assert (out == 63).all() and "across warps" in str(profiler.to_json()["kernels"][0]["lines"][3]["notes"])
+
+
+@pytest.mark.parametrize(
+    "body, kinds",
+    [
+        ("tl.store(out, i)", ["race"]),
+        ("tl.store(out, 7)", []),
+        ("tl.store(out + i, i + 1)\nv = tl.load(out + 63 - i)\ntl.store(out + 64 + i, v)", ["race"]),
+        ("tl.store(out + i, i + 1)\nsimt.syncthreads()\ntl.store(out + 64 + i, tl.load(out + 63 - i))", []),
+        ("tl.atomic_add(out, 1)", []),
+    ],
+)
+def test_threads_race_on_global_memory(body, kinds):
+    assert sorted({finding.kind for finding in check(body, 128)[1]}) == kinds
+
+
+@pytest.mark.parametrize("order, races", [("acq_rel", False), ("relaxed", True)])
+def test_blocks_race_unless_a_release_and_an_acquire_order_them(order, races):
+    body = f"""
+if i == 0:
+    tl.store(out + 1 + tl.program_id(0), 5)
+    if tl.atomic_add(out, 1, sem="{order}") == 3:
+        tl.store(out + 5, tl.load(out + 1) + tl.load(out + 2) + tl.load(out + 3) + tl.load(out + 4))
+"""
+    out = np.zeros(6, "int32")
+    with tilec.check(raises=False) as report:
+        thread_kernel("out", body)[(4,)](out, num_threads=32)
+    assert {finding.kind for finding in report.findings} == ({"race"} if races else set()) and out[5] == 20
+
+
+@pytest.mark.parametrize("index, is_outside", [("i", False), ("i + 1", True), ("i - 1", True)])
+def test_an_access_stays_in_its_own_shared_array(index, is_outside):
+    arrays = "a, b, c = simt.shared(tl.int32, 64), simt.shared(tl.int32, 64), simt.shared(tl.int32, 64)"
+    body = f"{arrays}\ntl.store(a + i, 1)\ntl.store(c + i, 1)\nsimt.syncthreads()\ntl.store(b + {index}, 2)"
+    assert [finding.kind for finding in check(body)[1]] == ["out-of-bounds"] * is_outside

@@ -215,6 +215,9 @@ bool is_identifier(const std::string& name) {
 void compile(Request request, api::Source& source) {
   const frontend::NativeKernel kernel = source.host.kernel(*source.module, request.kernel);
   if (!is_identifier(request.name)) throw UsageError("--name must be a C identifier, got " + request.name);
+  if (request.bundle && (request.name == "tilec" || request.name.starts_with("tilec_bundle"))) {
+    throw UsageError("the loader has the names that " + request.name + " would take, so choose another with --name");
+  }
   runtime::KernelOptions& options = request.options;
   if (options.num_threads && !kernel.is_thread_level) throw UsageError("--num-threads is only for a simt kernel");
   if (!options.num_threads && kernel.is_thread_level) options.num_threads = options.threads_of_warps();

@@ -141,6 +141,8 @@ Signature parse_signature(std::string_view text, const frontend::NativeKernel& k
       add_entry(entries[arguments.size()], parameter, signature);
     } else if (parameter.fallback) {
       arguments.push_back(Argument::constant(*parameter.fallback));
+    } else if (parameter.fallback_error) {
+      std::rethrow_exception(parameter.fallback_error);
     } else {
       break;
     }

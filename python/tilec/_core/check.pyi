@@ -1,3 +1,4 @@
+import enum
 from collections.abc import Callable
 from typing import Any
 
@@ -6,15 +7,28 @@ from tilec.check.staging import StagedLaunch
 
 POISON: int
 
+class Undo(enum.Enum):
+    NONE = 0
+    OUTSIDE_ARGUMENTS = 1
+    ALL = 2
+
+class Difference:
+    largest: float
+    index: int
+    first: float
+    second: float
+    magnitude: float
+    of_totals: float
+
 class Options:
     def __init__(
-        self, undo_writes: bool, index_overflow: bool, races: bool, masked_lanes: bool, division_by_zero: bool
+        self, undo: Undo, index_overflow: bool, races: bool, masked_lanes: bool, division_by_zero: bool
     ) -> None: ...
 
 def sanitize(executable: Executable, launch: StagedLaunch, options: Options, found: list[dict[str, Any]]) -> None:
     """Runs the launch and appends its findings to `found`, even if it is interrupted."""
 
-def simulate(executable: Executable, launch: StagedLaunch, undo_writes: bool, found: list[dict[str, Any]]) -> bool:
+def simulate(executable: Executable, launch: StagedLaunch, found: list[dict[str, Any]]) -> bool:
     """The same for a thread-level kernel. Gives whether it ran to its end, and was not stopped by the last finding."""
 
 def prove(
@@ -23,3 +37,8 @@ def prove(
     """For each access: what it is, its place and those of its callers, the verdict, and a finding if it is violated."""
 
 def fill_with_poison(address: int, size: int) -> None: ...
+def difference(first: bytes, second: bytes, element: str) -> Difference: ...
+def inline_accesses(executable: Executable) -> list[list[Any]]: ...
+def element_of(executable: Executable, parameter: int) -> str: ...
+def has_atomics(executable: Executable) -> bool: ...
+def is_untouched(address: int, size: int) -> bool: ...

@@ -14,7 +14,7 @@ __all__ = ["KINDS", "CheckError", "Finding", "Report", "check"]
 
 @contextmanager
 def check(*, symbolic: bool = False, suppress: Iterable[str] = (), raises: bool = True) -> Iterator[Report]:
-    """Runs every launch inside the block, on any thread, under the sanitizer, and gives the report as it grows.
+    """Runs every launch inside the block, in threads and children too, under the sanitizer, and gives the report.
 
     With `symbolic`, launches are proved and not run. `suppress` names kinds to leave out. If `raises`, leaving the
     block with a finding raises CheckError, also in the place of an exception that the finding may have caused.
@@ -23,7 +23,7 @@ def check(*, symbolic: bool = False, suppress: Iterable[str] = (), raises: bool 
 
     session = Session(symbolic=symbolic, suppress=suppress)
     try:
-        with session.active():
+        with session.active_in_children():
             yield session.report
     except Exception as error:
         if raises and session.report.findings:

@@ -8,9 +8,11 @@ import os
 import sys
 from collections.abc import Callable
 
+from tilec.check import mailbox, supervisor
 from tilec.check.findings import Report
-from tilec.check.processes import checking_all_processes
+from tilec.check.session import join_parent
 from tilec.check.suppression import parse_kinds
+from tilec.check.text import NO_LAUNCH
 
 
 def _kinds(text: str) -> str:
@@ -35,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", metavar="FILE", type=output_path, help="write the report as JSON")
     add("--sarif", metavar="FILE", type=output_path, help="write the report as SARIF, for code scanning")
     add("--suppress", metavar="KINDS", type=_kinds, action="append", default=[], help="such as race,masked-lane")
+    add("--arch", help="whose shared memory kernels must fit, such as sm_80; default: the GPU's own, or sm_90")
 
 
 def _publish(report: Report, args: argparse.Namespace) -> None:
@@ -48,15 +51,18 @@ def _publish(report: Report, args: argparse.Namespace) -> None:
 
 
 def run(args: argparse.Namespace, run_program: Callable[[], None]) -> int:
-    """1 on a finding, and otherwise the program's own status."""
-    report, owner = Report(), os.getpid()
-    try:
-        with checking_all_processes(report, symbolic=args.symbolic, suppress=args.suppress):
+    """The program runs in a child, which returns from here to end as Python ends, while this process reports."""
+    report = Report()
+    with mailbox.opened(report.merge, symbolic=args.symbolic, suppress=parse_kinds(args.suppress)) as box:
+        if (child := supervisor.fork()) == 0:
+            join_parent()
             run_program()
-    except SystemExit as request:
-        if request.code not in (None, 0):
-            raise
-    finally:
-        if os.getpid() == owner:
-            _publish(report, args)
-    return 1 if report.findings else 0
+            return 0
+        status = supervisor.wait_for(child)
+        for command in supervisor.wait_for_orphans(box.collect, supervisor.PATIENCE_S if status >= 0 else 0.5):
+            report.add_unchecked(f"what a process that is still running does from now on: {command}")
+    _publish(report, args)
+    if status == 0 and not report.launches and not report.findings:
+        print(NO_LAUNCH, file=sys.stderr)
+        return 1
+    return 128 - status if status < 0 else status or int(bool(report.findings))

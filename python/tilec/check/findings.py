@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 KINDS = {
@@ -19,6 +19,11 @@ KINDS = {
     "misaligned": "The address of an atomic is not a multiple of its size.",
     "shared-race": "Two threads make conflicting accesses to shared memory with no barrier between them.",
     "barrier-divergence": "Only some of the threads that a barrier, a shuffle or a vote needs reach it.",
+    "dropped-value": "A name is used after a run-time branch set it over None, which left it None.",
+    "tuned-in-place": "Timing a tuned kernel changes its result, since it updates an argument that is not restored.",
+    "config-mismatch": "Two configs of a tuned kernel give different results.",
+    "wrong-device": "A launch takes tensors of the emulated GPU beside ones that it cannot reach.",
+    "bad-ignore": "A `# tilec: ignore` comment is malformed, or names an unknown kind.",
     "data-dependent": "Whether an access stays in bounds depends on what memory holds, so there is no proof.",
     "undecided": "Neither a proof that an access stays in bounds nor a witness was found.",
 }
@@ -126,6 +131,7 @@ class Report:
 
     def __init__(self) -> None:
         self.launches = 0
+        self._unchecked: dict[str, None] = {}
         self._findings: dict[tuple[Any, ...], Finding] = {}
         self._suppressed: set[tuple[Any, ...]] = set()
         self._accesses: dict[tuple[Any, ...], Access] = {}
@@ -143,6 +149,14 @@ class Report:
     def accesses(self) -> list[Access]:
         return list(self._accesses.values())
 
+    @property
+    def unchecked(self) -> list[str]:
+        """What the checks did not look at, each as a phrase."""
+        return list(self._unchecked)
+
+    def add_unchecked(self, phrase: str) -> None:
+        self._unchecked[phrase] = None
+
     def add(self, finding: Finding, is_suppressed: bool = False) -> None:
         if is_suppressed:
             self._suppressed.add(finding.site())
@@ -157,8 +171,9 @@ class Report:
     def merge(self, other: Report) -> None:
         self.launches += other.launches
         self._suppressed |= other._suppressed
+        self._unchecked |= other._unchecked
         for finding in other.findings:
-            self.add(finding)
+            self.add(replace(finding))
         for access in other.accesses:
             self.add_access(access)
 

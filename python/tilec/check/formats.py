@@ -45,6 +45,7 @@ def to_json(report: Report) -> dict[str, Any]:
         "launches": report.launches,
         "findings": [_finding_json(finding) for finding in report.findings],
         "suppressed": report.suppressed,
+        "unchecked": report.unchecked,
         "accesses": [
             {"operation": each.operation, **_position(each.place), "kernel": each.kernel, "verdict": each.verdict}
             for each in report.accesses

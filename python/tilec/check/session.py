@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tilec._core import check as core
-from tilec.check import smt
-from tilec.check.callers import find_caller
+from tilec._core import profile
+from tilec.check import mailbox, smt
+from tilec.check.callers import Caller, find_caller
 from tilec.check.findings import Access, Finding, Note, Place, Report, Step
 from tilec.check.fresh_memory import tracking_allocations
 from tilec.check.staging import StagedLaunch
-from tilec.check.suppression import is_suppressed, parse_kinds
-from tilec.errors import ExecutionError
-from tilec.runtime.intercept import Launch, set_interceptor
+from tilec.check.suppression import is_suppressed, malformed_comments, parse_kinds, places_of
+from tilec.check.trials import Trial
+from tilec.errors import ExecutionError, OutOfResources
+from tilec.runtime import intercept
+from tilec.runtime.intercept import Launch
 
 _NOWHERE = Place("<unknown>", 0, 0, 0, "", "")
 
@@ -59,8 +63,22 @@ def _unproven_message(operation: str, verdict: str) -> str:
     return f"this {operation} was neither proven to stay in bounds nor shown not to; {advice}"
 
 
+_NOT_SYMBOLIC = (
+    "races, uninitialized values, hints, descriptors, divisions, assertions and tuned configs, "
+    "since --symbolic runs no kernel"
+)
+
+
+def record(report: Report) -> None:
+    """Gives a report to every session that is active, in this process and in those above it."""
+    for each in intercept.interceptors():
+        if isinstance(each, Session):
+            each.take(report)
+    mailbox.send(report)
+
+
 class Session:
-    """An interceptor that adds to `report`."""
+    """An interceptor that adds to `report`, also what the sessions inside it and child processes find."""
 
     def __init__(self, *, symbolic: bool = False, suppress: Iterable[str] = ()) -> None:
         self.report = Report()
@@ -69,52 +87,95 @@ class Session:
         self._tracks_allocations = not symbolic and not self.suppress & {"uninitialized", "empty-memory"}
         self._lock = threading.Lock()
         self._thread = threading.local()
+        self._seen: weakref.WeakSet[object] = weakref.WeakSet()
 
     @contextmanager
     def active(self) -> Iterator[None]:
         with ExitStack() as stack:
             if self._tracks_allocations:
                 stack.enter_context(tracking_allocations())
-            stack.callback(set_interceptor, set_interceptor(self))
+            stack.enter_context(intercept.intercepting(self))
             yield
 
     @contextmanager
-    def trial(self) -> Iterator[None]:
-        outer = getattr(self._thread, "in_trial", False)
-        self._thread.in_trial = True
-        try:
+    def active_in_children(self) -> Iterator[None]:
+        """As `active`, and the processes that start meanwhile report here too."""
+        with self.active(), mailbox.opened(self.take, symbolic=self.symbolic, suppress=self.suppress):
             yield
+
+    def take(self, report: Report) -> None:
+        with self._lock:
+            self.report.merge(report)
+
+    def try_configs(self, trials: intercept.Trials) -> int:
+        report, trial, outer = Report(), Trial(), getattr(self._thread, "trial", None)
+        caller, code = find_caller().place(), trials.tuner.base_fn.__code__
+        definition = Caller(code.co_filename, code.co_firstlineno, code.co_name).place()
+
+        def add(kind: str, message: str) -> None:
+            self._add(report, Finding(kind, definition, trial.kernel, message, launch=caller))
+
+        self._thread.trial = trial
+        try:
+            return trial.run(trials, add)
         finally:
-            self._thread.in_trial = outer
+            self._thread.trial = outer
+            record(report)
 
     def __call__(self, launch: Launch) -> None:
         report = Report()
         report.launches = 1
         try:
-            (self._prove if self.symbolic else self._sanitize)(launch, report)
+            with mailbox.in_progress(launch.name):
+                self._read_source(launch, report)
+                self._prove(launch, report) if self.symbolic else self._run(launch, report)
+        except OutOfResources:
+            report.launches = 0
+            raise
         finally:
-            self.record(report)
+            record(report)
 
-    def refused_descriptor(self, message: str) -> None:
-        """Called when a TensorDescriptor that is made on the host is about to raise."""
+    def note_host_fault(self, kind: str, message: str) -> None:
         report, place = Report(), find_caller().place()
-        self._add(report, Finding("bad-descriptor", place, "", message))
-        self.record(report)
-
-    def record(self, report: Report) -> None:
-        """Takes the report of one launch."""
-        with self._lock:
-            self.report.merge(report)
+        self._add(report, Finding(kind, place, "", message))
+        record(report)
 
     def _add(self, report: Report, finding: Finding) -> None:
+        for place in places_of(finding):
+            for comment in malformed_comments(place.file, place.line, place.excerpt):
+                report.add(comment)
         report.add(finding, is_suppressed(finding, self.suppress))
 
-    def _sanitize(self, launch: Launch, report: Report) -> None:
-        in_trial = getattr(self._thread, "in_trial", False)
+    def _read_source(self, launch: Launch, report: Report) -> None:
+        """Adds what the kernel's text shows, whatever its arguments."""
+        if launch.compiled in self._seen:
+            return
+        self._seen.add(launch.compiled)
+        for file, first_line, text in profile.sources(launch.kernel):
+            for comment in malformed_comments(file, first_line, text):
+                report.add(comment)
+        if self.symbolic:
+            report.add_unchecked(_NOT_SYMBOLIC)
+        elif launch.kernel.is_thread_level:
+            report.add_unchecked(f"views, index overflow and unwritten global memory in the simt kernel {launch.name}")
+        if self.symbolic or not launch.kernel.is_thread_level:
+            what = "the accesses" if self.symbolic else "races and unwritten memory in the accesses"
+            for rows in core.inline_accesses(launch.kernel):
+                report.add_unchecked(f"{what} of the inline PTX at {_places(rows)[0]}")
+
+    def _run(self, launch: Launch, report: Report) -> None:
+        if (trial := getattr(self._thread, "trial", None)) is not None:
+            trial.before(launch)
         if launch.kernel.is_thread_level:
-            return self._simulate(launch, report, in_trial)
+            self._simulate(launch, report)
+        else:
+            self._sanitize(launch, report, core.Undo.NONE if trial is None else core.Undo.OUTSIDE_ARGUMENTS)
+        if trial is not None:
+            trial.after()
+
+    def _sanitize(self, launch: Launch, report: Report, undo: core.Undo) -> None:
         options = core.Options(
-            undo_writes=in_trial,
+            undo=undo,
             index_overflow="index-overflow" not in self.suppress,
             races="race" not in self.suppress,
             masked_lanes=not self.suppress & {"uninitialized", "masked-lane"},
@@ -127,20 +188,18 @@ class Session:
         finally:
             for fields in found:
                 self._add(report, _finding(fields, launch.name, staged))
-        if not in_trial:
-            staged.write_back()
+        staged.write_back()
 
-    def _simulate(self, launch: Launch, report: Report, in_trial: bool) -> None:
+    def _simulate(self, launch: Launch, report: Report) -> None:
         staged = StagedLaunch(launch, needs_data=True)
         found: list[dict[str, Any]] = []
-        is_finished = core.simulate(launch.kernel, staged, in_trial, found)
+        is_finished = core.simulate(launch.kernel, staged, found)
         findings = [_finding(fields, launch.name, staged) for fields in found]
         for finding in findings:
             self._add(report, finding)
         if not is_finished and is_suppressed(findings[-1], self.suppress):
             raise ExecutionError(f"{findings[-1]}\n  note: it is suppressed, but a simt kernel cannot go on")
-        if not in_trial:
-            staged.write_back()
+        staged.write_back()
 
     def _prove(self, launch: Launch, report: Report) -> None:
         if launch.kernel.is_thread_level:
@@ -158,3 +217,12 @@ class Session:
                 self._add(
                     report, Finding(verdict, place, launch.name, message, calls=calls, launch=find_caller().place())
                 )
+
+
+_until_exit = ExitStack()
+
+
+def join_parent() -> None:
+    """Checks this process from now on, for the session above it."""
+    symbolic, suppress = mailbox.inherited_options()
+    _until_exit.enter_context(Session(symbolic=symbolic, suppress=suppress).active())

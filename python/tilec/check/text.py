@@ -7,6 +7,11 @@ from collections.abc import Iterator
 
 from tilec.check.findings import VERDICTS, Finding, Report
 
+NO_LAUNCH = (
+    "tilec check: error: no kernel was launched, so nothing was checked\n"
+    "  help: the program may have skipped its work, or have run it in a process with an environment of its own"
+)
+
 
 def counted(count: int, noun: str, plural: str = "s") -> str:
     return f"{count} {noun}{'' if count == 1 else plural}"
@@ -55,4 +60,5 @@ def summary(report: Report) -> str:
 
 
 def report_text(report: Report) -> str:
-    return "\n\n".join([*map(finding_text, report.findings), summary(report)])
+    last_lines = [*(f"tilec check: not checked: {phrase}" for phrase in report.unchecked), summary(report)]
+    return "\n\n".join([*map(finding_text, report.findings), "\n".join(last_lines)])

@@ -29,7 +29,7 @@ def compile(src: ASTSource, target: GPUTarget | None = None, options: Any = None
     capability = 0 if target is None else core.overridden_architecture() or _capability_of(target)
     keywords = dict(options or {}) if options is None or isinstance(options, Mapping) else options._asdict()
     function, arguments = stand_ins(src)
-    kernel = function._dispatcher.compile(function, {**keywords, **arguments}, capability)
+    kernel = function._dispatcher.compile(function, {**keywords, **arguments}, capability, False)
     kernel._executable.prepare()
     kernel.src = src
     return kernel

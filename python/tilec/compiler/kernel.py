@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tilec import knobs
+from tilec._core import cuda
 from tilec.backends.compiler import GPUTarget
 from tilec.compiler.signature import ASTSource, source_of
 from tilec.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from tilec._core.launch import Specialization
+    from tilec._core.launch import Dispatcher, Specialization
     from tilec._core.runtime import Build, Executable
-    from tilec.runtime.jit import JITFunction
     from tilec.runtime.options import Options
 
 
@@ -95,7 +96,7 @@ class CompiledKernel:
 
     def __init__(
         self,
-        function: JITFunction[Any],
+        function: Any,
         executable: Executable,
         specialization: Specialization,
         constants: dict[str, Any],
@@ -170,56 +171,46 @@ class CompiledKernel:
             metadata.add(describe, (grid, self.metadata, dict(zip(self._function.arg_names, args, strict=False))))
         return metadata
 
-    def _relaunch(self, grid: Any, args: Sequence[Any], stream: int | None) -> None:
-        """Specialises again, so arguments that break what this kernel assumed get code that is right for them."""
-        parameters, constants = self._function.params, self._constants
-        if len(args) == len(parameters):
-            values = [constants.get(each.name, value) for each, value in zip(parameters, args, strict=True)]
-        elif len(args) == len(parameters) - len(constants):
-            rest = iter(args)
-            values = [constants[each.name] if each.is_constexpr else next(rest) for each in parameters]
-        else:
-            raise ArgumentError(
-                f"the compiled {self.name} takes {len(parameters)} arguments, or {len(parameters) - len(constants)} "
-                f"without its constexprs, but {len(args)} were given"
-            )
-        positional: list[Any] = []
-        keywords = dict(self._given_options)
-        for parameter, value in zip(parameters, values, strict=True):
-            if parameter.kind == "keyword" or parameter.name in keywords or len(positional) < parameter.num:
-                keywords[parameter.name] = value
-            else:
-                positional += value if parameter.kind == "variadic" else [value]
-        launch(self._function, tuple(positional), keywords, grid, stream)
+    @cached_property
+    def _pinned(self) -> Dispatcher:
+        return self._function._dispatcher.pinned(self, self._specialization, {**self._constants, **self._given_options})
 
-    def run(self, x: int, y: int, z: int, stream: int | None, *rest: Any) -> None:
-        """Triton's raw launcher: after the stream come five handles and hooks, unused here, and the arguments."""
-        self._relaunch((x, y, z), rest[5:], stream)
+    @cached_property
+    def run(self) -> Callable[..., None]:
+        """Triton's raw launcher: `run(x, y, z, stream, function, packed_metadata, metadata, enter, exit, *args)`."""
+        return functools.partial(self._pinned.run, self._function)
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
-        return lambda *args, stream=None: self._relaunch(grid, args, stream)
+        def launch_again(*args: Any, stream: int | None = None) -> None:
+            with_hooks(self, grid, stream, args, lambda: self._pinned.relaunch(self._function, grid, stream, args))
+
+        return launch_again
 
 
-def launch(
-    function: JITFunction[Any], args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any, stream: int | None = None
-) -> CompiledKernel:
-    """The launch path for calls that come through Python, with the launch hooks around it."""
+def with_hooks(
+    kernel: CompiledKernel, grid: Any, stream: int | None, values: Sequence[Any], launch: Callable[[], object]
+) -> None:
+    enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
+    if enter or leave:
+        if stream is None:
+            stream = cuda.current_stream(cuda.current_device()) if kernel._executable.device == "cuda" else 0
+        metadata = kernel.launch_metadata(grid, stream, *values)
+    if enter:
+        enter(metadata)
+    launch()
+    if leave:
+        leave(metadata)
+
+
+def launch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> CompiledKernel:
+    """The launch path for calls of a jit function that come through Python."""
     if grid is None:
         raise ArgumentError(f"the grid of {function.__name__} must be a tuple of 1 to 3 integers, got None")
-    dispatcher = function._dispatcher
-    enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
-    if not enter and not leave:
-        return dispatcher.launch(function, args, kwargs, grid, stream)
-
-    from tilec.runtime import driver
-
+    dispatcher: Dispatcher = function._dispatcher
+    if not knobs.runtime.launch_enter_hook and not knobs.runtime.launch_exit_hook:
+        return dispatcher.launch(function, args, kwargs, grid, None)
     kernel = dispatcher.warm_up(function, args, kwargs, grid)
     values = [*args, *(kwargs.get(each.name, each.default) for each in function.params[len(args) :])]
     sides = grid(dict(zip(function.arg_names, values, strict=False))) if callable(grid) else grid
-    metadata = kernel.launch_metadata(sides, driver.active.get_current_stream() if stream is None else stream, *values)
-    if enter:
-        enter(metadata)
-    dispatcher.launch(function, args, kwargs, sides, stream)
-    if leave:
-        leave(metadata)
+    with_hooks(kernel, sides, None, values, lambda: dispatcher.launch(function, args, kwargs, sides, None))
     return kernel

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _operator
 import builtins
+import contextlib
 import sys
 
 from . import _aggregates, _types, _values
@@ -14,9 +15,11 @@ from ._values import constexpr
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
 _FUNCTION = type(lambda: None)
+_FIXED_MODULES = ("tilec", "triton", "torch", "math", "enum")
 _LIBRARY_MODULES = ("tilec.language", "triton.language")
 
 
@@ -56,7 +59,7 @@ def describe(value: Any) -> tuple[Any, ...]:
     if isinstance(value, constexpr) or (is_ours and cls.__name__ == "constexpr"):
         # A plain function keeps its wrapper, which says that it expects wrapped arguments.
         is_plain = isinstance(value.value, _FUNCTION) and _library_path(value.value) is None
-        return ("foreign",) if is_plain else ("same", value.value)
+        return ("foreign",) if is_plain else ("wrapped", value.value)
     if isinstance(value, _values._RunTimeValue):
         return "handle", value.handle
     if callable(value) and (path := _library_path(value)) is not None:
@@ -74,6 +77,51 @@ def describe(value: Any) -> tuple[Any, ...]:
     if cls.__module__ == "numpy" and getattr(value, "ndim", None) == 0:
         return "same", value.item()
     return ("foreign",)
+
+
+def is_fixed(owner: Any) -> bool:
+    """Whether an object's attributes are the library's own, and never change."""
+    module = owner.__name__ if isinstance(owner, type(sys)) else type(owner).__module__
+    return isinstance(owner, (int, float, str)) or module.partition(".")[0] in _FIXED_MODULES
+
+
+def reads_of(function: Any) -> list[tuple[Any, Any, Any]]:
+    """The globals, closure variables and attributes of those that a user's function, and those that it calls, name.
+
+    Each comes as its owner (a dict, a cell or an object), its name and its value.
+    """
+    reads, pending = [], [function]
+    for each in pending:
+        each = getattr(each, "value", each) if isinstance(each, constexpr) else each
+        each = getattr(each, "fn", None) or getattr(each, "__func__", each)
+        if not isinstance(each, _FUNCTION) or (each.__module__ or "").partition(".")[0] in _FIXED_MODULES:
+            continue
+        for owner, name, value in _named_in(each, each.__code__):
+            if not callable(value) or isinstance(value, (type, constexpr)):
+                reads.append((owner, name, value))
+            elif not any(value is other for other in pending):
+                pending.append(value)
+    return reads
+
+
+def _named_in(function: Any, code: Any) -> Iterator[tuple[Any, Any, Any]]:
+    import dis
+
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    latest: list[Any] = []
+    for step in dis.get_instructions(code):
+        name, owners, latest = step.argval, latest, []
+        if step.opname == "LOAD_GLOBAL" and name in function.__globals__:
+            latest = [function.__globals__, name, function.__globals__[name]]
+        elif step.opname == "LOAD_DEREF" and name in cells:
+            with contextlib.suppress(ValueError):  # The variable has no value yet.
+                latest = [cells[name], name, cells[name].cell_contents]
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and owners and not is_fixed(owners[2]):
+            latest = [owners[2], name, getattr(owners[2], name, None)]
+        elif isinstance(name, type(code)):
+            yield from _named_in(function, name)
+        if latest:
+            yield latest[0], latest[1], latest[2]
 
 
 def make_type(name: str, indirections: int, is_const: bool, shape: tuple[int, ...]) -> _types.dtype:

@@ -143,6 +143,7 @@ def product(name: str, a: Tensor, b: Tensor, addend: Tensor | None = None, alpha
             names = operands.dtype_name(a.dtype), operands.dtype_name(each.dtype)
             raise RuntimeError(f"mat1 and mat2 must have the same dtype, but got {names[0]} and {names[1]}")
     (*batches, m, k), n = a.shape, b.shape[-1]
+    k = k if alpha else 0  # The factors are then not read, so their infinities do no harm.
     batch, leading = (batches[0], ()) if batches else (1, (0,))
     out, addend_strides = a.new_empty((*batches, m, n)), None
     if addend is not None:

@@ -47,9 +47,34 @@ def promote(operands: Iterable[Any]) -> Any:
         if isinstance(operand, Tensor):
             by_priority[operand.dim() == 0].append(operand.dtype)
         else:
-            by_priority[2].append(torch.result_type(operand, operand))
+            by_priority[2].append(torch.int64 if type(operand) is int else torch.result_type(operand, operand))
     dtypes = [functools.reduce(torch.promote_types, group) for group in by_priority if group]
     return max(dtypes, key=lambda dtype: (dtype.is_complex, dtype.is_floating_point, dtype != torch.bool))
+
+
+def range_of(dtype: Any) -> tuple[float, float]:
+    if dtype == torch.bool:
+        return 0, 1
+    if dtype.is_floating_point:  # Past the second limit, PyTorch takes an integer for an unsigned one.
+        largest = min(torch.finfo(dtype).max, 2.0**62)
+        return -largest, largest
+    return torch.iinfo(dtype).min, torch.iinfo(dtype).max
+
+
+def let_pytorch_refuse(operator: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Raises what PyTorch's operator raises for these types and numbers, by calling it on single elements."""
+
+    def stand_in(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        return torch.ones((1,) * min(value.dim(), 1), dtype=value.dtype, device=value.device)
+
+    with torch.utils._python_dispatch._disable_current_modes(), torch.no_grad():
+        try:
+            operator(*map(stand_in, args), **kwargs)
+        except NotImplementedError as error:
+            if "_cpu" not in str(error):  # Kernels on the CPU stand for those on a GPU, which has more.
+                raise
 
 
 def broadcast(shapes: Iterable[Sequence[int]]) -> tuple[int, ...]:

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any, Literal, NamedTuple
@@ -101,6 +102,8 @@ class _Plan(NamedTuple):
     """The positions of the operands that are passed by value."""
     encode: Function
     requires_grad: bool
+    limits: tuple[float, float]
+    """Of the numbers that the operands' type holds."""
     shortcut: _Shortcut | None = None
 
 
@@ -225,7 +228,10 @@ class Pointwise:
             if len(self._plans) >= MOST_PLANS:
                 self._plans.clear()
             plan = self._plans[key] = self._plan(args, out, in_place)
-        shape, allocate, launch, arguments, numbers, encode, requires_grad, self._latest = plan
+        shape, allocate, launch, arguments, numbers, encode, requires_grad, (low, high), self._latest = plan
+        for position in numbers:
+            if not low <= args[position] <= high:
+                self._check_extreme_number(args, position)
 
         if requires_grad and torch.is_grad_enabled():
             return self._record(args, out, in_place)
@@ -245,6 +251,22 @@ class Pointwise:
                 inputs[position] = encode(args[position])
             launch(out, tuple(inputs), *arguments)
         return out
+
+    def _let_pytorch_refuse(self, args: tuple[Any, ...]) -> None:
+        if self._like is not None:
+            coefficients = zip(self._names[self._operand_count :], args[self._operand_count :], strict=True)
+            # The functions of `torch` convert numbers as users see them converted.
+            operator = getattr(torch, self._like.__name__, self._like)
+            operands.let_pytorch_refuse(operator, args[: self._operand_count], dict(coefficients))
+
+    def _check_extreme_number(self, args: tuple[Any, ...], position: int) -> None:
+        """For a number that the operands' type cannot hold. Where PyTorch takes it, it wraps, unless it is a bound."""
+        name, number = self._names[position], args[position]
+        if isinstance(number, Tensor) or not math.isfinite(number) or self._like is None:
+            return
+        self._let_pytorch_refuse(args)
+        if name in ("min", "max") and not self._common_type(args).is_floating_point:
+            raise NotImplementedError(f"{self.__name__}: the tensor's type cannot hold the bound {number}")
 
     def _record(self, args: tuple[Any, ...], out: Tensor | None, in_place: bool) -> Tensor:
         like, count = self._like, self._operand_count
@@ -282,6 +304,10 @@ class Pointwise:
 
     def _plan(self, args: tuple[Any, ...], out: Tensor | None, in_place: bool) -> _Plan:
         common = self._common_type(args)
+        kinds = {each.dtype if isinstance(each, Tensor) else type(each) for each in args}
+        if kinds & {bool, torch.bool} or len(kinds - {int, float}) > 1 or (float in kinds and common not in kinds):
+            self._let_pytorch_refuse(args)
+        limits = operands.range_of(common)
         result = torch.bool if self._promotion == "bool" else common
         tensors = {position: each for position, each in enumerate(args) if isinstance(each, Tensor)}
         requires_grad = result.is_floating_point and any(each.requires_grad for each in tensors.values())
@@ -304,7 +330,7 @@ class Pointwise:
         numbers = tuple(position for position in range(len(args)) if position not in tensors)
         encode = operands.number_encoder(operands.compute_type(common))
         if 0 in shape or not is_ready:
-            return _Plan(shape, allocate, None, (), numbers, encode, requires_grad)
+            return _Plan(shape, allocate, None, (), numbers, encode, requires_grad, limits)
 
         dimensions = geometry.merge(Dimension(shape[dim], tuple(each[dim] for each in strides)) for dim in order)
         rows, columns, height, width = _choose_tile(dimensions, _TILE * (2 if common.itemsize <= 2 else 1))
@@ -324,7 +350,7 @@ class Pointwise:
         if out is None and not requires_grad and list(tensors) == list(range(self._operand_count)):
             matches = _matcher(list(tensors.values()), result, shape, strides[0])
             shortcut = matches and _Shortcut(matches, tuple(map(encode, self._defaults)), launch, arguments)
-        return _Plan(shape, allocate, launch, arguments, numbers, encode, requires_grad, shortcut)
+        return _Plan(shape, allocate, launch, arguments, numbers, encode, requires_grad, limits, shortcut)
 
     def _check_out(self, out: Tensor, shape: tuple[int, ...], result: Any, in_place: bool) -> None:
         operands.check_no_internal_overlap(out)

@@ -195,6 +195,10 @@ class Reduction:
         if unknown := given.keys() - self._coefficients.keys():
             raise TypeError(f"{self.__name__} got an unexpected keyword argument {min(unknown)!r}")
         dim = tuple(dim) if isinstance(dim, list) else dim
+        if dim == () and self._like in (torch.any, torch.all):  # For these it means no dimension, and not all.
+            return self(input.unsqueeze(0), 0, out=out)
+        if dim == () and self._like is torch.logsumexp and input.dim() and input.numel() and not keepdim:
+            raise RuntimeError("logsumexp needs a dimension to reduce")
         if dtype is None and out is not None and self._promotion == "widen":
             dtype = out.dtype
         device = operands.check_tensors(self.__name__, input, out)

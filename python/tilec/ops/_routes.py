@@ -38,14 +38,6 @@ def _refuse_unless(condition: Any) -> None:
         raise NotImplementedError
 
 
-def _any_or_all(operator: Function) -> Function:
-    def route(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
-        _refuse_unless(dim != [])  # For these two, unlike the others, it means no dimension rather than all.
-        return operator(input, dim, keepdim)
-
-    return route
-
-
 def _with_correction(operator: Function) -> Function:
     return lambda input, dim=None, *, correction=None, keepdim=False: operator(
         input, dim, keepdim, correction=1 if correction is None else correction
@@ -144,10 +136,8 @@ ROUTES: dict[Any, Function] = {
 for _name, _operator in elementwise.OPERATORS.items():
     ROUTES.update(dict.fromkeys(_overloads(_name, _POINTWISE_OVERLOADS), _operator))
     ROUTES.update(dict.fromkeys(_overloads(_name + "_", _POINTWISE_OVERLOADS), _operator.inplace))
-for _name in ("sum", "nansum", "prod", "mean", "amax", "amin", "argmax", "argmin", "logsumexp"):
+for _name in ("sum", "nansum", "prod", "mean", "amax", "amin", "argmax", "argmin", "logsumexp", "any", "all"):
     ROUTES.update(dict.fromkeys(_overloads(_name, _REDUCTION_OVERLOADS), getattr(reductions, _name)))
-for _name in ("any", "all"):
-    ROUTES.update(dict.fromkeys(_overloads(_name, _REDUCTION_OVERLOADS), _any_or_all(getattr(reductions, _name))))
 del ROUTES[aten.where.default]  # With one argument it is `nonzero`.
 
 COMPOSITE_ROUTES: dict[Any, Function] = {

@@ -6,19 +6,19 @@ import io
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
+from tilec._core import check
 from tilec._core import profile as core
 from tilec.check.findings import Finding, Report
 from tilec.check.session import Session
 from tilec.check.staging import StagedLaunch
+from tilec.check.trials import Trial
 from tilec.errors import TritonError
 from tilec.profile import compiled
 from tilec.profile.lines import Line
 from tilec.runtime.devices import get_device
-from tilec.runtime.intercept import Launch
+from tilec.runtime.intercept import Launch, Trials, each_that_runs
 from tilec.runtime.memory import span_of
 from tilec.runtime.source import definition_block
 
@@ -136,11 +136,10 @@ class Profiler(Session):
         self._kernels: dict[object, KernelProfile] = {}
         self._running = threading.Lock()
 
-    @contextmanager
-    def trial(self) -> Iterator[None]:
+    def try_configs(self, trials: Trials) -> int:
         self._thread.is_tuning = True
         try:
-            yield
+            return each_that_runs(trials, trials.launch)[0]
         finally:
             self._thread.is_tuning = False
 
@@ -148,9 +147,13 @@ class Profiler(Session):
         if getattr(self._thread, "is_tuning", False) or 0 in launch.grid:
             return
         found = Report()
-        if self._sanitizes:
-            with super().trial():
-                self._sanitize(launch, found)
+        if self._sanitizes and launch.kernel.is_thread_level:
+            trial = Trial()
+            trial.before(launch)
+            self._simulate(launch, found)
+            trial.restore()
+        elif self._sanitizes:
+            self._sanitize(launch, found, check.Undo.ALL)
         with self._running:
             staged = StagedLaunch(launch, needs_data=True)
             kernel = self._kernels.get(launch.compiled) or KernelProfile(launch, staged)

@@ -12,22 +12,23 @@ from typing import Any
 
 from tilec import knobs
 from tilec._core import launch as core
-from tilec.errors import AutotunerError, CompileTimeAssertionFailure, OutOfResources, PTXASError
+from tilec._core import runtime as core_runtime
+from tilec.errors import AutotunerError, OutOfResources
 from tilec.runtime import driver, intercept
 from tilec.runtime.config import Config
-from tilec.runtime.devices import get_device
+from tilec.runtime.devices import after_device_change, get_device
 from tilec.runtime.jit import JITFunction, KernelInterface
+from tilec.runtime.tensors import MockTensor
+from tilec.runtime.tuning import NEVER, RULES_OUT_CONFIG, Contest, as_times, sizes_of
 
 __all__ = ["Autotuner", "Config", "Heuristics", "JITFunction", "OutOfResources", "autotune", "heuristics"]
-
-RULES_OUT_CONFIG = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
-"""The errors that make the tuner skip a config. Any other ends the tuning."""
 
 _tuners: weakref.WeakSet[Autotuner] = weakref.WeakSet()
 _tuning_lock = threading.RLock()  # Two runs at once would spoil each other's timings.
 
 
-def forget_choices() -> None:
+@after_device_change
+def _forget_choices() -> None:
     """Empties every tuner's cache, since a choice for one device or architecture may not even run on another."""
     for tuner in list(_tuners):
         tuner.cache.clear()
@@ -104,6 +105,7 @@ class Autotuner(KernelInterface[Any]):
         self.use_cuda_graph = use_cuda_graph
         self._trials: tuple[object, dict[tuple[Any, ...], Config]] = (None, {})
         self._uncompiled: list[Config] = []
+        self._sizes: list[int] = []
         _tuners.add(self)
 
     def _reset_and_save(self, arguments: Mapping[str, Any], reset_only: bool = False) -> None:
@@ -148,30 +150,68 @@ class Autotuner(KernelInterface[Any]):
                 model, arguments = self.perf_model, {**(self.nargs or {}), **kwargs}
                 configs = sorted(configs, key=lambda config: model(**{**arguments, **config.all_kwargs()}))[:keep]
         self._uncompiled = configs
+        self._sizes = sizes_of({**(self.nargs or {}), **kwargs}) if type(self).run is not Autotuner.run else []
         return configs
 
     def _bench(self, *args: Any, config: Config, **meta: Any) -> Any:
         """One config's median, low and high times by `do_bench`. Off a GPU, all that compile take no time."""
-        from tilec.runtime.tuning import Candidate, compile_all
-
-        candidate = Candidate(self, config, args, meta)
+        contest = Contest(self, [config], args, {"warmup": False, **meta})
         try:
             if get_device() == "cuda" and intercept.get_interceptor() is None:
                 # A subclass with its own `run` prunes and then times one config at a time. Compile them all now.
-                compile_all(self, self._uncompiled, args, meta)
-                return self.do_bench(candidate.launch, quantiles=(0.5, 0.2, 0.8))
-            candidate.compile()
+                if uncompiled := self._uncompiled:
+                    self._uncompiled = []
+                    core_runtime.compile_all(Contest(self, uncompiled, args, meta))
+                return self.do_bench(lambda: contest.launch(0), quantiles=(0.5, 0.2, 0.8))
+            if (interceptor := intercept.get_interceptor()) is None:
+                core_runtime.compile_all(contest)
+            else:
+                interceptor.try_configs(contest)
             return [0.0] * 3
         except RULES_OUT_CONFIG:
-            return [float("inf")] * 3
+            return list(NEVER)
 
     def check_disk_cache(
         self, tuning_key: tuple[Any, ...], configs: list[Config], bench_fn: Callable[[], object]
     ) -> bool:
         """For subclasses with their own `run`: fills `self.cache[tuning_key]` from disk, or else by `bench_fn`."""
-        from tilec.runtime.tuning import recall_or_bench
+        if get_device() != "cuda" or intercept.get_interceptor() is not None:
+            bench_fn()
+            return False
+        function = self.fn
+        while not isinstance(function, JITFunction):
+            function = function.fn
+        contest = Contest(self, configs, (), {})
+        contest.key, contest.sizes, contest.stores_winner = repr(tuning_key), self._sizes, True
+        code = [function.cache_key] * len(configs)  # Without the arguments there is no tile IR to go by.
+        if (known := core_runtime.load_choice(contest, code)) is not None:
+            self.cache[tuning_key], self.configs_timings = configs[known.config], contest.timings_of(known)
+            return True
+        bench_fn()
+        if (winner := self.cache.get(tuning_key)) in configs:
+            timings = [as_times(self.configs_timings.get(config, [])) for config in configs]
+            core_runtime.store_choice(contest, code, configs.index(winner), timings)
+        return False
 
-        return recall_or_bench(self, tuning_key, configs, bench_fn)
+    def _choose(self, key: tuple[Any, ...], contest: Contest) -> tuple[int, bool]:
+        """The winner, and whether later launches with this key should use it too."""
+        self._uncompiled = []
+        if (interceptor := intercept.get_interceptor()) is not None:
+            is_final = needs_reset = contest.stream is not None
+            winner = interceptor.try_configs(contest) if is_final else 0
+        else:
+            if get_device() == "cuda":
+                is_overridden = getattr(self._bench, "__func__", None) is not Autotuner._bench
+                contest.has_own_timing = is_overridden or self.do_bench is not driver.default.get_benchmarker()
+                contest.stores_winner &= self.cache_results or not contest.has_own_timing
+                contest.key = repr(key)
+                contest.measure()
+            choice = core_runtime.choose(contest)
+            winner, is_final, needs_reset = choice.config, choice.is_final, choice.needs_reset
+            self.configs_timings = contest.timings_of(choice) or self.configs_timings
+        if needs_reset:
+            self.pre_hook(contest.arguments(winner), reset_only=True)
+        return winner, is_final
 
     def _choices(self) -> dict[tuple[Any, ...], Config]:
         """Under an interceptor every config must be tried again, and what is chosen must not outlast it."""
@@ -183,8 +223,6 @@ class Autotuner(KernelInterface[Any]):
         return self._trials[1]
 
     def _tune(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
-        from tilec.runtime.tuning import choose
-
         with _tuning_lock:
             choices = self._choices()
             if key in choices:
@@ -192,9 +230,11 @@ class Autotuner(KernelInterface[Any]):
             start = time.perf_counter()
             self.nargs = dict(zip(self.arg_names, args, strict=False))
             try:
-                config, is_final = choose(self, key, self.prune_configs(kwargs), args, kwargs)
+                configs = self.prune_configs(kwargs)
+                winner, is_final = self._choose(key, Contest(self, configs, args, {"warmup": False, **kwargs}))
             finally:
                 self.nargs = None
+            config = configs[winner]
             self.bench_time = time.perf_counter() - start
             if is_final:
                 choices[key] = config
@@ -212,24 +252,28 @@ class Autotuner(KernelInterface[Any]):
             key = self._key(given)
             config = self._choices().get(key) or self._tune(key, args, kwargs)
         self.best_config = config
-        if config.pre_hook is not None:
+        if config.pre_hook is not None and not kwargs.get("warmup"):
             config.pre_hook({**given, **config.all_kwargs()})
         return self.fn.run(*args, **kwargs, **config.all_kwargs())
 
     def warmup(self, *args: Any, **kwargs: Any) -> list[Any]:
         """Compiles every config that pruning leaves, in parallel, and gives the kernels of those that can run."""
-        from tilec.runtime.tuning import warm_up
-
         with _tuning_lock:
             self.nargs = dict(zip(self.arg_names, args, strict=False))
             try:
-                return warm_up(self, self.prune_configs(kwargs), args, kwargs)
+                configs, self._uncompiled = self.prune_configs(kwargs), []
             finally:
                 self.nargs = None
+        contest = Contest(self, configs, tuple(map(MockTensor.wrap_dtype, args)), kwargs)
+        if not contest.can_compile_alone:
+            return [self.fn.warmup(*args, **kwargs, **config.all_kwargs()) for config in configs]
+        return [contest.kernels[index] for index in core_runtime.compile_all(contest)]
 
 
 class Heuristics(KernelInterface[Any]):
     """Launches a kernel with some arguments worked out from the others. See `heuristics`."""
+
+    passes_warmup_on = True
 
     def __init__(self, fn: Any, arg_names: list[str], values: Mapping[str, Callable[[dict[str, Any]], Any]]) -> None:
         self.fn = fn
@@ -269,7 +313,7 @@ def autotune(
     - `prune_configs_by`: `early_config_prune(configs, named_args, **kwargs)`, and a `perf_model` with `top_k`.
     - `do_bench(launch, quantiles)` replaces tilec's own timing, which sizes itself and ignores `warmup`, `rep` and
       `use_cuda_graph`.
-    - The winner of tilec's own timing is always kept on disk. `cache_results` keeps that of a `do_bench` too.
+    - The winner is kept on disk. With a `do_bench`, `reset_to_zero` or a `pre_hook`, that takes `cache_results`.
     """
     options: dict[str, Any] = {
         "pre_hook": pre_hook,

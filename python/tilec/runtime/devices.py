@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilec._core import cuda
@@ -16,13 +16,20 @@ def get_device() -> str:
     return core.selection()[0]
 
 
-def _select(device: str, capability: int) -> None:
-    from tilec.runtime.autotuner import forget_choices
+_listeners: list[Callable[[], None]] = []
 
+
+def after_device_change(listener: Callable[[], None]) -> Callable[[], None]:
+    _listeners.append(listener)
+    return listener
+
+
+def _select(device: str, capability: int) -> None:
     core.select(device, capability or core.overridden_architecture() or 0)
     os.environ["TILEC_DEVICE"] = device
     os.environ["TILEC_ARCH"] = f"sm_{capability}" if capability else ""
-    forget_choices()
+    for listener in _listeners:
+        listener()
 
 
 def set_device(device: str, arch: str | None = None) -> None:

@@ -47,5 +47,6 @@ def read_dlpack(value: Any) -> Array:
         tuple(tensor.shape[: tensor.rank]),
         tuple(stride * itemsize for stride in tensor.strides[: tensor.rank]) if tensor.strides else None,
         on_gpu=tensor.device_type in _CUDA_DEVICE_TYPES,
+        stream=int(tensor.device_type in _CUDA_DEVICE_TYPES),  # Asked for no stream, it is ready on the default one.
         owner=capsule,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from tilec._core import cuda
@@ -33,12 +34,36 @@ class HostCopy:
         cuda.copy(self.origin, self.address, self.size)
 
 
+def _mixed_places(names: list[str], tensors: list[Any]) -> str | None:
+    """A launch on tensors of an emulated GPU stands for one on a real GPU, which cannot reach other memory."""
+    places = {}
+    for name, tensor in zip(names, tensors, strict=True):
+        owner = tensor if is_instance(tensor, "torch", "Tensor") else getattr(tensor, "base", None)
+        if is_instance(owner, "torch", "Tensor"):
+            placement = sys.modules["tilec.torch_support.placement"]
+            storage = placement.bearer(owner)
+            if not hasattr(storage, "_tilec_pinned") and getattr(storage, "nbytes", int)():
+                places[getattr(storage, "_tilec_place", placement.state.running_on)] = name
+        elif is_instance(tensor, "numpy", "ndarray"):
+            places[-1] = name
+    if len(places) < 2:
+        return None
+    other, gpu = min(places), max(places)
+    where = "in CPU memory" if other < 0 else f"a tensor on cuda:{other}"
+    return f"argument `{places[other]}` is {where}, and `{places[gpu]}` is on cuda:{gpu}, which a GPU would refuse"
+
+
 def launch(
     kernel: CompiledKernel, grid: tuple[int, int, int], tensors: list[Any], values: list[int], footprints: Footprints
 ) -> None:
     """Called by the dispatcher. Both lists have an item for each parameter of the tile IR."""
     executable = kernel._executable
-    if (interceptor := intercept.get_interceptor()) is not None:
+    interceptor = intercept.get_interceptor()
+    if "tilec.torch_support.placement" in sys.modules and (fault := _mixed_places(executable.parameter_names, tensors)):
+        if (note := getattr(interceptor, "note_host_fault", None)) is None:
+            raise LaunchError(f"{fault}\n  help: move them to one device")
+        note("wrong-device", fault)
+    if interceptor is not None:
         arguments = list(zip(executable.parameter_names, tensors, strict=True))
         interceptor(intercept.Launch(kernel, grid, arguments, values, footprints))
         return

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tilec._core import launch as core
@@ -39,26 +40,62 @@ class Launch(NamedTuple):
         return self.compiled.options
 
 
+class Trials(Protocol):
+    """The configs of one tuned launch."""
+
+    tuner: Any
+    configs: list[Any]
+
+    def launch(self, index: int) -> None:
+        """Launches a config as timing would, hooks included."""
+
+    def rules_out(self, index: int, error: BaseException) -> bool: ...
+
+
+def each_that_runs(trials: Trials, attempt: Callable[[int], object]) -> list[int]:
+    """Attempts every config, and gives those that are not ruled out. If all are, it raises the first one's error."""
+    errors = {}
+    for index in range(len(trials.configs)):
+        try:
+            attempt(index)
+        except Exception as error:
+            if not trials.rules_out(index, error):
+                raise
+            errors[index] = error
+    if len(errors) == len(trials.configs):
+        raise errors[0]
+    return [index for index in range(len(trials.configs)) if index not in errors]
+
+
 class Interceptor(Protocol):
-    """It may also have `refused_descriptor(message)`, which a TensorDescriptor calls just before it raises."""
+    """It may also have `note_host_fault(kind, message)`, for a bad descriptor or tensors on different devices."""
 
     def __call__(self, launch: Launch) -> None:
         """Called instead of running the launch. Its tensors may be on any device."""
 
-    def trial(self) -> AbstractContextManager[object]:
-        """The autotuner runs each of its configs once inside this, which must undo the launches' effects."""
+    def try_configs(self, trials: Trials) -> int:
+        """Called instead of timing. It gives the config to launch, and leaves memory as it was."""
 
 
-_interceptor: Interceptor | None = None
+_interceptors: list[Interceptor] = []
 
 
 def get_interceptor() -> Interceptor | None:
-    return _interceptor
+    return _interceptors[-1] if _interceptors else None
 
 
-def set_interceptor(interceptor: Interceptor | None) -> Interceptor | None:
-    """Gives the one that was set before."""
-    global _interceptor
-    previous, _interceptor = _interceptor, interceptor
-    core.set_intercepted(interceptor is not None)
-    return previous
+def interceptors() -> tuple[Interceptor, ...]:
+    """Outermost first. Only the last gets launches."""
+    return tuple(_interceptors)
+
+
+@contextlib.contextmanager
+def intercepting(interceptor: Interceptor) -> Iterator[None]:
+    """Blocks on different threads may end in any order."""
+    _interceptors.append(interceptor)
+    core.set_intercepted(True)
+    try:
+        yield
+    finally:
+        _interceptors.remove(interceptor)
+        core.set_intercepted(bool(_interceptors))

@@ -92,7 +92,8 @@ class JITCallable:
         if self._replaced_src is not None:
             return self.file_name, self.def_file_line_number, self._replaced_src
         first = self.fn.__code__.co_firstlineno
-        return self.fn.__code__.co_filename, first, "".join(self._known_lines()[first - 1 :])
+        lines = self._known_lines()
+        return self.fn.__code__.co_filename, first, "".join(lines[first - 1 : source.line_after(self.fn, lines)])
 
     def _known_lines(self) -> list[str]:
         # Code that generates a kernel may register its text only after running it.

@@ -48,3 +48,19 @@ def definition_block(lines: list[str], first_line: int) -> list[str]:
     import inspect
 
     return list(inspect.getblock(lines[first_line - 1 :]))
+
+
+def line_after(function: FunctionType, lines: list[str]) -> int:
+    """How many of the file's lines are sure to hold all of `function`: those before the next definition beside it."""
+    first = function.__code__.co_firstlineno
+    last = max([first, *(line for _, _, line in function.__code__.co_lines() if line)])
+    header = lines[first - 1] if first <= len(lines) else ""
+    indent = header[: len(header) - len(header.lstrip())]
+    body = next((at + 1 for at in range(first - 1, len(lines)) if lines[at].startswith(indent + "def")), len(lines))
+    for end in range(max(last, body), len(lines)):
+        # Code that Python has dropped, such as a string at the end, may hold what only looks like a definition.
+        if lines[end].startswith((indent + "@", indent + "def ")):
+            text = "".join(lines[first - 1 : end])
+            if text.count('"""') % 2 == 0 and text.count("'''") % 2 == 0 and text.count("(") <= text.count(")"):
+                return end
+    return len(lines)

@@ -1,228 +1,142 @@
-"""One run of the autotuner: compile every config at once, then race them."""
+"""One launch's configs, as the native autotuner and the sanitizer see them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import math
+from collections.abc import Mapping
 from typing import Any
 
 from tilec import knobs
 from tilec._core import cuda
 from tilec._core import runtime as core
 from tilec.compiler.kernel import CompiledKernel
-from tilec.runtime import intercept
-from tilec.runtime.autotuner import RULES_OUT_CONFIG, Autotuner, Heuristics
+from tilec.errors import CompileTimeAssertionFailure, OutOfResources, PTXASError
+from tilec.runtime import arguments, memory
 from tilec.runtime.config import Config
 from tilec.runtime.devices import get_device
 from tilec.runtime.jit import JITFunction, finish_warmup
-from tilec.runtime.tensors import MockTensor
 
-_NEVER = [float("inf")] * 3
+RULES_OUT_CONFIG = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
+"""The errors that make the tuner skip a config. Any other ends the tuning."""
 
-
-def _can_compile_alone(kernel: Any) -> bool:
-    """Whether `warmup=True` is sure to launch nothing. An unknown wrapper might ignore it."""
-    while isinstance(kernel, Heuristics):
-        kernel = kernel.fn
-    return isinstance(kernel, JITFunction)
+NEVER = [float("inf")] * 3
 
 
-class Candidate:
-    """One config, with the arguments of the launch that is being tuned."""
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, (tuple, list)):
+        return [leaf for member in value for leaf in _leaves(member)]
+    return [value.base if hasattr(value, "block_shape") else value]
 
-    def __init__(self, tuner: Autotuner, config: Config, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if conflicts := kwargs.keys() & config.kwargs.keys():
+
+def sizes_of(given: Mapping[str, Any]) -> list[int]:
+    """A launch's integers, and the bytes of its tensors. `given` has its arguments by name, and perhaps `grid`."""
+    sizes = []
+    for value in _leaves(list(given.values())):
+        if type(value) is int:
+            sizes.append(abs(value))
+        elif arguments.kind_of(value) in (arguments.TORCH, arguments.POINTER, arguments.ARRAY):
+            sizes.append((memory.footprint_of(value) or (0, 0, 0))[2])
+    return sizes
+
+
+def _stream_of(given: Mapping[str, Any]) -> int:
+    if get_device() != "cuda":
+        return 0
+    arrays = (value for value in _leaves(list(given.values())) if arguments.kind_of(value) == arguments.ARRAY)
+    named = next(filter(None, (arguments.array_of(value).stream for value in arrays)), 0)
+    return cuda.current_stream(cuda.current_device(), named)
+
+
+class Contest:
+    """The binding reads the attributes that `__init__` documents, and calls the four methods that follow it."""
+
+    def __init__(self, tuner: Any, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if conflicts := kwargs.keys() & {name for config in configs for name in config.kwargs}:
             raise ValueError(
                 f"Conflicting meta-parameters: {', '.join(sorted(conflicts))}. "
                 "The autotuner chooses these, so the launch must not pass them."
             )
         self.tuner = tuner
-        self.config = config
-        self.args = args
-        self.kwargs = {**kwargs, **config.all_kwargs()}
-        self.arguments = {**dict(zip(tuner.arg_names, args, strict=False)), **self.kwargs}
-        self.kernel: CompiledKernel | None = None
-        self.error: BaseException | None = None
-        """What ruled the config out."""
+        self.configs = configs
+        self.kernels: dict[int, CompiledKernel] = {}
+        self.own_timings: dict[int, Any] = {}
+        self._args = args
+        self._kwargs = kwargs
+        self._given = {**dict(zip(tuner.arg_names, args, strict=False)), **kwargs}
+        self._launches = "warmup" in kwargs and not kwargs["warmup"]
 
-    def _warm_up(self) -> Any:
-        if not _can_compile_alone(self.tuner.fn):
+        self.kernel: str = tuner.base_fn.__name__
+        """This and the next seven are the fields of `tilec::runtime::Contest`."""
+        self.spellings = list(map(str, configs))
+        self.key = ""
+        self.sizes: list[int] = []
+        self.stream = _stream_of(self._given) if self._launches else None
+        self.has_own_timing = False
+        self.stores_winner = self.can_compile_alone
+        # Triton times these in every process, and then resets the arguments, which a first launch may count on.
+        self.recalls_winner = tuner.cache_results or not (tuner.reset_to_zero or tuner.user_defined_pre_hook)
+
+    def lower(self, index: int) -> core.Executable | None:
+        if not self.can_compile_alone:
             return None
-        if self.config.pre_hook is not None:  # It may set a descriptor's block shape.
-            self.config.pre_hook(self.arguments)
-        return self.tuner.fn.run(*self.args, **{"grid": None, **self.kwargs, "warmup": True})
-
-    def compile(self) -> None:
-        self.kernel = self._warm_up()
-
-    def lower(self) -> None:
-        """Compiles only to tile IR, the part that needs the GIL."""
+        config = self.configs[index]
+        takes_descriptor = any(hasattr(value, "block_shape") for value in self._given.values())
+        if config.pre_hook is not None and self._launches and takes_descriptor:  # It may set the block shape.
+            config.pre_hook(self.arguments(index))
         token = finish_warmup.set(lambda kernel: kernel)
         try:
-            self.compile()
+            keywords = {"grid": None, **self._kwargs, **config.all_kwargs(), "warmup": True}
+            self.kernels[index] = self.tuner.fn.run(*self._args, **keywords)
         finally:
             finish_warmup.reset(token)
+        return self.kernels[index]._executable
 
-    def launch(self) -> None:
-        if self.config.pre_hook is not None:
-            self.config.pre_hook(self.arguments)
-        self.tuner.pre_hook(self.arguments)
+    def launch(self, index: int) -> None:
+        config, given = self.configs[index], self.arguments(index)
+        if config.pre_hook is not None:
+            config.pre_hook(given)
+        self.tuner.pre_hook(given)
         try:
-            self.tuner.fn.run(*self.args, **self.kwargs)
+            self.tuner.fn.run(*self._args, **self._kwargs, **config.all_kwargs())
         except Exception as error:
-            self.tuner.post_hook(self.arguments, exception=error)
+            self.tuner.post_hook(given, exception=error)
             raise
-        self.tuner.post_hook(self.arguments, exception=None)
+        self.tuner.post_hook(given, exception=None)
 
-    def survives(self, step: Callable[[], object]) -> bool:
-        """Takes a step, unless the config is ruled out already, and says whether it is still in."""
-        if self.error is None:
-            try:
-                step()
-            except RULES_OUT_CONFIG as error:
-                self.rule_out(error)
-        return self.error is None
+    def time(self, index: int) -> list[float]:
+        """By the tuner's own timing, which gives a number or a list that starts with one."""
+        timing = self.own_timings[index] = self.tuner._bench(*self._args, config=self.configs[index], **self._kwargs)
+        return as_times(timing)
 
-    def rule_out(self, error: BaseException) -> None:
-        if not isinstance(error, RULES_OUT_CONFIG):
-            raise error
-        # Its traceback would keep the launch's tensors alive.
-        self.error = error.with_traceback(None)
-        if knobs.autotuning.print:
-            print(f"Autotuning skips {self.config}: {error}")
+    def rules_out(self, index: int, error: BaseException) -> bool:
+        if isinstance(error, RULES_OUT_CONFIG) and knobs.autotuning.print:
+            print(f"Autotuning skips {self.configs[index]}: {error}")
+        return isinstance(error, RULES_OUT_CONFIG)
 
+    @property
+    def can_compile_alone(self) -> bool:
+        """Whether `warmup=True` is sure to launch nothing. An unknown wrapper might ignore it."""
+        kernel = self.tuner.fn
+        while getattr(kernel, "passes_warmup_on", False):
+            kernel = kernel.fn
+        return isinstance(kernel, JITFunction)
 
-def _first_survivor(candidates: list[Candidate], step: Callable[[Candidate], object] = lambda _: None) -> Candidate:
-    for candidate in candidates:
-        if candidate.survives(lambda: step(candidate)):  # noqa: B023
-            return candidate
-    assert candidates[0].error is not None
-    raise candidates[0].error
+    def arguments(self, index: int) -> dict[str, Any]:
+        return {**self._given, **self.configs[index].all_kwargs()}
 
+    def measure(self) -> None:
+        """Fills in `sizes`."""
+        grid = self._kwargs.get("grid")
+        self.sizes = sizes_of(self._given)
+        if callable(grid):
+            with contextlib.suppress(KeyError):  # It may need what `heuristics` will add.
+                self.sizes.append(math.prod(map(int, grid(self.arguments(0)))))
 
-def _lower_all(candidates: list[Candidate]) -> None:
-    for candidate in candidates:
-        candidate.survives(candidate.lower)
-
-
-def _prepare_all(candidates: list[Candidate], tuning: core.Tuning) -> None:
-    lowered = [(candidate, candidate.kernel._executable) for candidate in candidates if candidate.kernel is not None]
-    errors = tuning.prepare([executable for _, executable in lowered])
-    for (candidate, _), error in zip(lowered, errors, strict=True):
-        if error is not None:
-            candidate.rule_out(error)
+    def timings_of(self, choice: core.Choice) -> dict[Config, Any]:
+        rows = zip(self.configs, choice.timings, strict=False)
+        return {config: self.own_timings.get(index, times or NEVER) for index, (config, times) in enumerate(rows)}
 
 
-def _try_every_config(candidates: list[Candidate], interceptor: intercept.Interceptor) -> Candidate:
-    for candidate in candidates:
-        with interceptor.trial():
-            candidate.survives(candidate.launch)
-    return _first_survivor(candidates)
-
-
-def _has_own_timing(tuner: Autotuner) -> bool:
-    from tilec.testing import do_bench
-
-    return getattr(tuner._bench, "__func__", None) is not Autotuner._bench or tuner.do_bench is not do_bench
-
-
-def _race(candidates: list[Candidate], tuning: core.Tuning) -> tuple[list[Any], int]:
-    """Each config's median, low and high times in milliseconds, and the winner."""
-    samples, best = tuning.race(len(candidates), lambda index: candidates[index].survives(candidates[index].launch))
-    return [
-        [times[int(len(times) * at)] for at in (0.5, 0.2, 0.8)] if times else _NEVER for times in samples
-    ], best or 0
-
-
-def _bench_each(
-    tuner: Autotuner, candidates: list[Candidate], kwargs: dict[str, Any], tuning: core.Tuning
-) -> tuple[list[Any], int]:
-    """As `_race`, by the tuner's own timing, which gives a number or a list that starts with one."""
-    timings, ranks = [], []
-    for index, candidate in enumerate(candidates):
-        tuning.show_timing(index, len(candidates))
-        timing = _NEVER if candidate.error else tuner._bench(*candidate.args, config=candidate.config, **kwargs)
-        timings.append(timing)
-        ranks.append((candidate.error is not None, timing[0] if isinstance(timing, (list, tuple)) else timing, index))
-    return timings, min(ranks)[2]
-
-
-def _choose_on_gpu(
-    tuner: Autotuner, key: tuple[Any, ...], candidates: list[Candidate], kwargs: dict[str, Any], tuning: core.Tuning
-) -> tuple[Candidate, bool]:
-    _lower_all(candidates)
-    names = [f"{each.config} {each.kernel.hash if each.kernel else tuner.base_fn.__name__}" for each in candidates]
-    has_own_timing = _has_own_timing(tuner)
-    keeps_winner = _can_compile_alone(tuner.fn) and (tuner.cache_results or not has_own_timing)
-    stored = tuning.stored_winner(repr(key), names) if keeps_winner else None
-    if stored is not None and (known := stored.load()) is not None:
-        return candidates[known], True
-
-    _prepare_all(candidates, tuning)
-    fallback = _first_survivor(candidates)
-    if kwargs.get("warmup") or cuda.is_capturing():  # Nothing can be timed now, so a later launch will tune.
-        return fallback, False
-    timings, best = _bench_each(tuner, candidates, kwargs, tuning) if has_own_timing else _race(candidates, tuning)
-    tuner.configs_timings = {candidate.config: timing for candidate, timing in zip(candidates, timings, strict=True)}
-    winner = _first_survivor([candidates[best]])
-    if stored is not None:
-        stored.store(best)
-    return winner, True
-
-
-def choose(
-    tuner: Autotuner, key: tuple[Any, ...], configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Config, bool]:
-    """The config to launch with, and whether later launches with this key should use it too."""
-    candidates = [Candidate(tuner, config, args, kwargs) for config in configs]
-    tuner._uncompiled = []
-    is_final = not kwargs.get("warmup")
-    if (interceptor := intercept.get_interceptor()) is not None:
-        winner = _try_every_config(candidates, interceptor) if is_final else candidates[0]
-    elif get_device() != "cuda" or len(candidates) == 1:
-        winner = _first_survivor(candidates, Candidate.compile)
-    else:
-        tuning = core.Tuning(tuner.base_fn.__name__)
-        try:
-            winner, is_final = _choose_on_gpu(tuner, key, candidates, kwargs, tuning)
-        finally:
-            tuning.finish()
-    if not kwargs.get("warmup"):
-        # However the winner was found, its first launch starts from the same state as after timing.
-        tuner.pre_hook(winner.arguments, reset_only=True)
-    return winner.config, is_final
-
-
-def compile_all(
-    tuner: Autotuner, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> list[Candidate]:
-    tuner._uncompiled = []
-    candidates = [Candidate(tuner, config, args, kwargs) for config in configs]
-    _lower_all(candidates)
-    _prepare_all(candidates, core.Tuning(tuner.base_fn.__name__))
-    return candidates
-
-
-def warm_up(tuner: Autotuner, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    if not _can_compile_alone(tuner.fn):
-        return [tuner.fn.warmup(*args, **kwargs, **config.all_kwargs()) for config in configs]
-    candidates = compile_all(tuner, configs, tuple(map(MockTensor.wrap_dtype, args)), kwargs)
-    _first_survivor(candidates)
-    return [candidate.kernel for candidate in candidates if candidate.error is None]
-
-
-def recall_or_bench(tuner: Autotuner, key: tuple[Any, ...], configs: list[Config], bench: Callable[[], object]) -> bool:
-    """Without the arguments there is no tile IR to identify the code by, so this goes by the source text."""
-    function = tuner.fn
-    while not isinstance(function, JITFunction):
-        function = function.fn
-    stored = None
-    if get_device() == "cuda" and intercept.get_interceptor() is None:
-        names = [f"{config} {function.cache_key}" for config in configs]
-        stored = core.Tuning(function.__name__).stored_winner(repr(key), names)
-        if (known := stored.load()) is not None:
-            tuner.cache[key] = configs[known]
-            return True
-    bench()
-    if stored is not None and tuner.cache.get(key) in configs:
-        stored.store(configs.index(tuner.cache[key]))
-    return False
+def as_times(timing: Any) -> list[float]:
+    return list(map(float, timing if isinstance(timing, (list, tuple)) else [timing]))

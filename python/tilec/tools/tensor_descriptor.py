@@ -37,8 +37,8 @@ class TensorDescriptor:
             core.validate_descriptor(self)
             self._check_storage()
         except LaunchError as error:
-            if (note := getattr(get_interceptor(), "refused_descriptor", None)) is not None:
-                note(error.message or str(error))
+            if (note := getattr(get_interceptor(), "note_host_fault", None)) is not None:
+                note("bad-descriptor", error.message or str(error))
             raise
 
     def _check_storage(self) -> None:

@@ -14,8 +14,8 @@ import torch
 import torch.utils._device
 from torch import Tensor
 
-from tilec.torch_support import autocast, generators, originals
-from tilec.torch_support.placement import HOST, bearer, place_named, settle, settle_all, state
+from tilec.torch_support import autocast, generators, mixing, originals
+from tilec.torch_support.placement import HOST, bearer, place_named, settle, settle_all, state, tensors_in
 
 Function = Callable[..., Any]
 
@@ -82,7 +82,10 @@ def running_on(place: int) -> Iterator[None]:
 
 def _call(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Runs a function where its `device` argument says, or else where its tensors are, and leaves the results there."""
-    place = settle_all((*args, *kwargs.values()))
+    places = {settle(tensor) for tensor in tensors_in((*args, *kwargs.values()))}
+    if len(places) > 1:
+        mixing.check_one_device(func, args, kwargs)
+    place = max(places, default=HOST)
     if (device := kwargs.get("device")) is not None:
         place = place_named(device)
         if place != HOST:
@@ -248,6 +251,12 @@ def _numpy(func: Function, tensor: Any, *, force: bool = False) -> Any:
             "Use Tensor.cpu() to copy the tensor to host memory first."
         )
     return func(tensor if place == HOST else _move(tensor, HOST), force=force)
+
+
+@handles(Tensor.__array__)
+def _array(func: Function, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _numpy(Tensor.numpy, tensor)
+    return func(tensor, *args, **kwargs)
 
 
 @handles(Tensor.pin_memory)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import collections
 import dataclasses
 import operator
-import os
 import sys
 import uuid
 from collections.abc import Callable
@@ -18,7 +17,7 @@ import torch
 
 from tilec.runtime import driver
 from tilec.torch_support import streams
-from tilec.torch_support.placement import gpu_named, state
+from tilec.torch_support.placement import device_count, gpu_named, state
 
 _MEMORY_BYTES = 80 << 30
 _CUDA_VERSION = "12.8"
@@ -72,18 +71,11 @@ def get_device_properties(device: Any = None) -> DeviceProperties:
     )
 
 
-def device_count() -> int:
-    """One, or under `torchrun` one for each rank on this machine."""
-    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-
-
 def _exchange_device(index: int) -> int:
     """Makes a GPU current, and gives the one that was. A negative index changes nothing."""
     if index < 0:
         return -1
-    if index >= device_count():
-        raise RuntimeError(f"CUDA error: invalid device ordinal {index}")
-    previous, state.current_gpu = state.current_gpu, index
+    previous, state.current_gpu = state.current_gpu, gpu_named(index)
     return previous
 
 

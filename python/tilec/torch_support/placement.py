@@ -6,6 +6,7 @@ has no mark until it is first seen, which is how those that PyTorch's C++ code m
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -69,14 +70,21 @@ def settle_all(values: Iterable[Any], place: int = HOST) -> int:
     return max([settle(tensor, place) for tensor in tensors_in(values)], default=HOST)
 
 
+def device_count() -> int:
+    """One, or under `torchrun` one for each rank on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
 def place_named(device: Any) -> int:
     """The place that a `device=` argument asks for."""
-    if isinstance(device, int):
-        return device
-    device = torch.device(device)
-    if device.type != "cuda":
-        return HOST
-    return state.current_gpu if device.index is None else int(device.index)
+    if not isinstance(device, int):
+        device = torch.device(device)
+        if device.type != "cuda":
+            return HOST
+        device = state.current_gpu if device.index is None else device.index
+    if device >= device_count():
+        raise RuntimeError(f"CUDA error: invalid device ordinal {device}")
+    return int(device)
 
 
 def gpu_named(device: Any) -> int:

@@ -36,11 +36,20 @@ class Decorator {
 
   Value value(std::string_view keyword, size_t position = SIZE_MAX) const {
     const Expression* argument = find(keyword, position);
-    if (argument == nullptr) return {};
-    const NativeFunction scope(function_.module(), function_.def(), true,
-                               function_.def().enclosing.empty() ? function_.def().position : NativeModule::kEnd);
-    return function_.module().loader().compute(
-        [&](Evaluator& evaluator) { return evaluator.evaluate_in(scope, *argument); });
+    return argument != nullptr ? evaluate(*argument) : Value();
+  }
+
+  /// One entry of a dictionary, or None. If it is written out, the other entries are not evaluated.
+  Value entry(const Expression& dictionary, std::string_view key) const {
+    const auto is_pair = [](const Expression* item) { return item->is(Node::Pair) && (*item)[0].is(Node::String); };
+    if (dictionary.is(Node::Dict) && std::ranges::all_of(dictionary.children, is_pair)) {
+      const auto found =
+          std::ranges::find(dictionary.children, key, [](const Expression* pair) { return (*pair)[0].text; });
+      return found != dictionary.children.end() ? evaluate((**found)[1]) : Value();
+    }
+    const Value whole = evaluate(dictionary);
+    const Value* found = is_dictionary(whole) ? whole.as<Tuple>()->field(key) : nullptr;
+    return found != nullptr ? *found : Value();
   }
 
   Values list(std::string_view keyword, size_t position = SIZE_MAX) const {
@@ -61,6 +70,13 @@ class Decorator {
   }
 
  private:
+  Value evaluate(const Expression& argument) const {
+    const uint32_t position = function_.def().enclosing.empty() ? function_.def().position : NativeModule::kEnd;
+    const NativeFunction scope(function_.module(), function_.def(), true, position);
+    return function_.module().compute_at(position,
+                                         [&](Evaluator& evaluator) { return evaluator.evaluate_in(scope, argument); });
+  }
+
   const NativeFunction& function_;
   const Expression& expression_;
 };
@@ -112,7 +128,7 @@ TuningConfig read_config(const Value& value, const Decorator& decorator) {
     return static_cast<int>(number->integer());
   };
   TuningConfig result{
-      {}, option("num_warps"), option("num_stages"), option("maxnreg"), !config->field("pre_hook")->is_none()};
+      {}, option("num_warps"), option("num_stages"), option("maxnreg"), !config->field("pre_hook")->is_none(), value};
   const Tuple& values = *config->field("kwargs")->as<Tuple>();
   for (size_t index = 0; index < values.items.size(); ++index)
     result.values.emplace_back(values.fields[index], values.items[index]);
@@ -177,8 +193,12 @@ NativeKernel NativeHost::kernel(NativeModule& module, std::string_view name) {
   for (const Expression* parameter : function->def().statement->items) {
     KernelParameter& added = kernel.parameters.emplace_back(KernelParameter{std::string(parameter->text)});
     if (parameter->children[0] != nullptr) read_annotation(added, (*parameter)[0], *function);
-    if (parameter->children[1] != nullptr)
-      added.fallback = function->module().evaluate((*parameter)[1], function->def().position);
+    try {
+      if (parameter->children[1] != nullptr)
+        added.fallback = function->module().evaluate((*parameter)[1], function->def().position);
+    } catch (const CompileError&) {
+      added.fallback_error = std::current_exception();
+    }
   }
   for (const Decorator& decorator : decorators_of(kernel)) {
     if (!decorator.name().ends_with("jit")) continue;
@@ -208,6 +228,9 @@ std::optional<Tuning> NativeHost::tuning(const NativeKernel& kernel) {
                   decorator.names("restore_value", 4),
                   decorator.find("pre_hook", 5) != nullptr || decorator.find("post_hook", 6) != nullptr};
     for (const Value& config : decorator.list("configs", 0)) tuning.configs.push_back(read_config(config, decorator));
+    tuning.cache_results = truth(*this, decorator.value("cache_results"));
+    if (const Expression* pruning = decorator.find("prune_configs_by", 2))
+      tuning.early_config_prune = decorator.entry(*pruning, "early_config_prune");
     if (tuning.configs.empty()) tuning.configs.emplace_back();
     return tuning;
   }
@@ -231,11 +254,30 @@ std::vector<Heuristic> NativeHost::heuristics(const NativeKernel& kernel) {
   return heuristics;
 }
 
-Value NativeHost::evaluate(const Heuristic& heuristic, const std::vector<std::pair<std::string, Value>>& arguments) {
+Value NativeHost::evaluate(const Heuristic& heuristic, const NamedValues& arguments) {
   const std::lock_guard lock(loader_->mutex());
   return loader_->compute([&](Evaluator& evaluator) {
     return evaluator.call(heuristic.function, {{evaluator.call(*library_member("builtins.dict"), {{}, arguments})}});
   });
+}
+
+std::vector<size_t> NativeHost::prune(const Tuning& tuning, const NamedValues& arguments) {
+  const std::lock_guard lock(loader_->mutex());
+  Values all;
+  for (const TuningConfig& config : tuning.configs) all.push_back(config.object);
+  const Value kept =
+      tuning.early_config_prune.is_none() ? Value::tuple(all) : loader_->compute([&](Evaluator& evaluator) {
+        const Value named = evaluator.call(*library_member("builtins.dict"), {{}, arguments});
+        return evaluator.call(tuning.early_config_prune, {{Value::tuple(all), named}, arguments});
+      });
+  std::vector<size_t> positions;
+  for (const Value& config : iterate(*this, kept)) {
+    const auto found = std::ranges::find(all, config.repr(), &Value::repr);
+    if (found == all.end()) throw needs_python("an `early_config_prune` that makes configs of its own");
+    positions.push_back(found - all.begin());
+  }
+  if (positions.empty()) throw error("`early_config_prune` must keep at least one config");
+  return positions;
 }
 
 std::optional<Value> NativeHost::attribute(const Value& object, std::string_view name) {

@@ -135,7 +135,7 @@ std::optional<Value> known_member(std::string_view path) {
   }
   if (path == "triton.cdiv" || path == "triton.next_power_of_2") return library_member(path.substr(7));
   if (path.starts_with("triton.simt.") && path != "triton.simt.jit") return library_member(path.substr(7));
-  if (path == "triton.__version__") return Value::string("3.6.0");
+  if (path == "triton.__version__") return Value::string(std::string(kTritonVersion));
   for (const auto& [name, number] : kConstants) {
     if (name == path) return Value::real(number);
   }

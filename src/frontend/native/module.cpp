@@ -94,7 +94,10 @@ class NativeClass final : public Class {
 }  // namespace
 
 NativeModule::NativeModule(NativeHost::Loader& loader, SourceFilePtr file, std::string folder)
-    : loader_(loader), tree_(syntax::parse_module(std::move(file))), folder_(std::move(folder)) {
+    : loader_(loader),
+      tree_(syntax::parse_module(std::move(file))),
+      folder_(std::move(folder)),
+      changes_(tree_.statements) {
   index(tree_.statements, {});
   defined_.emplace("__name__", Value::string("module"));
 }
@@ -104,6 +107,8 @@ void NativeModule::index(syntax::Statements statements, const Binding& context) 
     Binding binding = context;
     binding.statement = statement;
     binding.position = ++statement_count_;
+    const bool is_part_of_try = statement->kind >= StatementKind::Try && statement->kind <= StatementKind::Finally;
+    if (!is_part_of_try && !is_import(*statement)) statements_.push_back(binding);
     if (statement->is(StatementKind::If)) {
       binding.guards.push_back({statement, binding.position, true});
       index(statement->body, binding);
@@ -111,7 +116,7 @@ void NativeModule::index(syntax::Statements statements, const Binding& context) 
       index(statement->otherwise, binding);
       continue;
     }
-    if (statement->kind >= StatementKind::Try && statement->kind <= StatementKind::Finally) {
+    if (is_part_of_try) {
       binding.is_fallback = context.is_fallback || statement->is(StatementKind::Except);
       index(statement->body, binding);
       index(statement->otherwise, context);
@@ -211,7 +216,9 @@ MaybeValue NativeModule::choose(std::string_view name, uint32_t position) {
   }
   for (const Binding* binding : alternatives) {
     try {
-      return bound_value(name, *binding);
+      MaybeValue value = bound_value(name, *binding);
+      if (value) check_unchanged(name, *value, alternatives.back()->position, position);
+      return value;
     } catch (const CompileError& failure) {
       // Python may well find what was not found here, so only another import can stand in.
       const auto next = std::ranges::find(alternatives, binding) + 1;
@@ -224,6 +231,56 @@ MaybeValue NativeModule::choose(std::string_view name, uint32_t position) {
     }
   }
   return std::nullopt;
+}
+
+void NativeModule::refuse_if_reached(const Binding& change, std::string_view name) {
+  if (is_reached(change) == false) return;
+  throw CompileError({file(), change.statement->span, std::string(kTopLevel.name)},
+                     fmt::format("this statement may change '{}'", name));
+}
+
+void NativeModule::check_unchanged(std::string_view name, const Value& value, uint32_t since, uint32_t position) {
+  // Deciding whether a statement is reached may need the name again.
+  if (!being_checked_.insert(name).second) return;
+  const auto finish = [&](NativeModule*) { being_checked_.erase(name); };
+  const std::unique_ptr<NativeModule, decltype(finish)> leave(this, finish);
+
+  const bool is_mutable = value.is(Kind::Tuple) || value.is(Kind::Class);
+  const NameSet aliases = is_mutable ? changes_.aliases_of(name) : NameSet();
+  for (const Binding& later : statements_) {
+    if (later.position <= since || later.position >= position) continue;
+    const Changes& changes = changes_.of(*later.statement);
+    const auto is_mutated = [&](std::string_view alias) { return changes.mutated.contains(alias); };
+    const bool is_data = value.kind() <= Kind::Tuple;
+    if (changes.rebound.contains(name) || (changes.rebinds_any && is_data) || std::ranges::any_of(aliases, is_mutated))
+      refuse_if_reached(later, name);
+  }
+  for (size_t i = 0; position == kEnd && i < loader_.modules().size(); ++i) {
+    if (NativeModule& other = *loader_.modules()[i]; &other != this) check_unchanged_by(other, name, is_mutable);
+  }
+}
+
+/// Goes by spelling alone, whichever module a name in `other` was imported from.
+void NativeModule::check_unchanged_by(NativeModule& other, std::string_view name, bool is_mutable) {
+  const auto is_changed_by = [&](std::string_view function) {
+    const Changes changes = changes_.of_call(function);
+    return changes.rebound.contains(name) || (is_mutable && changes.mutated.contains(name));
+  };
+  for (const Binding& statement : other.statements_) {
+    const Changes& changes = other.changes_.of(*statement.statement);
+    const auto own = other.bindings_.find(name);
+    const bool is_its_own = own != other.bindings_.end() && !is_import(*own->second.front().statement);
+    if ((changes.attributes.contains(name) && !is_its_own) || std::ranges::any_of(changes.mentioned, is_changed_by))
+      other.refuse_if_reached(statement, name);
+  }
+}
+
+Value NativeModule::compute_at(uint32_t position, const std::function<Value(Evaluator&)>& action) {
+  const auto restore = [outer = std::exchange(running_at_, position)](NativeModule* self) {
+    self->running_at_ = outer;
+  };
+  const std::unique_ptr<NativeModule, decltype(restore)> leave(this, restore);
+  return loader_.compute(action);
 }
 
 MaybeValue NativeModule::bound_value(std::string_view name, const Binding& binding) {
@@ -244,7 +301,8 @@ MaybeValue NativeModule::bound_value(std::string_view name, const Binding& bindi
     value = class_value(statement, binding.position);
   } else {
     const NativeFunction scope(*this, {&kTopLevel, {}, binding.position}, true, binding.position);
-    value = loader_.compute([&](Evaluator& evaluator) { return evaluator.execute_in(scope, statement, name); });
+    value = compute_at(binding.position,
+                       [&](Evaluator& evaluator) { return evaluator.execute_in(scope, statement, name); });
   }
   return values_[key] = value;
 }
@@ -293,7 +351,7 @@ Value NativeModule::class_value(const Statement& statement, uint32_t position) {
 Value NativeModule::evaluate(const Expression& expression, uint32_t position) {
   const std::lock_guard lock(loader_.mutex());
   const NativeFunction scope(*this, {&kTopLevel, {}, position}, true, position);
-  return loader_.compute([&](Evaluator& evaluator) { return evaluator.evaluate_in(scope, expression); });
+  return compute_at(position, [&](Evaluator& evaluator) { return evaluator.evaluate_in(scope, expression); });
 }
 
 std::string NativeModule::decorator_name(const Expression& decorator, uint32_t position) {
@@ -343,7 +401,7 @@ MaybeValue NativeFunction::lookup(std::string_view name) const {
     if (std::ranges::count(locals, name) != 0)
       throw needs_python(fmt::format("'{}', a variable of {},", name, (*outer)->name));
   }
-  return module_.lookup(name, sees_);
+  return module_.lookup(name, sees_ != NativeModule::kEnd ? sees_ : module_.running_at());
 }
 
 MaybeValue NativeFunction::default_of(std::string_view parameter) const {

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "frontend/native/changes.h"
 #include "frontend/native_host.h"
 #include "syntax/tree.h"
 
@@ -32,6 +33,7 @@ class NativeHost::Loader {
   /// Runs `action` on an evaluator that is not compiling anything, and refuses a result that is not a constant.
   Value compute(const std::function<Value(Evaluator&)>& action);
 
+  const std::vector<std::unique_ptr<NativeModule>>& modules() const { return modules_; }
   const std::vector<std::string>& files() const { return files_; }
   NativeHost& host() const { return host_; }
   std::recursive_mutex& mutex() { return mutex_; }
@@ -72,6 +74,9 @@ class NativeModule {
   std::optional<Value> member(std::string_view name);
   void define(const std::string& name, Value value);
 
+  /// As Loader::compute, for code that runs at `position`: the plain functions that it calls see the globals of then.
+  Value compute_at(uint32_t position, const std::function<Value(Evaluator&)>& action);
+  uint32_t running_at() const { return running_at_; }
   Value evaluate(const syntax::Expression& expression, uint32_t position);
   /// What a decorator is, less any arguments, if it is one of the `triton` module's: "jit", "autotune"...
   std::string decorator_name(const syntax::Expression& decorator, uint32_t position);
@@ -98,6 +103,10 @@ class NativeModule {
   void index_defs(const Statement& statement, std::vector<const Statement*> enclosing, uint32_t position);
   std::optional<bool> is_reached(const Binding& binding);
   std::optional<Value> choose(std::string_view name, uint32_t position);
+  /// Refuses if `value`, which the statement at `since` gave a name, may have changed unseen before `position`.
+  void check_unchanged(std::string_view name, const Value& value, uint32_t since, uint32_t position);
+  void check_unchanged_by(NativeModule& other, std::string_view name, bool is_mutable);
+  void refuse_if_reached(const Binding& change, std::string_view name);
   std::optional<Value> bound_value(std::string_view name, const Binding& binding);
   std::optional<Value> imported_value(std::string_view name, const Statement& statement);
   Value class_value(const Statement& statement, uint32_t position);
@@ -106,6 +115,10 @@ class NativeModule {
   syntax::Tree tree_;
   std::string folder_;
   uint32_t statement_count_ = 0;
+  uint32_t running_at_ = kEnd;
+  ChangeFinder changes_;
+  std::vector<Binding> statements_;  ///< Every one at the top level, with the test of each `if` as one.
+  std::set<std::string_view> being_checked_;
   std::unordered_map<std::string_view, std::vector<Binding>> bindings_;
   std::vector<Binding> star_imports_;
   std::vector<Def> defs_;

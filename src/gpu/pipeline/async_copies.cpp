@@ -139,7 +139,8 @@ void plan_pipeline(Plan& plan, const Op& loop, int extra_slots) {
     slot_bytes += bytes_of(tile);
     const int bytes = bytes_of(tile) * (has_wgmma && is_only_multiplied(plan, load.result()) ? slots : slots - 1);
     expected_bytes += bytes;
-    if (is_plain_operand(plan, load)) certain_bytes += tile.bits() == 16 ? bytes : bytes_of(tile) * (slots - 1);
+    if (is_plain_operand(plan, load) && tile.bits() >= 16 && plan.dots.size() == 1)
+      certain_bytes += tile.bits() == 16 ? bytes : bytes_of(tile) * (slots - 1);
   }
 
   if (slice.is_empty()) return;

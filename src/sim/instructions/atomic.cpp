@@ -27,6 +27,8 @@ bool update_global(Warp& warp, const Instruction& instruction, uint64_t address,
   const Reduction reduction{static_cast<ReduceOp>(instruction.mode), instruction.type, true};
   const int size = bytes_of(instruction.type);
   std::byte* target = warp.global_bytes(address, size * instruction.count, size * instruction.count, true, lane);
+  if (auto& races = warp.block().grid().global_races)
+    races->record(warp, instruction, lane, address, size * instruction.count, GlobalRaces::Mode::Atomic);
   std::array<uint64_t, 8> old{};
   bool changed = false;
   for (int index = 0; index < instruction.count; ++index) {

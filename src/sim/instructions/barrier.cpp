@@ -129,10 +129,15 @@ void run_proxy_fence(Warp& warp, const Instruction& /*instruction*/, Mask mask) 
   warp.publish(knowledge.fenced, mask);
 }
 
-/// Memory fences need no work: blocks order their accesses through the host's sequentially consistent atomics.
+/// Blocks order their accesses through the host's sequentially consistent atomics, so only a check for races cares.
+void run_memory_fence(Warp& warp, const Instruction& /*instruction*/, Mask /*mask*/) {
+  if (auto& races = warp.block().grid().global_races) races->note_fence();
+}
+
 void decode_fence(Decoder& decoder) {
   Handler handler = do_nothing;
   if (!decoder.take("proxy")) {
+    handler = run_memory_fence;
     decoder.take_one_of({"sc", "mbarrier_init", "gl"});
     decoder.take_prefixed("sync_restrict::");
   } else if (decoder.take_one_of({"async", "async::generic"})) {

@@ -45,7 +45,12 @@ void load_lane(Warp& warp, const Instruction& instruction, int lane, Transfer& t
   if (space == Space::Global) {
     copy_global<T>(transfer.bytes.data(), warp.global_bytes(address, size, size, false, lane), size,
                    instruction.is_strong);
-    if (instruction.space != Space::Param) warp.block().note_global_read();
+    if (instruction.space == Space::Param) return;
+    warp.block().note_global_read();
+    if (auto& races = warp.block().grid().global_races) {
+      using enum GlobalRaces::Mode;
+      races->record(warp, instruction, lane, address, size, instruction.is_strong ? StrongRead : Read);
+    }
   } else if (space == Space::Shared) {
     const AccessKind kind = instruction.is_strong ? AccessKind::Atomic : AccessKind::Read;
     synchronize_at(warp, instruction, address, lane);
@@ -91,8 +96,13 @@ void store_lane(Warp& warp, const Instruction& instruction, int lane, const Tran
   if (space == Space::Global) {
     if (transfer.undefined_bytes != 0)
       warp.require_defined({lane_bit(lane), 0xFF, transfer.origin}, "is stored to global memory");
-    copy_global<T>(warp.global_bytes(address, size, size, true, lane), transfer.bytes.data(), size,
-                   instruction.is_strong);
+    std::byte* target = warp.global_bytes(address, size, size, true, lane);
+    if (auto& races = warp.block().grid().global_races) {
+      using enum GlobalRaces::Mode;
+      races->record(warp, instruction, lane, address, size, instruction.is_strong ? Atomic : Write,
+                    std::memcmp(target, transfer.bytes.data(), size) != 0);
+    }
+    copy_global<T>(target, transfer.bytes.data(), size, instruction.is_strong);
     warp.block().note_global_write();
   } else if (space == Space::Shared) {
     const AccessKind kind = instruction.is_strong ? AccessKind::Atomic : AccessKind::Write;

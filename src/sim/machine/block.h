@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "sim/machine/global_memory.h"
+#include "sim/machine/global_races.h"
 #include "sim/machine/shared_memory.h"
 #include "sim/machine/warp.h"
 
@@ -41,6 +42,7 @@ class Grid {
  public:
   const std::span<std::byte> parameters;
   GlobalMemory memory;
+  std::optional<GlobalRaces> global_races{launch.never_written};
 
   int threads_per_block() const { return static_cast<int>(launch.block[0] * launch.block[1] * launch.block[2]); }
 

@@ -140,7 +140,7 @@ TEST_P(OnEveryDevice, MatmulThroughPointersAndThroughDescriptors) {
 
 constexpr const char* kTuned = R"(
 @triton.autotune([triton.Config({"BLOCK": 2**k}) for k in (12, 3, 6, 4)], key=["n"], reset_to_zero=["total"],
-                 restore_value=["x"])
+                 restore_value=["x"], cache_results=True)
 @triton.heuristics({"EVEN": lambda args: args["n"] % args["BLOCK"] == 0})
 @triton.jit
 def bump(x, total, n, BLOCK: tl.constexpr, EVEN: tl.constexpr):
@@ -167,6 +167,24 @@ TEST_P(OnEveryDevice, TuningLeavesTheEffectOfOneLaunch) {
   bump.with("BLOCK", 32).launch(place, grid, x.span(), total.span(), 255);
   EXPECT_THAT(blocks, ElementsAre(winner, winner, 32));
   EXPECT_THAT(std::span(x.read()).first(255), Each(7));
+}
+
+TEST_P(OnEveryDevice, TuningTriesOnlyWhatPruningKeeps) {
+  const auto source = [](const std::string& kept) {
+    return R"(
+def prune(configs, named, **kwargs):
+    return [c for c in configs if )" +
+           kept + R"(]
+@triton.autotune([triton.Config({"BLOCK": b}) for b in (64, 8, 16)], key=["n"], prune_configs_by={"early_config_prune": prune})
+@triton.jit
+def mark(x, n, BLOCK: tl.constexpr):
+    tl.store(x + tl.arange(0, BLOCK), 1)
+)";
+  };
+  Array<int> x = filled(64, 0);
+  module_of(source("c.kwargs['BLOCK'] * 2 == named['n']")).kernel("mark").launch(place, {1}, x.span(), 16);
+  EXPECT_EQ(std::ranges::count(x.read(), 1), 8);
+  EXPECT_ANY_THROW(module_of(source("named['x'].is_contiguous()")).kernel("mark").launch(place, {1}, x.span(), 16));
 }
 
 TEST_P(OnEveryDevice, ThreadsCompileAndLaunchAtOnce) {

@@ -4,7 +4,7 @@
 #include <queue>
 #include <vector>
 
-namespace tilec::check {
+namespace tilec {
 
 /// The order that releases and acquires put on a launch's programs, as a graph.
 ///
@@ -41,4 +41,4 @@ class HappensBefore {
   uint32_t search_ = 1;
 };
 
-}  // namespace tilec::check
+}  // namespace tilec

@@ -1,10 +1,10 @@
-#include "check/happens_before.h"
+#include "support/happens_before.h"
 
 #include <limits>
 
 #include "support/error.h"
 
-namespace tilec::check {
+namespace tilec {
 
 HappensBefore::Node HappensBefore::after(Node first, Node second) {
   if (nodes_.size() == std::numeric_limits<Node>::max()) {
@@ -42,4 +42,4 @@ bool HappensBefore::precedes(Node earlier, Node now) {
   return true;
 }
 
-}  // namespace tilec::check
+}  // namespace tilec
