@@ -2,7 +2,7 @@
 #
 #   make demo      builds, then compiles a kernel, runs it and checks it against NumPy
 #   make test      runs the C++ and Python tests; PYTEST_ARGS is passed on
-#   make lint      checks formatting, types and the layering of src/
+#   make lint      checks formatting, types and the floors of src/ and python/
 #   make bench     measures tilec beside Triton and PyTorch
 #   make sanitize  runs the C++ tests under ASan and UBSan, and then under TSan
 #
@@ -53,6 +53,7 @@ lint: $(stamps)/build $(stamps)/test $(stamps)/lint
 	$(python) -m ruff check .
 	$(python) -m mypy
 	$(python) .ci/check_layers.py
+	PYTHONPATH=python lint-imports --no-cache
 
 format: $(stamps)/lint
 	@clang-format -i $(cpp_files)

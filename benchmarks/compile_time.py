@@ -27,7 +27,7 @@ def record_launches():
     """Under tilec: what each workload launches at its full size, with no data behind its tensors."""
     import workload
 
-    from tilec.runtime.intercept import intercepting
+    from tilec.kernels.intercept import intercepting
 
     workload.DEVICE = "meta"
     for module in ("streaming", "rows", "matrices"):

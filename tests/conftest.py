@@ -20,8 +20,8 @@ import pytest
 import tilec
 from tilec import knobs
 from tilec._core import cuda
-from tilec.compiler import kernel as kernel_module
-from tilec.runtime.memory import view_of
+from tilec.kernels import compiled as kernel_module
+from tilec.memory.views import view_of
 
 ALIGNMENT = 256
 
@@ -68,7 +68,7 @@ class Device:
 
     def __init__(self, name):
         self.name = name
-        self.capability = tilec.runtime.driver.active.get_current_target().arch
+        self.capability = tilec.driver.active.get_current_target().arch
         self.arch = f"sm_{self.capability}"
 
     def empty(self, shape, dtype="float32"):

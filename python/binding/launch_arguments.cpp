@@ -16,7 +16,7 @@ using runtime::ParameterRule;
 
 namespace {
 
-/// Numbered as in tilec/runtime/arguments.py.
+/// Numbered as in tilec/memory/kinds.py.
 enum class Kind : uint8_t {
   Unknown,
   Constant,
@@ -98,7 +98,7 @@ struct DTypeInfo {
 
 DTypeInfo dtype_info(nb::handle dtype) {
   return immortal<Memo<DTypeInfo>>().get(dtype.ptr(), [&] {
-    const nb::str name(helper("arguments", "dtype_name")(dtype));
+    const nb::str name(helper("memory.kinds", "dtype_name")(dtype));
     return DTypeInfo{frontend::dtype_named(name.c_str()).value_or(DType::Void), nb::str(dtype).release().ptr()};
   });
 }
@@ -120,7 +120,7 @@ DType element_of(const ParameterRule& rule, const DTypeInfo& dtype) {
 }
 
 runtime::Footprint footprint_of(nb::handle object) {
-  const nb::object found = helper("memory", "footprint_of")(object);
+  const nb::object found = helper("memory.views", "footprint_of")(object);
   if (found.is_none()) return runtime::Footprint::unknown();
   return {to_address(found[0]), to_address(found[1]), to_address(found[2])};
 }
@@ -192,7 +192,7 @@ struct ArgumentReader::TypeInfo {
 const ArgumentReader::TypeInfo& ArgumentReader::info_of(PyObject* object) {
   auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
   return *immortal<Memo<const TypeInfo*>>().get(type, [&] {
-    TypeInfo info{static_cast<Kind>(nb::cast<int>(helper("arguments", "kind_of")(nb::handle(object))))};
+    TypeInfo info{static_cast<Kind>(nb::cast<int>(helper("memory.kinds", "kind_of")(nb::handle(object))))};
     if (info.kind == Kind::Torch) info.torch = TorchTensors::find(object);
     if (info.kind == Kind::Torch && !info.torch) info.kind = Kind::Pointer;
     return new TypeInfo(info);
@@ -275,7 +275,7 @@ ArgumentReader::Pointer ArgumentReader::read_pointer(const ParameterRule& rule, 
     pointer.footprint = info.torch->footprint(object, pointer.address, (frontend::bit_width(pointer.element) + 7) / 8);
     is_on_this_gpu = gpu_ != nullptr && facts.gpu == gpu_->ordinal;
   } else if (info.kind == Kind::Array) {
-    const nb::object& array = temporaries_.emplace_back(helper("arguments", "array_of")(nb::handle(object)));
+    const nb::object& array = temporaries_.emplace_back(helper("memory.arrays", "array_of")(nb::handle(object)));
     pointer = {to_address(array.attr("address")), element_of(rule, dtype_info(array.attr("dtype"))),
                nb::cast<bool>(array.attr("read_only")), footprint_of(object)};
     if (const uint64_t stream = to_address(array.attr("stream")))
@@ -287,7 +287,7 @@ ArgumentReader::Pointer ArgumentReader::read_pointer(const ParameterRule& rule, 
   }
 
   if (gpu_ != nullptr && !is_on_this_gpu && pointer.address != 0 && !cuda::to_device_address(pointer.address)) {
-    const nb::str place(helper("arguments", "describe_place")(nb::handle(object)));
+    const nb::str place(helper("memory.kinds", "describe_place")(nb::handle(object)));
     throw LaunchError(
         fmt::format("argument `{}` is {}, and this launch is on GPU {}", rule.name, place.c_str(), gpu_->ordinal))
         .with_help("move it to that GPU, or select its own device; `tilec run --device cpu` runs kernels on the CPU");

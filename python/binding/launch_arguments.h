@@ -10,7 +10,7 @@ namespace tilec::python {
 
 /// Reads a launch's Python arguments into a Specialization.
 ///
-/// What an object is depends on its type, which `tilec.runtime.arguments.kind_of` is asked about once.
+/// What an object is depends on its type, which `tilec.memory.kinds.kind_of` is asked about once.
 class ArgumentReader {
  public:
   /// With a `gpu`, every pointer must be one that it can reach. With `keep_objects`, see `objects`.

@@ -31,7 +31,7 @@ runtime::ParameterRule rule_of(nb::handle parameter) {
 struct PendingSpecialization {
   std::vector<uint64_t> key;
   size_t argument_count = 0;
-  runtime::Target target;
+  runtime::Destination target;
   uint64_t epoch = 0;
   std::shared_ptr<const Watches> watches;
 
@@ -93,8 +93,8 @@ void launch_on_host(nb::handle kernel, const runtime::Grid& grid, const Argument
   nb::list bits;
   for (const uint64_t value : specialization.values()) bits.append(value);
   const runtime::Footprints footprints = specialization.footprints();
-  helper("host", "launch")(kernel, nb::make_tuple(grid[0], grid[1], grid[2]), reader.objects(), bits,
-                           HeldFootprints{{footprints.begin(), footprints.end()}});
+  helper("kernels.host", "launch")(kernel, nb::make_tuple(grid[0], grid[1], grid[2]), reader.objects(), bits,
+                                   HeldFootprints{{footprints.begin(), footprints.end()}});
 }
 
 nb::object run_with(Dispatcher& dispatcher, nb::handle function, const nb::tuple& args, const nb::dict& kwargs,
@@ -279,7 +279,7 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
 }
 
 const Dispatcher::Compiled& Dispatcher::compile(nb::handle function, const Call& call, runtime::Key key,
-                                                const runtime::Target& target) {
+                                                const runtime::Destination& target) {
   nb::dict options;
   for (size_t slot = rules_.size(); slot < option_end_; ++slot) {
     if (call.slots_[slot] != nullptr) options[names_[slot]] = nb::handle(call.slots_[slot]);

@@ -86,7 +86,7 @@ class Dispatcher {
 
   int traverse(visitproc visit, void* arg) const;
 
-  /// While this is on, every launch goes to `tilec.runtime.host.launch` as tile IR, whatever the device.
+  /// While this is on, every launch goes to `tilec.kernels.host.launch` as tile IR, whatever the device.
   static inline bool intercepted = false;
   /// Makes every dispatcher forget its kernels, as when a function's source is replaced.
   static void invalidate_all() { ++current_epoch_; }
@@ -98,7 +98,7 @@ class Dispatcher {
     std::shared_ptr<const Watches> watches;
   };
 
-  const Compiled& compile(nb::handle function, const Call& call, runtime::Key key, const runtime::Target& target);
+  const Compiled& compile(nb::handle function, const Call& call, runtime::Key key, const runtime::Destination& target);
   runtime::Grid evaluate_grid(nb::handle grid, const Call& call) const;
   runtime::Grid likely_grid(nb::handle grid, const Call& call) const;
 

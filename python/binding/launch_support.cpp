@@ -17,7 +17,7 @@ void Names::intern() {
 }
 
 nb::object helper(const char* module, const char* function) {
-  const nb::str path(("tilec.runtime." + std::string(module)).c_str());
+  const nb::str path(("tilec." + std::string(module)).c_str());
   const nb::object loaded = nb::steal(PyImport_GetModule(path.ptr()));
   return (loaded.is_valid() ? loaded : owned(PyImport_Import(path.ptr()))).attr(function);
 }

@@ -73,7 +73,7 @@ struct HeldFootprints {
   std::vector<runtime::Footprint> all;
 };
 
-/// A function of `tilec.runtime.MODULE`, for the rare and slow cases that are easier in Python.
+/// A function of `tilec.MODULE`, for the rare and slow cases that are easier in Python.
 nb::object helper(const char* module, const char* function);
 
 /// The process's choice of device. Until it is set, the environment decides: see Selection::from_environment.

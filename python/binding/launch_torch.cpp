@@ -67,7 +67,7 @@ cuda::Stream current_stream(int ordinal, cuda::Stream otherwise) {
   }
   void* stream = nullptr;
   if (get_stream != nullptr && get_stream(ordinal, &stream) == 0) return static_cast<cuda::Stream>(stream);
-  return reinterpret_cast<cuda::Stream>(to_address(helper("arguments", "torch_stream")(ordinal)));
+  return reinterpret_cast<cuda::Stream>(to_address(helper("memory.kinds", "torch_stream")(ordinal)));
 }
 
 }  // namespace tilec::python

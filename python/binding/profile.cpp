@@ -103,7 +103,7 @@ Executable* as_shipped(nb::handle launch, bool keeps_assertions, bool for_gpu) {
   };
   strip(function.body());
   ir::walk(function.body(), [&](ir::Op& op) { std::ranges::for_each(op.regions, strip); });
-  const runtime::Target target = for_gpu ? selection().place().target : executable.target();
+  const runtime::Destination target = for_gpu ? selection().place().target : executable.target();
   auto shipped = std::make_unique<Executable>(std::move(function), executable.options(), target,
                                               runtime::Settings::from_environment());
   const auto [grid, values] = grid_and_values(launch);

@@ -73,6 +73,7 @@ void bind_build(nb::module_& module) {
   nb::class_<Build>(module, "Build")
       .def_prop_ro("tile", [](const Build& self) { return decoded(self.tile_text); })
       .def_prop_ro("layout", [](const Build& self) { return decoded(self.kernel.layout_text); })
+      .def_prop_ro("schedule", [](const Build& self) { return decoded(self.kernel.schedule_text); })
       .def_prop_ro("thread", [](const Build& self) { return decoded(self.kernel.thread_text); })
       .def_prop_ro("ptx", [](const Build& self) { return decoded(self.kernel.ptx); })
       .def_prop_ro("remarks", [](const Build& self) { return decoded(self.remarks); })
@@ -124,7 +125,7 @@ void bind_executable(nb::module_& module) {
       .def("run_on_host", run_on_host);
 }
 
-/// The configs of a `tilec.runtime.tuning.Contest`. The tuner runs without the GIL, and each step takes it.
+/// The configs of a `tilec.tuning.contest.Contest`. The tuner runs without the GIL, and each step takes it.
 class PythonContest final : public runtime::Contest {
  public:
   explicit PythonContest(nb::handle self) : self_(self) {
@@ -206,6 +207,17 @@ void bind_tuning(nb::module_& module) {
              });
 }
 
+/// From each name that the language has for a number type.
+nb::dict dtype_spellings() {
+  nb::dict spellings;
+  for (int index = 1; index < frontend::kDTypeCount; ++index) {
+    const auto dtype = static_cast<frontend::DType>(index);
+    for (const std::string_view name : {name_of(dtype), attribute_name_of(dtype), signature_of(dtype)})
+      spellings[decoded(name)] = decoded(signature_of(dtype));
+  }
+  return spellings;
+}
+
 std::string cache_folder() { return runtime::Settings::from_environment().cache_folder; }
 
 const Binding kBinding("runtime", [](nb::module_& module) {
@@ -214,6 +226,7 @@ const Binding kBinding("runtime", [](nb::module_& module) {
   bind_executable(module);
   bind_tuning(module);
   module.attr("TRITON_VERSION") = decoded(frontend::kTritonVersion);
+  module.def("dtype_spellings", dtype_spellings);
   module.def("build_identity", &runtime::build_identity);
   module.def("parse_architecture", [](const std::string& name) { return runtime::parse_architecture(name); });
   module.def("capability_to_compile_for", &runtime::capability_to_compile_for);
@@ -228,7 +241,7 @@ const Binding kBinding("runtime", [](nb::module_& module) {
   };
   module.def("selection", describe_selection, "for_launch"_a = false);
   module.def("current_capability", [] { return selection(false).target().capability; });
-  module.def("shared_memory_limit", &gpu::shared_memory_limit);
+  module.def("shared_memory_limit", [](int capability) { return gpu::target_of(capability).shared_bytes; });
   module.def("cache_folder", [] { return owned(PyUnicode_DecodeFSDefault(cache_folder().c_str())); });
   module.def("cache_usage", [] {
     const runtime::CacheUsage usage = runtime::cache_usage(cache_folder());

@@ -10,18 +10,19 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tilec.alias import install
+from tilec.devices import get_device, set_device, using_device
 from tilec.errors import CompilationError, InterpreterError, OutOfResources, TritonError
+from tilec.kernels.constexpr import cdiv, constexpr_function, must_use_result, next_power_of_2
+from tilec.kernels.jit import JITFunction, KernelInterface, jit
+from tilec.memory.device_array import DeviceArray, to_device, to_host
+from tilec.memory.stand_ins import MockTensor, TensorWrapper, reinterpret
 from tilec.runtime._allocation import set_allocator
-from tilec.runtime.autotuner import Config, autotune, heuristics
-from tilec.runtime.constexpr import cdiv, constexpr_function, must_use_result, next_power_of_2
-from tilec.runtime.devices import DeviceArray, get_device, set_device, to_device, to_host, using_device
-from tilec.runtime.jit import JITFunction, KernelInterface, jit
-from tilec.runtime.tensors import MockTensor, TensorWrapper, reinterpret
+from tilec.tuning.autotuner import Config, autotune, heuristics
 
 if TYPE_CHECKING:
     from tilec.compiler import compile
+    from tilec.kernels.background import AsyncCompileMode, FutureKernel
     from tilec.language.core import aggregate
-    from tilec.runtime._async_compile import AsyncCompileMode, FutureKernel
 
 __version__ = "0.1.0"
 
@@ -60,8 +61,8 @@ __all__ = [
 _LAZY_NAMES = {
     "aggregate": "tilec.language.core",
     "compile": "tilec.compiler",
-    "AsyncCompileMode": "tilec.runtime._async_compile",
-    "FutureKernel": "tilec.runtime._async_compile",
+    "AsyncCompileMode": "tilec.kernels.background",
+    "FutureKernel": "tilec.kernels.background",
 }
 
 

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from tilec._core.runtime import TRITON_VERSION
+from tilec._core.runtime import TRITON_VERSION as TRITON_VERSION
 
 TRITON_SUBMODULES = frozenset({"backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools"})
 """The packages that `triton` has. Libraries probe for others, which must stay absent."""

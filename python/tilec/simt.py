@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
+from tilec.kernels.jit import JITFunction
+from tilec.kernels.options import Options, small_integer
 from tilec.language._values import library_function_in
-from tilec.runtime.jit import JITFunction
-from tilec.runtime.options import Options, small_integer
 
 __all__ = [
     "ThreadFunction", "allreduce_max", "allreduce_min", "allreduce_sum", "ballot", "jit", "lane_id", "num_threads",

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from tilec.errors import LaunchError
 from tilec.language import constexpr, uint8
 from tilec.language._values import library_function
-from tilec.runtime.memory import View, view_of
-from tilec.runtime.tensors import TensorWrapper
+from tilec.memory.stand_ins import TensorWrapper
+from tilec.memory.views import View, view_of
 from tilec.tools.tensor_descriptor import TensorDescriptor
 
 __all__ = ["Im2colDescriptor", "PackedFp4Descriptor"]

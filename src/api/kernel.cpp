@@ -185,7 +185,7 @@ bool Kernel::should_tune(const Call& call) const {
   return tuning_ && std::ranges::none_of(configs_.front(), is_given);
 }
 
-std::unique_ptr<Executable> Kernel::lower(const Call& call, runtime::Key key, const runtime::Target& target) {
+std::unique_ptr<Executable> Kernel::lower(const Call& call, runtime::Key key, const runtime::Destination& target) {
   const auto option = [&](Option which, int otherwise) {
     const tilec_argument* given = call.slots_[defaults_.size() + which];
     const frontend::Value value = given != nullptr ? constants_.to_value(*given) : frontend::Value();

@@ -85,7 +85,7 @@ class Kernel {
   void complete(Call& call, std::optional<size_t> config);
   bool should_tune(const Call& call) const;
   size_t choose_config(const Call& call, const Launch& launch);
-  std::unique_ptr<runtime::Executable> lower(const Call& call, runtime::Key key, const runtime::Target& target);
+  std::unique_ptr<runtime::Executable> lower(const Call& call, runtime::Key key, const runtime::Destination& target);
   /// Specialises a completed call, and with `run` launches it.
   runtime::Executable& dispatch(const Call& call, const Launch& launch, bool run);
 

@@ -69,7 +69,7 @@ ir::Shape broadcast_shape(const ir::Shape& left, const ir::Shape& right) {
 }
 
 void Emitter::check_supported(const Type& type) const {
-  if (type.dtype == DType::Fp8E4M3 && options_.capability < 89) {
+  if (type.dtype == DType::Fp8E4M3 && !options_.has_fp8) {
     throw error("the type fp8e4nv is not supported in this architecture (sm_{}); it needs sm_89", options_.capability)
         .with_help("use tl.float8e5 or tl.float16");
   }

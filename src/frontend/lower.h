@@ -50,7 +50,8 @@ struct Argument {
 
 struct Options {
   std::string name;     ///< Of the lowered function; empty takes the `def`'s.
-  int capability = 90;  ///< Decides which fp8 types exist, and what `tl.target_info` answers.
+  int capability = 90;  ///< What `tl.target_info` answers.
+  bool has_fp8 = true;
   int num_warps = 4;    ///< Only for `tl.extra.cuda.num_warps()`.
   int num_threads = 0;  ///< Not 0 for a thread-level kernel (`tilec.simt`).
   /// Keeps `assert` and `tl.device_assert`, which are otherwise dropped.

@@ -41,6 +41,7 @@ const DTypeRow& row(DType dtype) { return kRows[static_cast<int>(dtype)]; }
 int bit_width(DType dtype) { return dtype == DType::Void ? 0 : ir::bit_width(row(dtype).scalar); }
 ir::Scalar scalar_of(DType dtype) { return row(dtype).scalar; }
 std::string_view name_of(DType dtype) { return row(dtype).name; }
+std::string_view signature_of(DType dtype) { return row(dtype).signature; }
 std::string_view attribute_name_of(DType dtype) { return row(dtype).attribute; }
 
 std::optional<DType> integer_dtype(int bits, bool is_signed) {

@@ -48,6 +48,8 @@ std::optional<DType> integer_dtype(int bits, bool is_signed);
 
 /// What `str(dtype)` gives, such as "int32" or "fp16".
 std::string_view name_of(DType dtype);
+/// As a signature spells it, such as "i32".
+std::string_view signature_of(DType dtype);
 /// Its name in `triton.language`, such as "int32" or "float16".
 std::string_view attribute_name_of(DType dtype);
 /// Takes either of those names, or a signature's spelling such as "i32" or "u8".

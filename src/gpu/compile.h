@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "gpu/optimisations.h"
+#include "gpu/target.h"
 #include "ir/function.h"
 
 namespace tilec::gpu {
@@ -18,21 +20,24 @@ struct LibdeviceFunction {
 
 /// Returns the module-level PTX (no `.version`, `.target` or `.address_size`) that defines, for each function, a
 /// `.func` named "tilec" + symbol with `.param` operands and result. Throws Error if libdevice is not at hand.
-using LibdeviceProvider = std::function<std::string(const std::vector<LibdeviceFunction>&, int capability)>;
+using LibdeviceProvider = std::function<std::string(const std::vector<LibdeviceFunction>&)>;
 
 struct Options {
-  int capability = 90;  ///< 80, 86, 89, 90, 100 ... From 90 on, it means the target with the suffix `a`.
+  Target target = target_of(90);
   int num_warps = 4;
   int num_stages = 3;
   int max_registers = 0;  ///< For each thread; 0 leaves it to the assembler.
   bool fuse_multiply_add = true;
   bool flush_subnormals = true;  ///< In approximate fp32 maths.
-  /// Off, every view access uses ordinary loads and stores, and the kernel has no tensor maps.
-  bool use_tensor_maps = true;
+  /// Without CopyEngine, every view access uses ordinary loads and stores, and the kernel has no tensor maps.
+  Optimisations optimisations;
   /// Spends registers and time to keep one tile at most in shared memory. `compile` turns it on if nothing else fits.
   bool is_thrifty = false;
-  int shared_memory_limit = 0;  ///< In bytes; 0 takes the architecture's. Past it, compile throws OutOfResources.
   LibdeviceProvider libdevice;
+  /// Optional. Shown the function after each pass, with the name of that pass.
+  std::function<void(std::string_view, const ir::Function&)> after_pass;
+
+  bool has(Optimisation one) const { return optimisations.has(one); }
 };
 
 /// An integer that the launcher works out from the kernel's arguments, as a postfix program on 64-bit values.
@@ -77,12 +82,13 @@ struct Remark {
 
 /// A compiled kernel. Its entry takes the function's parameters in order (i1 as one byte, the rest at their own
 /// width), and then one 128-byte tensor map by value for each recipe. If a launch's arguments give a map that cannot be
-/// encoded (an empty extent, say), the launcher must use the kernel compiled without `use_tensor_maps`.
+/// encoded (an empty extent, say), the launcher must use the kernel compiled without the copy engine.
 struct Kernel {
   std::string entry;
   std::string target;  ///< Such as "sm_90a".
   std::string ptx;
   std::string layout_text;  ///< The optimised tile IR with each tile's layout.
+  std::string schedule_text;
   std::string thread_text;  ///< The thread IR.
   int threads = 0;          ///< The block size, which need not be 32 * num_warps.
   int shared_bytes = 0;     ///< Dynamic shared memory.
@@ -90,11 +96,8 @@ struct Kernel {
   std::vector<Remark> remarks;
 };
 
-/// The most dynamic shared memory that a block can have on this architecture.
-int shared_memory_limit(int capability);
-
 /// A quick test that `compile` will not throw OutOfResources. It may say no for a kernel that fits.
-bool surely_fits(const ir::Function& function, int num_warps, int num_stages, int capability);
+bool surely_fits(const ir::Function& function, int num_warps, int num_stages, const Target& target);
 
 /// Optimises a copy of `source`, as the front end left it, and compiles it to PTX. Safe to call from many threads.
 Kernel compile(const ir::Function& source, const Options& options);

@@ -30,7 +30,6 @@ class ModuleSymbols {
 
 /// A kernel's name as a PTX identifier.
 std::string entry_name(std::string_view name);
-std::string target_name(int capability);
 std::string parameter_name(size_t index);
 std::string tensor_map_name(size_t index);
 

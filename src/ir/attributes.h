@@ -10,10 +10,10 @@
 
 namespace tilec::ir {
 
-/// Lt to Ge are signed on integers.
 /// How the text of an Assume starts if it marks the use of a name whose value a run-time branch dropped.
 inline constexpr std::string_view kDroppedValue = "dropped: ";
 
+/// Lt to Ge are signed on integers.
 enum class Predicate : uint8_t { Eq, Ne, Lt, Le, Gt, Ge, LtU, LeU, GtU, GeU };
 enum class AtomicKind : uint8_t { Add, FAdd, MinS, MinU, MaxS, MaxU, And, Or, Xor, Xchg, FMin, FMax, Load, Store };
 enum class Semantics : uint8_t { Relaxed, Acquire, Release, AcqRel };

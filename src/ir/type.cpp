@@ -21,13 +21,6 @@ FloatFormat narrow_format(Scalar scalar) {
 
 }  // namespace
 
-Scalar integer_of_width(int bits) {
-  for (const Scalar scalar : {Scalar::I1, Scalar::I8, Scalar::I16, Scalar::I32, Scalar::I64}) {
-    if (bit_width(scalar) == bits) return scalar;
-  }
-  TILEC_UNREACHABLE();
-}
-
 std::string_view name_of(Scalar scalar) { return kNames[static_cast<size_t>(scalar)]; }
 
 std::optional<Scalar> scalar_named(std::string_view name) {

@@ -24,9 +24,6 @@ constexpr int bit_width(Scalar scalar) {
 }
 constexpr int byte_width(Scalar scalar) { return (bit_width(scalar) + 7) / 8; }
 
-/// The integer type of 1, 8, 16, 32 or 64 bits.
-Scalar integer_of_width(int bits);
-
 std::string_view name_of(Scalar scalar);
 std::optional<Scalar> scalar_named(std::string_view name);
 

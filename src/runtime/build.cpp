@@ -40,9 +40,10 @@ CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const
   const KernelOptions& options = request.options;
   std::string key = fmt::format("tilec {}", build_identity());
   if (request.last_stage >= Stage::Ptx) {
-    key += fmt::format(" sm_{} num_warps={} num_stages={} maxnreg={} fusion={} ftz={} tensor_maps={}",
+    key += fmt::format(" sm_{} num_warps={} num_stages={} maxnreg={} fusion={} ftz={} tensor_maps={} off={}",
                        request.target.capability, options.num_warps, options.num_stages, options.max_registers,
-                       options.fuse_multiply_add, options.flush_subnormals, request.use_tensor_maps);
+                       options.fuse_multiply_add, options.flush_subnormals, request.use_tensor_maps,
+                       settings.optimisations.to_string());
   }
   std::string tools;
   if (request.last_stage == Stage::Cubin) {
@@ -60,13 +61,19 @@ CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const
 void compile_to_ptx(Build& result, const BuildRequest& request, const Settings& settings) {
   const Clock::time_point start = Clock::now();
   gpu::Options options;
-  options.capability = request.target.capability;
+  options.target = gpu::target_of(request.target.capability);
   options.num_warps = request.options.num_warps;
   options.num_stages = request.options.num_stages;
   options.max_registers = request.options.max_registers;
   options.fuse_multiply_add = request.options.fuse_multiply_add;
   options.flush_subnormals = request.options.flush_subnormals;
-  options.use_tensor_maps = request.use_tensor_maps;
+  options.optimisations = settings.optimisations;
+  if (!request.use_tensor_maps) options.optimisations.turn_off(gpu::Optimisation::CopyEngine);
+  if (settings.prints_passes) {
+    options.after_pass = [](std::string_view pass, const ir::Function& function) {
+      fmt::print(stderr, "// after {}\n{}\n", pass, ir::print(function));
+    };
+  }
   options.libdevice = libdevice_provider(settings, options.flush_subnormals);
   result.kernel = gpu::compile(request.function, options);
   if (!request.use_tensor_maps) {
@@ -124,7 +131,7 @@ cuda::Assembly assemble_well(const gpu::Kernel& kernel, const std::string& machi
 
 void assemble(Build& result, const BuildRequest& request, const Settings& settings) {
   const Clock::time_point start = Clock::now();
-  const Target& target = request.target;
+  const Destination& target = request.target;
   const std::string machine =
       target.gpu_capability == target.capability ? result.kernel.target : fmt::format("sm_{}", target.gpu_capability);
   try {

@@ -15,7 +15,7 @@ enum class Stage : uint8_t { TileIr, Ptx, Cubin };
 struct BuildRequest {
   const ir::Function& function;
   KernelOptions options;
-  Target target;
+  Destination target;
   Stage last_stage = Stage::Cubin;
   bool use_tensor_maps = true;
   cuda::Assembler assembler = cuda::Assembler::Driver;  ///< Unless the settings name one.

@@ -42,8 +42,8 @@ void visit_recipe(Recipe& recipe, const Visit& visit) {
 /// The members that are not files of their own.
 template <class AnyKernel, class Visit>
 void visit_kernel(AnyKernel& kernel, const Visit& visit) {
-  [[maybe_unused]] auto& [entry, target, ptx, layout_text, thread_text, threads, shared_bytes, tensor_maps, remarks] =
-      kernel;
+  [[maybe_unused]] auto& [entry, target, ptx, layout_text, schedule_text, thread_text, threads, shared_bytes,
+                          tensor_maps, remarks] = kernel;
   visit("entry", entry);
   visit("target", target);
   visit("threads", threads);
@@ -75,6 +75,7 @@ template <class AnyBuild, class Visit>
 void visit_stages(AnyBuild& build, const Visit& visit) {
   visit("tile", build.tile_text);
   visit("layout", build.kernel.layout_text);
+  visit("schedule", build.kernel.schedule_text);
   visit("thread", build.kernel.thread_text);
   visit("ptx", build.kernel.ptx);
   visit("remarks", build.remarks);

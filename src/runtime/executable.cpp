@@ -16,7 +16,7 @@ namespace {
 bool is_empty(const Grid& grid) { return grid[0] == 0 || grid[1] == 0 || grid[2] == 0; }
 
 /// The CPU executor has no threads.
-Target able_to_run(const ir::Function& function, Target target) {
+Destination able_to_run(const ir::Function& function, Destination target) {
   if (function.is_thread_level() && target.device == Device::Cpu) target.device = Device::Sim;
   return target;
 }
@@ -55,9 +55,10 @@ Grid checked_grid(const std::array<int64_t, 3>& sides, const std::string& kernel
   return grid;
 }
 
-frontend::Options lowering_options(const Target& target, const KernelOptions& options, const Settings& settings) {
+frontend::Options lowering_options(const Destination& target, const KernelOptions& options, const Settings& settings) {
   frontend::Options lowering;
   lowering.capability = target.capability;
+  lowering.has_fp8 = gpu::target_of(target.capability).has_fp8;
   lowering.num_warps = options.num_warps;
   lowering.num_threads = options.num_threads.value_or(0);
   lowering.debug = settings.debug;
@@ -97,7 +98,8 @@ class Executable::Parameters {
   TensorMaps maps;
 };
 
-Executable::Executable(ir::Function function, const KernelOptions& options, const Target& target, Settings settings)
+Executable::Executable(ir::Function function, const KernelOptions& options, const Destination& target,
+                       Settings settings)
     : function_(std::move(function)),
       options_(options),
       target_(able_to_run(function_, target)),
@@ -131,6 +133,7 @@ Executable::Version& Executable::version_for(const Grid& grid, std::span<const u
                                              Footprints footprints) {
   LaunchFacts facts = analysis_.facts_of(grid, values, footprints);
   if (!specialises_conditions_.load(std::memory_order_relaxed)) facts.conditions = 0;
+  if (!settings_.optimisations.has(gpu::Optimisation::LaunchFacts)) facts = {.is_large = facts.is_large};
   return version_for(facts);
 }
 
@@ -157,7 +160,8 @@ void Executable::prepare(cuda::Assembler assembler) {
 }
 
 void Executable::check_fits() {
-  if (!gpu::surely_fits(function_, options_.num_warps, options_.num_stages, target_.capability)) build(Stage::Ptx);
+  if (!gpu::surely_fits(function_, options_.num_warps, options_.num_stages, gpu::target_of(target_.capability)))
+    build(Stage::Ptx);
 }
 
 const Build& Executable::build(Stage stage) {

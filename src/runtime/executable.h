@@ -32,7 +32,7 @@ class Variant;
 Grid checked_grid(const std::array<int64_t, 3>& sides, const std::string& kernel);
 
 /// What the front end must be told for a kernel that will be compiled like this.
-frontend::Options lowering_options(const Target& target, const KernelOptions& options, const Settings& settings);
+frontend::Options lowering_options(const Destination& target, const KernelOptions& options, const Settings& settings);
 
 /// One specialisation of a kernel, from its tile IR to its launch. It has a version for each set of LaunchFacts that
 /// launches have shown, and each stage of a version is made when it is first needed. What takes no launch refers to the
@@ -41,14 +41,14 @@ frontend::Options lowering_options(const Target& target, const KernelOptions& op
 /// Any number of threads may use it at once.
 class Executable {
  public:
-  Executable(ir::Function function, const KernelOptions& options, const Target& target, Settings settings);
+  Executable(ir::Function function, const KernelOptions& options, const Destination& target, Settings settings);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable();
 
   const ir::Function& function() const { return function_; }
   const KernelOptions& options() const { return options_; }
-  const Target& target() const { return target_; }
+  const Destination& target() const { return target_; }
 
   /// The cache entry for the target, whose name identifies the code. It compiles nothing.
   CacheEntry cache_entry();
@@ -108,7 +108,7 @@ class Executable {
 
   ir::Function function_;
   KernelOptions options_;
-  Target target_;
+  Destination target_;
   Settings settings_;
   std::unique_ptr<Coverage> coverage_;
   LaunchAnalysis analysis_;

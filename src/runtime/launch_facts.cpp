@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "analysis/aliasing.h"
+#include "gpu/target.h"
 #include "passes/passes.h"
 
 namespace tilec::runtime {
@@ -15,7 +16,8 @@ using analysis::Shortcut;
 /// Staying inside an edge is worth a compilation only where a copy engine gains from it.
 std::vector<Shortcut> useful_shortcuts(const ir::Function& function, int capability) {
   std::vector<Shortcut> shortcuts = analysis::find_shortcuts(function);
-  if (capability < 90) std::erase_if(shortcuts, [](const Shortcut& one) { return one.kind == Shortcut::Kind::Inside; });
+  if (!gpu::target_of(capability).has_copy_engine)
+    std::erase_if(shortcuts, [](const Shortcut& one) { return one.kind == Shortcut::Kind::Inside; });
   return shortcuts;
 }
 

@@ -60,7 +60,7 @@ std::string provide(const std::vector<gpu::LibdeviceFunction>& functions, const 
 }  // namespace
 
 gpu::LibdeviceProvider libdevice_provider(const Settings& settings, bool flush_subnormals) {
-  return [settings, flush_subnormals](const std::vector<gpu::LibdeviceFunction>& functions, int /*capability*/) {
+  return [settings, flush_subnormals](const std::vector<gpu::LibdeviceFunction>& functions) {
     return provide(functions, settings, flush_subnormals);
   };
 }

@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "cuda/survey.h"
+#include "gpu/target.h"
 #include "support/bits.h"
 #include "support/environment.h"
 #include "support/error.h"
@@ -16,9 +17,9 @@
 namespace tilec::runtime {
 namespace {
 
-constexpr int kOldestCapability = 80;
 constexpr int kDefaultCapability = 90;
-constexpr int kKnown[] = {80, 86, 87, 89, 90, 100, 103, 110, 120, 121};
+
+bool is_too_old(int capability) { return capability < gpu::targets().front().capability; }
 
 std::string cache_folder() {
   if (const char* folder = variable("TILEC_CACHE_DIR")) return folder;
@@ -55,7 +56,7 @@ cuda::Assembler parse_assembler(std::string_view name) {
 }
 
 [[noreturn]] void refuse(const cuda::Device& gpu, int capability) {
-  if (gpu.capability < kOldestCapability) {
+  if (is_too_old(gpu.capability)) {
     throw LaunchError(fmt::format("{} is sm_{}, and tilec needs sm_80 or later", gpu.name, gpu.capability));
   }
   throw LaunchError(
@@ -63,10 +64,9 @@ cuda::Assembler parse_assembler(std::string_view name) {
       .with_help("leave the architecture unset, or run it in the simulator with `--device sim`");
 }
 
-Target gpu_target(int ordinal, int native, int capability) {
+Destination gpu_target(int ordinal, int native, int capability) {
   const int chosen = capability != 0 ? capability : capability_to_compile_for(native);
-  // From sm_90 on, the PTX uses instructions that only its own architecture has.
-  if (native < kOldestCapability || chosen > native || (chosen < native && chosen >= 90)) {
+  if (is_too_old(native) || chosen > native || (chosen < native && !gpu::target_of(chosen).is_portable)) {
     refuse(cuda::device(ordinal), chosen);
   }
   return {Device::Cuda, chosen, native};
@@ -92,17 +92,22 @@ int parse_architecture(std::string_view name) {
   if (digits.ends_with('a')) digits.remove_suffix(1);
   int capability = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), capability);
-  if (error != std::errc() || end != digits.end() || std::ranges::count(kKnown, capability) == 0) {
+  if (error != std::errc() || end != digits.end() || gpu::find_target(capability) == nullptr) {
     std::string choices;
-    for (const int known : kKnown) choices += fmt::format("{}sm_{}", choices.empty() ? "" : ", ", known);
+    for (const gpu::Target& known : gpu::targets())
+      choices += fmt::format("{}sm_{}", choices.empty() ? "" : ", ", known.capability);
     throw LaunchError(fmt::format("unknown architecture '{}': choose one of {}", name, choices));
   }
   return capability;
 }
 
 int capability_to_compile_for(int native) {
-  if (native < kOldestCapability || std::ranges::count(kKnown, native) != 0) return native;
-  return native > 89 ? 89 : native > 86 ? 86 : kOldestCapability;
+  int chosen = native;
+  for (const gpu::Target& known : gpu::targets()) {
+    if (known.capability == native) return native;
+    if (known.capability < native && known.is_portable) chosen = known.capability;
+  }
+  return chosen;
 }
 
 std::optional<int> overridden_architecture() {
@@ -137,7 +142,7 @@ Placement Selection::place() const {
   return {gpu_target(gpu.device->ordinal, gpu.device->capability, capability), gpu};
 }
 
-Target Selection::target() const {
+Destination Selection::target() const {
   if (device != Device::Cuda) {
     const int chosen = capability != 0 ? capability : kDefaultCapability;
     return {device, chosen, chosen};
@@ -158,6 +163,9 @@ Settings Settings::from_environment() {
                     .debug = is_on("TRITON_DEBUG"),
                     .print_autotuning = is_on("TRITON_PRINT_AUTOTUNING"),
                     .stores_tuning = switch_variable("TRITON_CACHE_AUTOTUNING").value_or(true)};
+  settings.prints_passes = is_on("TILEC_PRINT_PASSES");
+  settings.always_compile |= settings.prints_passes;
+  if (const char* names = variable("TILEC_DISABLE")) settings.optimisations = gpu::Optimisations::without(names);
   cuda::AssemblerOptions& assembler = settings.assembler_options;
   assembler.line_info = !is_on("TRITON_DISABLE_LINE_INFO");
   if (const char* path = variable("TRITON_PTXAS_PATH")) assembler.ptxas_path = path;

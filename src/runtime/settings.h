@@ -8,6 +8,7 @@
 
 #include "cuda/assembler.h"
 #include "cuda/device.h"
+#include "gpu/optimisations.h"
 #include "ir/attributes.h"
 
 namespace tilec::runtime {
@@ -29,7 +30,7 @@ std::optional<int> overridden_architecture();
 ir::Precision parse_precision(std::string_view name);
 
 /// What a kernel is compiled for.
-struct Target {
+struct Destination {
   Device device = Device::Cpu;
   int capability = 90;      ///< Of the PTX, and what the kernel's source is told.
   int gpu_capability = 90;  ///< Of the machine code. It is higher when older PTX runs on a newer GPU.
@@ -39,7 +40,7 @@ struct Target {
 
 /// Where a launch from the calling thread goes.
 struct Placement {
-  Target target;
+  Destination target;
   cuda::ActiveContext gpu;  ///< Only for Device::Cuda.
 };
 
@@ -55,7 +56,7 @@ struct Selection {
   /// Throws LaunchError if a GPU is chosen and the current one cannot run such code.
   Placement place() const;
   /// The target that `place` would give. It starts neither the driver nor a context.
-  Target target() const;
+  Destination target() const;
 };
 
 /// Everything else that the environment decides. It is read afresh for each new kernel, on the launching thread.
@@ -67,6 +68,8 @@ struct Settings {
   bool debug = false;
   bool print_autotuning = false;
   bool stores_tuning = true;
+  bool prints_passes = false;
+  gpu::Optimisations optimisations;
   std::optional<ir::Precision> default_dot_precision;
   std::optional<cuda::Assembler> assembler;
   cuda::AssemblerOptions assembler_options;

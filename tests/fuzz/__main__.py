@@ -48,7 +48,7 @@ def parse_options():
     parser.add_argument("--show", type=int, metavar="SEED")
     parser.add_argument("--replay", type=Path, nargs="+", metavar="FILE")
     parser.add_argument(
-        "--stage", choices=["tile", "layout", "thread", "ptx"], help="with --replay: print this, not run"
+        "--stage", choices=["tile", "layout", "schedule", "thread", "ptx"], help="with --replay: print this, not run"
     )
     return parser.parse_args()
 

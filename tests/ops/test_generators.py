@@ -9,7 +9,7 @@ import torch
 import tilec
 import tilec.language as tl
 from tilec import ops
-from tilec.ops import _geometry
+from tilec.ops._base import geometry as _geometry
 
 
 @ops.pointwise
@@ -55,7 +55,7 @@ def test_pointwise_takes_any_layout_and_lays_out_as_pytorch(place, layout):
 
 
 def test_repeated_call_notices_every_change(place, monkeypatch):
-    monkeypatch.setattr("tilec.ops._pointwise.is_emulating_cuda", lambda: False)
+    monkeypatch.setattr("tilec.ops._generators.pointwise.is_emulating_cuda", lambda: False)
     operator, x = ops.pointwise(axpy.function), torch.randn(4, 4, device=place)
     for other in (x + 1, x.t(), x[:1], x.double(), 3):
         torch.testing.assert_close(operator(x, -x, a=5), 4 * x)

@@ -12,7 +12,7 @@ import triton.language as tl
 from runtime.harness import mock_state, on_mock_gpu
 
 import tilec
-from tilec.runtime import intercept
+from tilec.kernels import intercept
 
 N = 256
 

@@ -159,7 +159,7 @@ BundledCode compile_for(int capability, const Request& request, api::Source& sou
                         const frontend::NativeKernel& kernel, const Signature& signature) {
   runtime::Settings settings = runtime::Settings::from_environment();
   if (!settings.assembler) settings.assembler = cuda::Assembler::Ptxas;  // Its start-up does not matter here.
-  const runtime::Target target{runtime::Device::Cuda, capability, capability};
+  const runtime::Destination target{runtime::Device::Cuda, capability, capability};
   frontend::Options lowering = runtime::lowering_options(target, request.options, settings);
   lowering.debug |= kernel.debug;
   const ir::Function written = frontend::lower(source.host, kernel.function, signature.arguments, lowering);

@@ -3,7 +3,6 @@ from collections.abc import Callable
 from typing import Any
 
 from tilec._core.runtime import Executable
-from tilec.check.staging import StagedLaunch
 
 POISON: int
 
@@ -25,14 +24,14 @@ class Options:
         self, undo: Undo, index_overflow: bool, races: bool, masked_lanes: bool, division_by_zero: bool
     ) -> None: ...
 
-def sanitize(executable: Executable, launch: StagedLaunch, options: Options, found: list[dict[str, Any]]) -> None:
+def sanitize(executable: Executable, launch: Any, options: Options, found: list[dict[str, Any]]) -> None:
     """Runs the launch and appends its findings to `found`, even if it is interrupted."""
 
-def simulate(executable: Executable, launch: StagedLaunch, found: list[dict[str, Any]]) -> bool:
+def simulate(executable: Executable, launch: Any, found: list[dict[str, Any]]) -> bool:
     """The same for a thread-level kernel. Gives whether it ran to its end, and was not stopped by the last finding."""
 
 def prove(
-    executable: Executable, launch: StagedLaunch, solve: Callable[[str], tuple[bool | None, dict[str, int]]]
+    executable: Executable, launch: Any, solve: Callable[[str], tuple[bool | None, dict[str, int]]]
 ) -> list[tuple[str, list[Any], str, dict[str, Any] | None]]:
     """For each access: what it is, its place and those of its callers, the verdict, and a finding if it is violated."""
 

@@ -8,6 +8,6 @@ def __getattr__(name: str) -> Any:
     if name != "backends":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from tilec.backends.compiler import BaseBackend
-    from tilec.runtime.driver import Driver
+    from tilec.driver import Driver
 
     return {"nvidia": SimpleNamespace(compiler=BaseBackend, driver=Driver)}

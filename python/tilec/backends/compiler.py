@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from tilec._core import runtime as core
+from tilec.devices import GPUTarget
+from tilec.kernels.options import Options, parse_options
 
-if TYPE_CHECKING:
-    from tilec.runtime.options import Options
-
-
-class GPUTarget(NamedTuple):
-    backend: str
-    arch: int | str
-    """The compute capability, such as 90."""
-    warp_size: int
+__all__ = ["BaseBackend", "GPUTarget"]
 
 
 class BaseBackend:
@@ -36,6 +30,4 @@ class BaseBackend:
         return f"tilec-{core.build_identity()}-{self.target.arch}"
 
     def parse_options(self, options: Mapping[str, Any]) -> Options:
-        from tilec.runtime.options import parse_options
-
         return parse_options(options)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from tilec.check.findings import KINDS, CheckError, Finding, Report
+from tilec.check.findings import KINDS, Finding
+from tilec.check.report import CheckError, Report
 
 __all__ = ["KINDS", "CheckError", "Finding", "Report", "check"]
 

@@ -9,10 +9,9 @@ import sys
 from collections.abc import Callable
 
 from tilec.check import mailbox, supervisor
-from tilec.check.findings import Report
+from tilec.check.report import NO_LAUNCH, Report
 from tilec.check.session import join_parent
 from tilec.check.suppression import parse_kinds
-from tilec.check.text import NO_LAUNCH
 
 
 def _kinds(text: str) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 KINDS = {
@@ -112,9 +113,35 @@ class Finding:
         return (self.kind, self.origin, *(place[:3] for place in (self.place, *self.calls)))
 
     def __str__(self) -> str:
-        from tilec.check.text import finding_text
+        return "\n".join(filter(None, _lines(self)))
 
-        return finding_text(self)
+
+def _lines(finding: Finding) -> Iterator[str]:
+    yield f"{finding.place}: error: {finding.kind}: {finding.message}"
+    yield finding.place.excerpt
+
+    where = f"kernel {finding.kernel}"
+    if finding.program_id is not None:
+        where += f", program {finding.program_id}" + (f", lane {list(finding.lane)}" if finding.lane else "")
+    if finding.kernel:
+        yield f"  in {where}" + (f"; the first of {finding.count} times" if finding.count > 1 else "")
+    for call in finding.calls:
+        yield f"  called from {call.function} ({call})"
+    if finding.launch is not None:
+        yield f"  launched at {finding.launch.file}:{finding.launch.line}"
+    if (argument := finding.argument) is not None:
+        yield (
+            f"  {argument.name} has shape {argument.shape} and strides {argument.strides}, "
+            f"and starts at element {argument.storage_offset} of a storage of {argument.storage_size}"
+        )
+    for note in finding.notes:
+        yield f"  {note.place}: note: {note.message}"
+        yield note.place.excerpt
+    if finding.address:
+        yield "  the address:"
+    for step in finding.address:
+        line = f"  (line {step.line})" if step.line not in (0, finding.line) else ""
+        yield f"    {'  ' * step.depth}{step.expression} = {step.value}{line}"
 
 
 class Access(NamedTuple):
@@ -124,78 +151,3 @@ class Access(NamedTuple):
     place: Place
     kernel: str
     verdict: str
-
-
-class Report:
-    """One finding for each site, in the order in which they were met."""
-
-    def __init__(self) -> None:
-        self.launches = 0
-        self._unchecked: dict[str, None] = {}
-        self._findings: dict[tuple[Any, ...], Finding] = {}
-        self._suppressed: set[tuple[Any, ...]] = set()
-        self._accesses: dict[tuple[Any, ...], Access] = {}
-
-    @property
-    def findings(self) -> list[Finding]:
-        return list(self._findings.values())
-
-    @property
-    def suppressed(self) -> int:
-        """How many sites had a finding that was left out."""
-        return len(self._suppressed)
-
-    @property
-    def accesses(self) -> list[Access]:
-        return list(self._accesses.values())
-
-    @property
-    def unchecked(self) -> list[str]:
-        """What the checks did not look at, each as a phrase."""
-        return list(self._unchecked)
-
-    def add_unchecked(self, phrase: str) -> None:
-        self._unchecked[phrase] = None
-
-    def add(self, finding: Finding, is_suppressed: bool = False) -> None:
-        if is_suppressed:
-            self._suppressed.add(finding.site())
-        elif (first := self._findings.setdefault(finding.site(), finding)) is not finding:
-            first.count += finding.count
-
-    def add_access(self, access: Access) -> None:
-        site = (access.operation, access.kernel, *access.place[:3])
-        earlier = self._accesses.get(site, access)
-        self._accesses[site] = max(earlier, access, key=lambda each: VERDICTS.index(each.verdict))
-
-    def merge(self, other: Report) -> None:
-        self.launches += other.launches
-        self._suppressed |= other._suppressed
-        self._unchecked |= other._unchecked
-        for finding in other.findings:
-            self.add(replace(finding))
-        for access in other.accesses:
-            self.add_access(access)
-
-    def to_json(self) -> dict[str, Any]:
-        from tilec.check.formats import to_json
-
-        return to_json(self)
-
-    def to_sarif(self) -> dict[str, Any]:
-        from tilec.check.formats import to_sarif
-
-        return to_sarif(self)
-
-    def __str__(self) -> str:
-        from tilec.check.text import report_text
-
-        return report_text(self)
-
-
-class CheckError(AssertionError):
-    """The sanitizer has findings, which are in `report`."""
-
-    def __init__(self, report: Report) -> None:
-        super().__init__(report)
-        self.report = report

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 import tilec
-from tilec.check.findings import KINDS, VERDICTS, Finding, Place, Report
+from tilec.check.findings import KINDS, VERDICTS, Access, Finding, Place
 
 JSON_VERSION = 1
 
@@ -39,16 +39,18 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
     }
 
 
-def to_json(report: Report) -> dict[str, Any]:
+def to_json(
+    launches: int, findings: list[Finding], suppressed: int, unchecked: list[str], accesses: list[Access]
+) -> dict[str, Any]:
     return {
         "version": JSON_VERSION,
-        "launches": report.launches,
-        "findings": [_finding_json(finding) for finding in report.findings],
-        "suppressed": report.suppressed,
-        "unchecked": report.unchecked,
+        "launches": launches,
+        "findings": [_finding_json(finding) for finding in findings],
+        "suppressed": suppressed,
+        "unchecked": unchecked,
         "accesses": [
             {"operation": each.operation, **_position(each.place), "kernel": each.kernel, "verdict": each.verdict}
-            for each in report.accesses
+            for each in accesses
         ],
     }
 
@@ -82,7 +84,7 @@ def _result(finding: Finding) -> dict[str, Any]:
     }
 
 
-def to_sarif(report: Report) -> dict[str, Any]:
+def to_sarif(findings: list[Finding]) -> dict[str, Any]:
     rules = [{"id": kind, "shortDescription": {"text": text}} for kind, text in KINDS.items()]
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -91,7 +93,7 @@ def to_sarif(report: Report) -> dict[str, Any]:
             {
                 "tool": {"driver": {"name": "tilec", "version": tilec.__version__, "rules": rules}},
                 "columnKind": "unicodeCodePoints",
-                "results": [_result(finding) for finding in report.findings],
+                "results": [_result(finding) for finding in findings],
             }
         ],
     }

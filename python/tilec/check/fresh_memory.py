@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from tilec._core import check as core
 from tilec.check.callers import Caller, find_caller
-from tilec.runtime.arguments import is_instance
-from tilec.runtime.memory import View, view_of
+from tilec.memory.kinds import is_instance
+from tilec.memory.views import View, view_of
 from tilec.torch_support.import_hook import after_import
 
 LARGEST_FILLED = 128 << 20

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tilec.check.findings import Report
+from tilec.check.report import Report
 
 VARIABLE = "TILEC_CHECK_PARENT"
 """Holds a JSON list, outermost first, of each session's folder, process, and options."""

@@ -86,7 +86,7 @@ class _Checker:
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         """Reports on collection and on what came between tests. Under xdist, every worker's reports come here."""
-        from tilec.check.text import NO_LAUNCH
+        from tilec.check.report import NO_LAUNCH
 
         if hasattr(session.config, "workerinput") or session.config.option.collectonly:
             return

@@ -12,14 +12,15 @@ from tilec._core import check as core
 from tilec._core import profile
 from tilec.check import mailbox, smt
 from tilec.check.callers import Caller, find_caller
-from tilec.check.findings import Access, Finding, Note, Place, Report, Step
+from tilec.check.findings import Access, Finding, Note, Place, Step
 from tilec.check.fresh_memory import tracking_allocations
+from tilec.check.report import Report
 from tilec.check.staging import StagedLaunch
 from tilec.check.suppression import is_suppressed, malformed_comments, parse_kinds, places_of
 from tilec.check.trials import Trial
 from tilec.errors import ExecutionError, OutOfResources
-from tilec.runtime import intercept
-from tilec.runtime.intercept import Launch
+from tilec.kernels import intercept
+from tilec.kernels.intercept import Launch
 
 _NOWHERE = Place("<unknown>", 0, 0, 0, "", "")
 

@@ -9,10 +9,10 @@ from tilec._core import cuda
 from tilec.check.findings import Argument
 from tilec.check.fresh_memory import Allocation, Tracking, allocation_of
 from tilec.errors import LaunchError
-from tilec.runtime.arguments import is_instance
-from tilec.runtime.host import HostCopy
-from tilec.runtime.intercept import Launch
-from tilec.runtime.memory import View, live_storages, view_of
+from tilec.kernels.host import HostCopy
+from tilec.kernels.intercept import Launch
+from tilec.memory.kinds import is_instance
+from tilec.memory.views import View, live_storages, view_of
 
 
 class StagedTensor(NamedTuple):

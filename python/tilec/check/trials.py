@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tilec._core import check as core
 from tilec._core import cuda
-from tilec.runtime.intercept import Launch, Trials, each_that_runs
-from tilec.runtime.memory import View, view_of
+from tilec.kernels.intercept import Launch, Trials, each_that_runs
+from tilec.memory.views import View, view_of
 
 _ROUNDING = {"f8e4m3": 0.25, "f8e5m2": 0.5, "bf16": 0.05}
 """How far rounding may move a result, as a part of the largest one. Wider types may be computed in tf32 or fp16."""
@@ -34,7 +34,7 @@ class _Output(NamedTuple):
 
     def restore(self) -> None:
         if self.read() != self.original:  # Memory that no launch changed may be read-only.
-            source = ctypes.cast(self.original, ctypes.c_void_p).value or 0
+            source = ctypes.cast(ctypes.c_char_p(self.original), ctypes.c_void_p).value or 0
             copy = ctypes.memmove if self.view.device == "cpu" else cuda.copy
             copy(self.view.storage_address, source, self.view.storage_bytes)
 

@@ -1,4 +1,4 @@
-"""Compiled kernels, and compiling for an explicit signature."""
+"""Triton's `compiler` package: compiling for an explicit signature."""
 
 from tilec.compiler import errors
 from tilec.compiler.compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend

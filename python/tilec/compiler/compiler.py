@@ -7,8 +7,9 @@ from typing import Any
 
 from tilec._core import runtime as core
 from tilec.backends.compiler import BaseBackend, GPUTarget
-from tilec.compiler.kernel import CompiledKernel, LazyDict
-from tilec.compiler.signature import ASTSource, stand_ins
+from tilec.compiler.stand_ins import stand_ins
+from tilec.kernels.compiled import CompiledKernel, LazyDict
+from tilec.kernels.signature import ASTSource
 
 __all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile", "make_backend"]
 
@@ -29,7 +30,7 @@ def compile(src: ASTSource, target: GPUTarget | None = None, options: Any = None
     capability = 0 if target is None else core.overridden_architecture() or _capability_of(target)
     keywords = dict(options or {}) if options is None or isinstance(options, Mapping) else options._asdict()
     function, arguments = stand_ins(src)
-    kernel = function._dispatcher.compile(function, {**keywords, **arguments}, capability, False)
+    kernel: CompiledKernel = function._dispatcher.compile(function, {**keywords, **arguments}, capability, False)
     kernel._executable.prepare()
     kernel.src = src
     return kernel

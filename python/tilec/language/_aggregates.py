@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from . import _values
+from ._semantic import call_with_semantic
 from ._values import constexpr
 
 TYPE_CHECKING = False
@@ -58,8 +59,6 @@ def aggregate(cls: Any) -> Any:
     initialize = cls.__dict__.get("__init__") or getattr(cls, "__tilec_init__", _assign_fields)
 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        from ._bridge import call_with_semantic
-
         is_outermost = _BUILDING not in self.__dict__
         self.__dict__[_BUILDING] = True
         call_with_semantic(initialize, (self, *args), kwargs)

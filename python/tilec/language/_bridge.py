@@ -11,6 +11,8 @@ import contextlib
 import sys
 
 from . import _aggregates, _types, _values
+from ._semantic import call_with_semantic
+from ._semantic import library_member as library_member
 from ._values import constexpr
 
 TYPE_CHECKING = False
@@ -143,15 +145,6 @@ make_tensor = _values.tensor
 make_descriptor = _values.tensor_descriptor
 
 
-def library_member(path: str) -> Any:
-    if path.startswith("builtins."):
-        return getattr(builtins, path.removeprefix("builtins."))
-    member = sys.modules["tilec" if path.startswith("simt.") else __name__.rpartition(".")[0]]
-    for name in filter(None, path.split(".")):
-        member = getattr(member, name)
-    return member
-
-
 def _own_member(cls: type, name: str) -> tuple[Any, ...]:
     """What the user's classes define, leaving out the parts of `tuple` and `object`."""
     if name == "__init__":
@@ -190,21 +183,6 @@ def parameter_default(function: Any, name: str) -> tuple[Any, ...]:
 def apply(name: str, operands: tuple[Any, ...]) -> Any:
     function = getattr(_operator, f"{name}_" if name in ("and", "or") else name, None) or getattr(builtins, name)
     return function(*operands)
-
-
-class _Semantic:
-    """What a user's `@builtin` gets as `_semantic`. Its methods are the library's functions."""
-
-    def __getattr__(self, name: str) -> Any:
-        return library_member(name)
-
-
-def call_with_semantic(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Calls a function, and gives it `_semantic` if it has such a parameter."""
-    code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
-    parameters = () if code is None else code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    extra = {name: _Semantic() for name in ("_semantic", "_generator", "_builder") if name in parameters}
-    return function(*args, **{**extra, **kwargs})
 
 
 def _wrap(value: Any) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from ._values import _unwrap_if_constexpr
+from ._values import base_type as base_type
+from ._values import constexpr_type as constexpr_type
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,10 +40,6 @@ class PropagateNan:
 
     NONE = _Member(0)
     ALL = _Member(0xFFFF)
-
-
-class base_type:
-    """What every type derives from."""
 
 
 class dtype(base_type):
@@ -195,21 +193,6 @@ class block_type(dtype):
 
     def with_element_ty(self, element_ty: dtype) -> dtype:
         return block_type(element_ty, self.shape)
-
-
-class constexpr_type(base_type):
-    """The type of one compile-time value."""
-
-    __tilec_builtin__ = "constexpr_type"
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, constexpr_type) and bool(self.value == other.value)
-
-    def __hash__(self) -> int:
-        return hash(self.value)
 
 
 class tuple_type(base_type):

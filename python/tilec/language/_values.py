@@ -50,6 +50,25 @@ def library_function_in(module: str) -> Callable[[F], F]:
     return lambda declaration: library_function(declaration, f"{module}.{declaration.__name__}")
 
 
+class base_type:
+    """What every type derives from."""
+
+
+class constexpr_type(base_type):
+    """The type of one compile-time value."""
+
+    __tilec_builtin__ = "constexpr_type"
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, constexpr_type) and bool(self.value == other.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+
 class base_value:
     """What every value of the language derives from."""
 
@@ -67,8 +86,6 @@ class constexpr(base_value):
 
     @property
     def type(self) -> Any:
-        from ._types import constexpr_type
-
         return constexpr_type(self.value)
 
     def __repr__(self) -> str:

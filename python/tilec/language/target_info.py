@@ -13,7 +13,7 @@ def _answered_by_compiler(function: Any) -> Any:
 
 
 def current_target() -> Any:
-    from tilec.runtime import driver
+    from tilec import driver
 
     return driver.active.get_current_target()
 

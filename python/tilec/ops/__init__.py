@@ -1,9 +1,15 @@
 """PyTorch operators written as tile kernels. Call them directly, or have `enable()` route a model's calls to them."""
 
-from tilec.ops._attention import scaled_dot_product_attention
-from tilec.ops._convolution import conv2d
-from tilec.ops._cross_entropy import cross_entropy
-from tilec.ops._elementwise import (
+from tilec.ops import _aten_table as _aten_table
+from tilec.ops._base.router import disable, enable, stats
+from tilec.ops._generators.pointwise import pointwise
+from tilec.ops._generators.reduction import reduction
+from tilec.ops._operators.attention import scaled_dot_product_attention
+from tilec.ops._operators.convolution import conv2d
+from tilec.ops._operators.cross_entropy import cross_entropy
+from tilec.ops._operators.indexing import embedding, index_add, index_add_
+from tilec.ops._operators.int8 import int8_matmul, quantize_rows
+from tilec.ops._operators.maths import (
     abs,
     add,
     addcdiv,
@@ -68,16 +74,25 @@ from tilec.ops._elementwise import (
     trunc,
     where,
 )
-from tilec.ops._indexing import embedding, index_add, index_add_
-from tilec.ops._int8 import int8_matmul, quantize_rows
-from tilec.ops._matmul import addmm, bmm, mm
-from tilec.ops._normalization import layer_norm, rms_norm
-from tilec.ops._pointwise import pointwise
-from tilec.ops._reduction import reduction
-from tilec.ops._reductions import all, amax, amin, any, argmax, argmin, logsumexp, mean, nansum, prod, std, sum, var
-from tilec.ops._routing import disable, enable, stats
-from tilec.ops._scan import cumsum
-from tilec.ops._softmax import log_softmax, softmax
+from tilec.ops._operators.matmul import addmm, bmm, mm
+from tilec.ops._operators.normalization import layer_norm, rms_norm
+from tilec.ops._operators.scan import cumsum
+from tilec.ops._operators.softmax import log_softmax, softmax
+from tilec.ops._operators.statistics import (
+    all,
+    amax,
+    amin,
+    any,
+    argmax,
+    argmin,
+    logsumexp,
+    mean,
+    nansum,
+    prod,
+    std,
+    sum,
+    var,
+)
 
 __all__ = [
     "abs",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tilec._core import cuda
 from tilec._core import profile as core
 from tilec.check.staging import StagedLaunch
-from tilec.runtime.intercept import Launch
+from tilec.kernels.intercept import Launch
 
 if TYPE_CHECKING:
     from tilec._core.runtime import Build, Executable

@@ -10,17 +10,18 @@ from typing import Any
 
 from tilec._core import check
 from tilec._core import profile as core
-from tilec.check.findings import Finding, Report
+from tilec.check.findings import Finding
+from tilec.check.report import Report
 from tilec.check.session import Session
 from tilec.check.staging import StagedLaunch
 from tilec.check.trials import Trial
+from tilec.devices import get_device
 from tilec.errors import TritonError
+from tilec.kernels.intercept import Launch, Trials, each_that_runs
+from tilec.kernels.source import definition_block
+from tilec.memory.views import span_of
 from tilec.profile import compiled
 from tilec.profile.lines import Line
-from tilec.runtime.devices import get_device
-from tilec.runtime.intercept import Launch, Trials, each_that_runs
-from tilec.runtime.memory import span_of
-from tilec.runtime.source import definition_block
 
 JSON_VERSION = 1
 SAMPLED_PROGRAMS = 256

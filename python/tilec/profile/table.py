@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tilec.check.text import counted
+from tilec.check.report import counted
 
 HEADINGS = ("loaded", "stored", "active", "sectors", "atomics", "banks", "flops")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilec.runtime import driver
-from tilec.runtime.arguments import dtype_name
+from tilec import driver
+from tilec.memory.kinds import dtype_name
 
 # Operations in each cycle for a quarter of a multiprocessor. They are an A100's, which such models assume of every GPU.
 _TENSOR_CORE_RATES = {"fp32": 256, "i32": 256, "fp16": 512, "bf16": 512, "i16": 512}

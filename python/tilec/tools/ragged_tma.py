@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import tilec
 import tilec.language as tl
+from tilec.kernels.jit import jit
 from tilec.tools.tensor_descriptor import TensorDescriptor
 
 _constexpr = Any
@@ -30,20 +30,20 @@ def create_ragged_descriptor(T: Any, block_shape: Sequence[int], ragged_dim: int
     return RaggedDescriptor(T, tuple(whole.shape), tuple(whole.strides), tuple(map(tl.constexpr, block_shape)))
 
 
-@tilec.jit
+@jit
 def _batch(ragged: Any, offset: Any, size: Any, axis: _constexpr) -> Any:
     shape = ragged.shape[:axis] + (size,) + ragged.shape[axis:][1:]
     base = ragged.base + tl.cast(offset, tl.int64) * ragged.strides[axis]
     return tl.make_tensor_descriptor(base, shape, ragged.strides, ragged.block_shape)
 
 
-@tilec.jit
+@jit
 def load_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, ragged_dim: _constexpr = 0) -> Any:
     """The block at `coords` within the batch. What lies outside the batch is zero."""
     return _batch(TMA, batch_offset, batch_size, ragged_dim).load(coords)
 
 
-@tilec.jit
+@jit
 def store_ragged(
     TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: _constexpr = 0
 ) -> None:
@@ -51,7 +51,7 @@ def store_ragged(
     _batch(TMA, batch_offset, batch_size, ragged_dim).store(coords, data)
 
 
-@tilec.jit
+@jit
 def atomic_add_ragged(
     TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: _constexpr = 0
 ) -> None:

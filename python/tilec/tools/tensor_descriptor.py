@@ -8,8 +8,8 @@ from typing import Any
 
 from tilec._core import launch as core
 from tilec.errors import LaunchError
-from tilec.runtime.intercept import get_interceptor
-from tilec.runtime.memory import span_of, view_of
+from tilec.kernels.intercept import get_interceptor
+from tilec.memory.views import span_of, view_of
 
 
 @dataclass

@@ -41,7 +41,7 @@ def _torch_finds_gpu() -> bool:
 
 
 def _needs_emulation() -> bool:
-    from tilec.runtime.devices import get_device
+    from tilec.devices import get_device
 
     if os.environ.get("TILEC_EMULATE_CUDA") == "0":
         return False
@@ -56,7 +56,7 @@ def adapt_torch() -> None:
 
     _emulating = _needs_emulation()
     if _emulating:
-        from tilec.torch_support import callbacks, calls, cuda_module, generators, library, subsystems
+        from tilec.torch_support.emulation import callbacks, calls, cuda_module, generators, library, subsystems
 
         for part in (cuda_module, generators, callbacks, library, subsystems, calls):
             part.install()

@@ -52,7 +52,7 @@ def install(emulating_cuda: bool) -> None:
             return original(model, **options)
         if not _is_pytorchs(model):
             return _eagerly(model)
-        from tilec.torch_support.calls import call_suspended
+        from tilec.torch_support.emulation.calls import call_suspended
 
         return functools.partial(call_suspended, original(model, **options))
 

@@ -8,46 +8,61 @@ namespace tilec::gpu {
 
 using analysis::bits_of;
 
-DotLayout::DotLayout(const ir::Function& function, const ir::Op& dot, int capability, int thread_bits,
+DotLayout::DotLayout(const ir::Function& function, const ir::Op& dot, const Options& options, int thread_bits,
                      bool rows_first) {
   const ir::Type& a = function.type(dot.operands[A]);
   k_ = a.shape.back();
   m_ = a.shape[a.rank() - 2];
   n_ = function.type(dot.result()).shape.back();
   batch_ = static_cast<int>(a.size() / m_ / k_);
-  element_bytes_ = a.bytes();
-  choose_unit(dot, a.scalar, capability, thread_bits);
-  if (unit_ == Unit::Fma) {
+  choose_unit(dot, a.scalar, options, thread_bits);
+  if (unit() == Unit::Fma) {
     lay_out_fma(thread_bits);
   } else {
-    lay_out_tensor_cores(thread_bits, rows_first || unit_ == Unit::Wgmma);
+    lay_out_tensor_cores(thread_bits, rows_first || unit() == Unit::Wgmma);
   }
   accumulator_ = accumulator_.compact().covering(batch_ * m_ * n_ - 1);
 }
 
-void DotLayout::choose_unit(const ir::Op& dot, ir::Scalar element, int capability, int thread_bits) {
-  const bool full_precision = element == ir::Scalar::F32 && dot.attributes.precision == ir::Precision::Ieee;
-  k_step_ = 32 / element_bytes_;
-  if (full_precision || k_ < k_step_) {
-    limitation_ = full_precision ? "tensor cores have no full fp32 precision" : "tensor cores need 32 bytes of K";
-    k_step_ = std::min(k_, 4);
+void DotLayout::choose_unit(const ir::Op& dot, ir::Scalar element, const Options& options, int thread_bits) {
+  k_step_ = std::min(k_, 4);
+  if (element == ir::Scalar::F32 && dot.attributes.precision == ir::Precision::Ieee) {
+    limitation_ = "tensor cores have no full fp32 precision";
     return;
   }
-  unit_ = Unit::Mma;
-  if (capability != 90 || element == ir::Scalar::F64) return;
   const int promotion = dot.attributes.imprecise_k;
-  if (batch_ > 1 || m_ < 64 || n_ < 8 || thread_bits < kLaneBits + 2) {
-    limitation_ = "wgmma needs 4 warps, no batch, M of 64 and N of 8";
-  } else if (ir::is_fp8(element) && promotion != 0 && promotion < k_step_) {
-    limitation_ = "wgmma sums 32 fp8 products at low precision";
-  } else {
-    unit_ = Unit::Wgmma;
+  for (const TensorCore& core : tensor_cores()) {
+    if (core.operand != element || (core.needs != nullptr && !(options.target.*core.needs))) continue;
+    const bool is_wgmma = core.unit == Unit::Wgmma;
+    if (k_ < core.k) {
+      limitation_ = "tensor cores need 32 bytes of K";
+    } else if (is_wgmma && !options.has(Optimisation::Wgmma)) {
+      limitation_ = "wgmma is turned off";
+    } else if (is_wgmma && (batch_ > 1 || m_ < core.m || n_ < 8 || 1 << (thread_bits - kLaneBits) < core.warps())) {
+      limitation_ = "wgmma needs 4 warps, no batch, M of 64 and N of 8";
+    } else if (is_wgmma && ir::is_fp8(element) && promotion != 0 && promotion < core.k) {
+      limitation_ = "wgmma sums 32 fp8 products at low precision";
+    } else {
+      instruction_ = &core;
+      k_step_ = core.k;
+      return;
+    }
   }
 }
 
+IndexBits DotLayout::index_bits(std::string_view fragment, std::optional<Side> side) const {
+  IndexBits bits;
+  for (size_t at = 0; at < fragment.size(); at += 3) {
+    const int bit = fragment[at + 1] - '0';
+    const uint32_t of_sum = fragment[at] == 'm' ? m_bit(bit) : n_bit(bit);
+    bits.push_back(!side ? of_sum : fragment[at] == 'k' ? k_index(*side, 1 << bit) : operand_map(*side)(of_sum));
+  }
+  return bits;
+}
+
 void DotLayout::lay_out_tensor_cores(int thread_bits, bool rows_first) {
-  accumulator_ = {{{n_bit(0)}}, {{n_bit(1), n_bit(2), m_bit(0), m_bit(1), m_bit(2)}}};
-  accumulator_.registers.images.push_back(m_bit(3));
+  accumulator_ = {{index_bits(instruction_->sum.registers)}, {index_bits(instruction_->sum.lanes)}};
+  if (instruction_->m < 16) accumulator_.registers.images.push_back(m_bit(3));  // A warp takes 16 rows at least.
   IndexBits batches = bits_of((batch_ - 1) * m_ * n_);
   int next_m = 4;
   int rows = std::max(m_, 16);  // what is left to each warp
@@ -97,18 +112,15 @@ LinearMap DotLayout::operand_map(Side side) const {
 Layout DotLayout::fragment(Side side) const {
   const LinearMap map = operand_map(side);
   Layout layout = accumulator_.mapped(map).compact();
-  IndexBits k_bits = bits_of(k_index(side, k_step_ - 1));
-  if (unit_ == Unit::Fma) return layout.with_leading_registers(k_bits);
+  if (unit() == Unit::Fma) return layout.with_leading_registers(bits_of(k_index(side, k_step_ - 1)));
 
-  // A register holds neighbours along K, four lanes continue along K, and eight such groups cover rows or columns.
-  const int in_register = element_bytes_ < 4 ? log2_of(4 / element_bytes_) : 0;
-  IndexBits& threads = layout.threads.images;
-  for (int i = 0; i < 2; ++i) threads[i] = k_bits[in_register + i];
-  for (int i = 0; i < 3; ++i) threads[2 + i] = map(side == A ? m_bit(i) : n_bit(i));
-  k_bits.erase(k_bits.begin() + in_register, k_bits.begin() + in_register + 2);
-  if (side == A && m_bit(3) != 0) k_bits.insert(k_bits.begin() + in_register, map(m_bit(3)));
-  std::erase(layout.registers.images, threads[2]);
-  return layout.with_leading_registers(k_bits);
+  const TensorCore::Fragment& own = side == A ? instruction_->a : instruction_->b;
+  const IndexBits lanes = index_bits(own.lanes, side);
+  std::ranges::copy(lanes, layout.threads.images.begin());
+  std::erase_if(layout.registers.images, [&](uint32_t bit) { return (bit & mask_of(lanes)) != 0; });
+  IndexBits registers = index_bits(own.registers, side);
+  std::erase(registers, 0U);
+  return layout.with_leading_registers(registers);
 }
 
 Layout DotLayout::operand(Side side) const { return fragment(side).covering(k_index(side, k_ - 1)); }

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <optional>
+
+#include "gpu/compile.h"
 #include "gpu/layout/layout.h"
+#include "gpu/layout/tensor_cores.h"
 
 namespace tilec::gpu {
 
@@ -10,13 +14,15 @@ namespace tilec::gpu {
 /// than an instruction is simply replicated to fill it.
 class DotLayout {
  public:
-  enum class Unit : uint8_t { Wgmma, Mma, Fma };
+  using Unit = TensorCore::Unit;
   enum Side : uint8_t { A, B };
 
   /// With `rows_first`, warps split M before N, so that one dot's result can feed the next without leaving its warp.
-  DotLayout(const ir::Function& function, const ir::Op& dot, int capability, int thread_bits, bool rows_first);
+  DotLayout(const ir::Function& function, const ir::Op& dot, const Options& options, int thread_bits, bool rows_first);
 
-  Unit unit() const { return unit_; }
+  Unit unit() const { return instruction_ != nullptr ? instruction_->unit : Unit::Fma; }
+  /// Not for Fma.
+  const TensorCore& instruction() const { return *instruction_; }
   /// Why a faster unit is not used; empty if there is none.
   const char* limitation() const { return limitation_; }
   const Layout& accumulator() const { return accumulator_; }
@@ -33,6 +39,9 @@ class DotLayout {
   /// The fragment for all of K.
   Layout operand(Side side) const;
 
+  /// A fragment's bits as those of an operand's index, or with no `side` of the accumulator's.
+  IndexBits index_bits(std::string_view fragment, std::optional<Side> side = {}) const;
+
   /// From an accumulator index to the index of its row of A, or its column of B, at k = 0.
   LinearMap operand_map(Side side) const;
   /// The index of element `k` of an operand's first row or column.
@@ -41,14 +50,13 @@ class DotLayout {
  private:
   uint32_t m_bit(int bit) const { return 1 << bit < m_ ? static_cast<uint32_t>(n_) << bit : 0; }
   uint32_t n_bit(int bit) const { return 1 << bit < n_ ? 1U << bit : 0; }
-  void choose_unit(const ir::Op& dot, ir::Scalar element, int capability, int thread_bits);
+  void choose_unit(const ir::Op& dot, ir::Scalar element, const Options& options, int thread_bits);
   void lay_out_tensor_cores(int thread_bits, bool rows_first);
   void lay_out_fma(int thread_bits);
 
-  Unit unit_ = Unit::Fma;
+  const TensorCore* instruction_ = nullptr;
   const char* limitation_ = "";
   int m_, n_, k_, batch_;
-  int element_bytes_;
   int k_step_ = 1;
   Layout accumulator_;
 };

@@ -15,11 +15,11 @@ namespace {
 
 using ir::OpKind;
 
-int widest_bytes(const ir::Op& op, ir::Scalar element, int capability) {
+int widest_bytes(const ir::Op& op, ir::Scalar element, const Target& target) {
   if (op.kind == OpKind::Load || op.kind == OpKind::Store) return 16;
   if (op.kind != OpKind::Atomic || op.attributes.atomic != ir::AtomicKind::FAdd || element == ir::Scalar::F64)
     return ir::byte_width(element);
-  if (capability >= 90) return 16;
+  if (target.has_wide_atomics) return 16;
   return element == ir::Scalar::BF16 ? 2 : 4;
 }
 
@@ -52,14 +52,14 @@ bool is_prefix(const ir::Function& function, const analysis::FactTable& facts, i
 }  // namespace
 
 GlobalAccess::GlobalAccess(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op,
-                           int capability)
+                           const Target& target)
     : function_(function),
       facts_(facts),
       op_(op),
       type_(function.type(op.operands[0])),
-      capability_(capability),
+      target_(target),
       element_bytes_(ir::byte_width(type_.scalar)),
-      widest_bytes_(widest_bytes(op, type_.scalar, capability)),
+      widest_bytes_(widest_bytes(op, type_.scalar, target)),
       pointers_(facts[op.operands[0]]),
       run_(pointers_.contiguous_run(element_bytes_)) {
   if (const ir::Value mask = mask_of(op)) mask_constant_ = facts[mask].constant_bits();
@@ -71,11 +71,15 @@ ir::Value GlobalAccess::mask_of(const ir::Op& op) {
 
 GlobalAccess GlobalAccess::best(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op,
                                 const Options& options) {
-  GlobalAccess proven(function, facts, op, options.capability);
+  GlobalAccess proven(function, facts, op, options.target);
+  if (!options.has(Optimisation::Vectors)) {
+    proven.widest_bytes_ = proven.element_bytes_;
+    return proven;
+  }
   if ((op.kind == OpKind::Load || op.kind == OpKind::Store) && !op.attributes.is_volatile)
     proven.allow_partial_vectors();
   if (&facts.with_hints() == &facts) return proven;
-  GlobalAccess hinted(function, facts.with_hints(), op, options.capability);
+  GlobalAccess hinted(function, facts.with_hints(), op, options.target);
   hinted.limit_as_triton_does(32 * options.num_warps);
   const auto merit = [](const GlobalAccess& access) {
     return std::pair(access.vector_bits().size(), access.is_contiguous());
@@ -168,7 +172,7 @@ std::string GlobalAccess::explain(const Layout& layout) const {
   const IndexBits used = vector_bits(layout.register_mask());
   const int bytes = element_bytes_ << used.size();
   const std::string width = fmt::format("{}-bit accesses", 8 * bytes);
-  if (bytes >= widest_bytes(op_, type_.scalar, capability_)) return width;
+  if (bytes >= widest_bytes(op_, type_.scalar, target_)) return width;
   if (run_.size() == used.size())
     return fmt::format("{}: no more than {} elements are known to be contiguous", width, 1 << used.size());
   if ((run_[used.size()] & mask_constant_) == 0)

@@ -12,7 +12,7 @@ namespace tilec::gpu {
 /// What is known about the addresses of one Load, Store, Atomic or AtomicCas, and which layouts suit them.
 class GlobalAccess {
  public:
-  GlobalAccess(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op, int capability);
+  GlobalAccess(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op, const Target& target);
 
   /// The access with the widest vectors: by what is proven, or else by hints, as far as Triton relies on those.
   static GlobalAccess best(const ir::Function& function, const analysis::FactTable& facts, const ir::Op& op,
@@ -53,7 +53,7 @@ class GlobalAccess {
   const analysis::FactTable& facts_;
   const ir::Op& op_;
   const ir::Type& type_;  ///< Of the pointers.
-  int capability_;
+  const Target& target_;
   int element_bytes_;
   int widest_bytes_;
   const analysis::Facts& pointers_;

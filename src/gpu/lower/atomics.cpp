@@ -34,7 +34,7 @@ class AtomicEmitter {
     if (op_.kind == OpKind::AtomicCas)
       return instruction(fmt::format("cas.b{}", bits_), "$1, $2, $3", pointer, values, 1, mask);
     if (kind_ >= AtomicKind::Load) return {move(pointer, values[0], mask)};
-    if (kind_ >= AtomicKind::FMin || (scalar_ == Scalar::BF16 && context_.capability < 90))
+    if (kind_ >= AtomicKind::FMin || (scalar_ == Scalar::BF16 && !context_.target.has_wide_atomics))
       return {by_compare_and_swap(pointer, values[0], mask)};
     const Operands words = b_.pack(values, bits_);
     const size_t first = returns_ ? words.size() : 0;

@@ -55,7 +55,7 @@ Operand encode_fp8(thread::Builder& b, Operand value, Scalar to, Rounding roundi
 
 Operands fp8_to_f16(Context& context, const Operands& source, Scalar from) {
   thread::Builder& b = context.b;
-  if (context.capability >= 89) {
+  if (context.target.has_fp8) {
     const std::string opcode = fmt::format("cvt.rn.f16x2.{}", fp8_name(from));
     return in_pairs(b, source, 16, [&](Operand low, Operand high) {
       return b.pure(opcode, Width::B32, b.pack({low, high}, 8));
@@ -105,7 +105,7 @@ Operands convert_floats(Context& context, const Operands& source, Scalar from, S
   Operands singles = to_f32(context, source, from);
   if (to == Scalar::F32) return singles;
   if (to == Scalar::F64) return each(singles, [&](Operand x) { return b.pure("cvt.f64.f32", Width::B64, {x}); });
-  if (ir::is_fp8(to) && (context.capability < 89 || rounding != Rounding::NearestEven)) {
+  if (ir::is_fp8(to) && (!context.target.has_fp8 || rounding != Rounding::NearestEven)) {
     return each(singles, [&](Operand x) { return encode_fp8(b, x, to, rounding); });
   }
   const bool is_fp8 = ir::is_fp8(to);

@@ -59,12 +59,14 @@ Tile Tile::arranged(const Layout& other, uint32_t fixed) const {
   return result;
 }
 
-Context::Context(Plan& decisions)
+Context::Context(Plan& decisions, const thread::Warps& warps)
     : plan(decisions),
       function(decisions.function),
-      capability(decisions.options.capability),
+      schedule(decisions.schedule),
+      target(decisions.options.target),
       may_fuse(decisions.options.fuse_multiply_add),
       bindings_(function.value_count()) {
+  b.program().warps = warps;
   if (!function.is_thread_level()) return;
   ir::walk(function.body(), [&](const Op& op) { has_shared_arrays_ |= op.kind == ir::OpKind::SharedArray; });
 }
@@ -208,7 +210,8 @@ void Context::in_other_iteration(const Op& loop, const std::function<void()>& bo
 void Context::declare(Value value) { rebind(value, {}); }
 
 Operand Context::thread_id() {
-  return b.with_possible_bits(b.pure("mov.u32 $0, %tid.x", Width::B32, {}), low_bits(plan.thread_bits));
+  const Operand in_block = b.pure("mov.u32 $0, %tid.x", Width::B32, {});
+  return b.with_possible_bits(b.in_register(in_block.plus(-32 * b.program().warps.first)), low_bits(plan.thread_bits));
 }
 
 Operand Context::warp_id() {

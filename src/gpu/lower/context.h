@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gpu/module.h"
-#include "gpu/plan.h"
+#include "gpu/schedule/plan.h"
 #include "gpu/thread/builder.h"
 
 namespace tilec::gpu {
@@ -47,7 +47,8 @@ struct SharedTile {
 /// The state of lowering one kernel to the thread IR: where each tile IR value is, and how to get it in any layout.
 class Context {
  public:
-  explicit Context(Plan& decisions);
+  /// It emits the code of these warps, which count their threads from 0 and have a barrier of their own.
+  Context(Plan& decisions, const thread::Warps& warps);
 
   // ---- Values
 
@@ -120,7 +121,8 @@ class Context {
 
   Plan& plan;
   const ir::Function& function;
-  const int capability;
+  const Schedule& schedule;
+  const Target& target;
   thread::Builder b;
   ModuleSymbols module;
   bool may_fuse;  ///< Whether a float add may absorb the multiply before it.

@@ -10,15 +10,6 @@ namespace {
 /// Larger tiles go through shared memory in rounds, so that the scratch does not limit how many programs are resident.
 constexpr int kScratchBytes = 16384;
 
-/// The thread bits of `to` that choose between registers of `from`.
-std::vector<int> choosing_bits(const Layout& from, const Layout& to) {
-  std::vector<int> bits;
-  for (int bit = 0; bit < to.thread_bits(); ++bit) {
-    if ((to.threads.images[bit] & from.register_mask()) != 0) bits.push_back(bit);
-  }
-  return bits;
-}
-
 /// From the number of a thread of `to`, to that of the lane of `from` which holds its elements. Along lanes that hold
 /// copies, a thread reads its own.
 LinearMap source_lanes(const Layout& from, const Layout& to) {
@@ -29,13 +20,6 @@ LinearMap source_lanes(const Layout& from, const Layout& to) {
     if (bit < kLaneBits && from.threads.images[bit] == 0) lanes.images[bit] ^= 1U << bit;
   }
   return lanes;
-}
-
-bool stays_in_lane(const Layout& from, const Layout& to) {
-  for (int bit = 0; bit < kLaneBits; ++bit) {
-    if (from.threads.images[bit] != 0 && from.threads.images[bit] != to.threads.images[bit]) return false;
-  }
-  return true;
 }
 
 /// Each thread fetches all the registers of each lane that it needs something from, and picks among them.
@@ -95,15 +79,6 @@ Operand shuffle(Context& context, Operand value, int bits, std::string_view mode
       bits);
 }
 
-bool converts_within_warps(const Layout& from, const Layout& to) {
-  for (int bit = kLaneBits; bit < from.thread_bits(); ++bit) {
-    if (from.threads.images[bit] != 0 && from.threads.images[bit] != to.threads.images[bit]) return false;
-  }
-  // Each choice doubles the shuffles, which soon cost more than shared memory.
-  const size_t choices = choosing_bits(from, to).size();
-  return stays_in_lane(from, to) ? choices <= 3 : choices <= 1 || to.register_count() << choices <= 8;
-}
-
 Tiles convert(Context& context, const Tiles& tiles, const Layout& to) {
   if (!converts_within_warps(tiles[0].layout, to)) return exchange(context, tiles, to);
   Tiles results;
@@ -119,7 +94,7 @@ Tiles exchange(Context& context, const Tiles& tiles, const Layout& to) {
   uint32_t rounds = 0;
   const auto elements = [&] { return 1 << std::popcount(all & ~rounds); };
   for (uint32_t common = from.register_mask() & to.register_mask(); common != 0; common &= ~rounds) {
-    if (elements() * element_bytes <= std::max(kScratchBytes, context.plan.ring_bytes / 2)) break;
+    if (elements() * element_bytes <= std::max(kScratchBytes, context.schedule.ring_bytes.largest / 2)) break;
     rounds |= std::bit_floor(common);
   }
   if (elements() > 256) {
@@ -133,7 +108,7 @@ Tiles exchange(Context& context, const Tiles& tiles, const Layout& to) {
   Tiles results;
   for (const Tile& tile : tiles) {
     const SharedLayout layout =
-        choose_exchange_layout(from_part, to_part, all & ~rounds, tile.element_bytes(), context.capability >= 90);
+        choose_exchange_layout(from_part, to_part, all & ~rounds, tile.element_bytes(), context.target.has_stmatrix);
     scratch.push_back(allocate_shared(context, layout, elements() * tile.element_bytes()));
     results.push_back({to_part.covering(rounds), {}, tile.bits});
   }

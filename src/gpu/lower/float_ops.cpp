@@ -69,7 +69,7 @@ Operands lower_float(Context& context, const ir::Op& op, const Arguments& argume
   if (op.kind == OpKind::CmpF) return compare(context, op, arguments);
   thread::Builder& b = context.b;
   const ir::Type& type = context.type(op.result());
-  const bool as_fma = type.scalar == Scalar::BF16 && op.kind <= OpKind::FMul && context.capability < 90;
+  const bool as_fma = type.scalar == Scalar::BF16 && op.kind <= OpKind::FMul && !context.target.has_bf16_arithmetic;
   const bool f64_with_nan = type.scalar == Scalar::F64 && (op.kind == OpKind::FMinNan || op.kind == OpKind::FMaxNan);
   OpKind kind = as_fma ? OpKind::Fma : op.kind;
   if (f64_with_nan) kind = op.kind == OpKind::FMinNan ? OpKind::FMin : OpKind::FMax;

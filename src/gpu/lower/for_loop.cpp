@@ -56,19 +56,17 @@ class Turns {
 class ForLoop {
  public:
   ForLoop(Context& context, const Op& op)
-      : context_(context), b_(context.b), op_(op), body_(op.regions[0]), carried_(context, op.results) {
-    for (const Op* inner : body_.ops) {
-      for (size_t i = 0; inner->kind == OpKind::Dot && i < op.results.size(); ++i) {
-        if (body_.yielded()[i] == inner->result() && dot_running_across(context, op, i) != nullptr)
-          running_.emplace_back(inner, i);
-      }
-      if (inner->kind == OpKind::Dot && context.plan.dots.at(inner).unit() == DotLayout::Unit::Wgmma)
-        dots_.push_back(inner);
-    }
-  }
+      : context_(context),
+        b_(context.b),
+        op_(op),
+        body_(op.regions[0]),
+        schedule_(context.schedule.loops.at(&op)),
+        running_(schedule_.running),
+        dots_(schedule_.dots),
+        carried_(context, op.results) {}
 
   void lower() {
-    if (context_.plan.pipelines.contains(&op_)) ring_.emplace(context_, op_, !running_.empty());
+    if (const RingSchedule* ring = context_.schedule.ring_of(op_)) ring_.emplace(context_, op_, *ring);
 
     carried_.assign({op_.operands.begin() + 3, op_.operands.end()});
     const Operand start = context_.scalar(op_.operands[0]);
@@ -79,7 +77,7 @@ class ForLoop {
     if (may_unroll) count_trips(start);
     const Operands variables =
         concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : Operands{}, trip_});
-    if (gains_from_turns()) turns_.emplace(context_);
+    if (schedule_.takes_turns) turns_.emplace(context_);
     const auto iterate = [&] { lower_iteration(index, variables); };
     if (running_.empty()) {
       b_.loop(enter, variables, iterate, may_unroll);
@@ -88,7 +86,7 @@ class ForLoop {
       b_.branch(enter, [&] {
         b_.loop(kTrue, variables, iterate, may_unroll);
         if (turns_) turns_->finish();
-        await_dot(context_, running_.back().first);
+        await_dot(context_, running_.back().dot);
       });
     }
     if (ring_) ring_->finish();
@@ -105,30 +103,15 @@ class ForLoop {
     trip_ = {b_.copy(constant(step.width, 0))};
   }
 
-  bool is_running(const Op* dot) const {
-    return std::ranges::count(running_, dot, &std::pair<const Op*, size_t>::first) != 0;
-  }
-
   bool runs_ahead(const Op* load) const {
-    return ring_ && std::ranges::count(context_.plan.pipelines.at(&op_).loads, load) != 0;
-  }
-
-  bool gains_from_turns() const {
-    // With a smaller ring two programs share the multiprocessor, and overlap by themselves.
-    return context_.plan.ring_bytes >= 96 * 1024 && ring_ && !ring_->has_block_barriers() &&
-           context_.thread_count() == 256 && dots_.size() > 1 && is_running(dots_.back()) &&
-           feeds_dot(context_.plan.uses, dots_.front()->result());
+    return ring_ && std::ranges::count(context_.schedule.ring_of(op_)->loads, load) != 0;
   }
 
   /// While the iteration's first dot runs there is nothing else to do, so that is when the ring moves on.
   void after_first_dot() {
     if (turns_) turns_->pass();
     if (running_.empty()) return;
-    // The assembler serialises every wgmma if an accumulator is read after a wait that leaves another dot running.
-    const auto is_read = [&](const auto& running) {
-      return context_.plan.uses.only(body_.arguments[running.second + 1])->op->kind != OpKind::Dot;
-    };
-    const size_t left_running = std::ranges::any_of(running_, is_read) && !is_running(dots_.front()) ? 0 : 1;
+    const size_t left_running = schedule_.left_running;
     if (context_.running_dots.size() > left_running)
       await_oldest_dots(context_, context_.running_dots.size() - left_running);
     if (ring_) ring_->release();
@@ -170,7 +153,7 @@ class ForLoop {
     std::deque<Context::RunningDot>& dots = context_.running_dots;
     if (running_.empty()) return;
     size_t count = dots.size();
-    while (count > 0 && is_running(dots[count - 1].dot)) --count;
+    while (count > 0 && schedule_.is_running(dots[count - 1].dot)) --count;
     if (count > 0) await_oldest_dots(context_, count);
     for (const auto& [dot, i] : running_) {
       context_.define(dot->result(), carried_.tile(i));
@@ -182,9 +165,10 @@ class ForLoop {
   thread::Builder& b_;
   const Op& op_;
   const ir::Block& body_;
+  const LoopSchedule& schedule_;
+  const std::vector<LoopSchedule::Running>& running_;
+  const std::vector<const Op*>& dots_;
   CarriedValues carried_;
-  std::vector<std::pair<const Op*, size_t>> running_;  ///< Dots that run into the next iteration, and what they yield.
-  std::vector<const Op*> dots_;                        ///< The body's own wgmma dots.
   std::optional<Ring> ring_;
   Operands trip_;  ///< The iteration's number, if the loop is counted.
   Operand trips_;

@@ -102,29 +102,22 @@ void lower_mma(Context& context, const ir::Op& dot) {
   const OperandSteps b(context, dot, DotLayout::B, false);
   Tile sum = context.get(dot.operands[2], layout.accumulator());
   const Scalar element = context.type(dot.operands[0]).scalar;
-  const bool is_double = element == Scalar::F64;
+  const TensorCore& instruction = layout.instruction();
 
-  // The index bits of one instruction's registers. f64 has the small m8n8k4 shape.
-  const uint32_t column = layout.n() > 1 ? 1 : 0;
-  const uint32_t row = layout.m() > 8 ? 8 * layout.n() : 0;
-  const IndexBits c_bits = is_double ? IndexBits{column} : IndexBits{column, row};
-  IndexBits a_bits;
-  IndexBits b_bits;
-  for (int k = 1; !is_double && k < layout.k_step(); k *= 2) {
-    if (k == layout.k_step() / 2) a_bits.push_back(a.origin(row));
-    if (k == layout.k_step() / 8 || k == layout.k_step() / 4) continue;
-    a_bits.push_back(layout.k_index(DotLayout::A, k));
-    b_bits.push_back(layout.k_index(DotLayout::B, k));
-  }
+  const IndexBits c_bits = layout.index_bits(instruction.sum.registers);
+  const IndexBits a_bits = layout.index_bits(instruction.a.registers, DotLayout::A);
+  const IndexBits b_bits = layout.index_bits(instruction.b.registers, DotLayout::B);
+  const auto words = [&](const IndexBits& bits) {
+    return (size_t{1} << bits.size()) / std::max(4 / ir::byte_width(element), 1);
+  };
   const size_t c_count = size_t{1} << c_bits.size();
-  const size_t a_count = is_double ? 1 : 4;
-  const size_t b_count = is_double ? 1 : 2;
-  const std::string sum_type = element == Scalar::I8 ? "s32" : ptx_type(context.type(dot.result()).scalar);
-  const std::string opcode =
-      fmt::format("mma.sync.aligned.m{}n8k{}.row.col.{}.{}.{}.{} {}, {}, {}, {}", is_double ? 8 : 16, layout.k_step(),
-                  sum_type, multiplier_type(element), multiplier_type(context.type(dot.operands[1]).scalar), sum_type,
-                  placeholders(0, c_count), placeholders(c_count, a_count, true),
-                  placeholders(c_count + a_count, b_count, true), placeholders(c_count + a_count + b_count, c_count));
+  const size_t a_count = words(a_bits);
+  const size_t b_count = words(b_bits);
+  const std::string opcode = fmt::format(
+      "mma.sync.aligned.m{}n{}k{}.row.col.{}.{}.{}.{} {}, {}, {}, {}", instruction.m, instruction.n, instruction.k,
+      instruction.sum_type, multiplier_type(element), multiplier_type(context.type(dot.operands[1]).scalar),
+      instruction.sum_type, placeholders(0, c_count), placeholders(c_count, a_count, true),
+      placeholders(c_count + a_count, b_count, true), placeholders(c_count + a_count + b_count, c_count));
 
   const LinearMap within{c_bits};
   for (int k = 0; k < layout.k(); k += layout.k_step()) {

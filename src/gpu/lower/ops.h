@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "gpu/layout/conversion.h"
 #include "gpu/lower/context.h"
 
 /// The lowering of each family of operations, and the helpers that the families share.
@@ -47,8 +48,6 @@ void lower_assert(Context& context, const ir::Op& op);
 /// `mode` is PTX's, such as "bfly" or "idx".
 Operand shuffle(Context& context, Operand value, int bits, std::string_view mode, Operand lane, int width = 32,
                 Operand members = i32(-1));
-/// Whether `convert` stays within each warp.
-bool converts_within_warps(const Layout& from, const Layout& to);
 /// By renaming, by shuffles or through shared memory, whichever serves. The tiles have one layout.
 Tiles convert(Context& context, const Tiles& tiles, const Layout& to);
 /// Always through shared memory, where only the first copy of each element is written.
@@ -103,10 +102,6 @@ void lower_wgmma(Context& context, const ir::Op& dot);
 void await_oldest_dots(Context& context, size_t count);
 /// Waits for `dot`, and so for all before it, if it is still running.
 void await_dot(Context& context, const ir::Op* dot);
-/// Whether nothing but wgmma reads a tile that is loaded into shared memory.
-bool is_read_only_by_wgmma(const Context& context, ir::Value value);
-/// The wgmma dot that yields carried value `index` of `loop`, if it can keep running into the next iteration.
-const ir::Op* dot_running_across(const Context& context, const ir::Op& loop, size_t index);
 
 /// Whether a For goes on after the iteration with this index, even where adding the step would wrap.
 Operand has_next_iteration(Context& context, const ir::Op& loop, Operand index);

@@ -8,7 +8,7 @@ using ir::Op;
 
 ir::Values Producer::own(const ir::Values& values, size_t skipped) const {
   ir::Values picked;
-  for (const size_t index : pipeline_.producer_state) picked.push_back(values[skipped + index]);
+  for (const size_t index : ring_.producer_state) picked.push_back(values[skipped + index]);
   return picked;
 }
 
@@ -17,7 +17,7 @@ Operands Producer::initial_state() const {
   Operands state = {b_.compare(ir::Predicate::Lt, start, context_.scalar(loop_.operands[1])), start};
   for (const Operand& initial : CarriedValues(context_, own(loop_.results, 0)).gather(own(loop_.operands, 3)))
     state.push_back(initial);
-  for (const Op* load : pipeline_.loads) mark_copy(context_, *load);
+  for (const Op* load : ring_.loads) mark_copy(context_, *load);
   return state;
 }
 
@@ -27,7 +27,7 @@ Operands Producer::step(const Operands& state, const std::function<void()>& star
   const auto compute = [&] {
     context_.define_scalar(body.arguments[0], state[1]);
     carried.bind(own(body.arguments, 1));
-    for (const Op* op : pipeline_.producer) lower_op(context_, *op);
+    for (const Op* op : ring_.producer) lower_op(context_, *op);
   };
   const auto next_state = [&] {
     Operands next = {b_.bit_and(state[0], has_next_iteration(context_, loop_, state[1])),
@@ -38,7 +38,7 @@ Operands Producer::step(const Operands& state, const std::function<void()>& star
   Operands next;
   context_.in_other_iteration(loop_, [&] {
     // Pure work can run past the last iteration, which spares merging its results after a branch.
-    if (std::ranges::all_of(pipeline_.producer, [](const Op* op) { return op->is(ir::Pure) && op->regions.empty(); })) {
+    if (std::ranges::all_of(ring_.producer, [](const Op* op) { return op->is(ir::Pure) && op->regions.empty(); })) {
       compute();
       b_.branch(state[0], start_loads);
       next = next_state();

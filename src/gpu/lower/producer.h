@@ -4,12 +4,12 @@
 
 namespace tilec::gpu {
 
-/// Runs the part of a loop's body that a Pipeline's loads depend on, for iterations ahead of the loop's own.
+/// Runs the part of a loop's body that a ring's loads depend on, for iterations ahead of the loop's own.
 /// Its state is whether it has an iteration left, that iteration's index, and its own copies of carried values.
 class Producer {
  public:
-  Producer(Context& context, const ir::Op& loop, const Pipeline& pipeline)
-      : context_(context), b_(context.b), loop_(loop), pipeline_(pipeline) {}
+  Producer(Context& context, const ir::Op& loop, const RingSchedule& ring)
+      : context_(context), b_(context.b), loop_(loop), ring_(ring) {}
 
   /// Also orders the loads after what came before the loop; nothing in the loop conflicts with them.
   Operands initial_state() const;
@@ -22,7 +22,7 @@ class Producer {
   Context& context_;
   thread::Builder& b_;
   const ir::Op& loop_;
-  const Pipeline& pipeline_;
+  const RingSchedule& ring_;
 };
 
 }  // namespace tilec::gpu

@@ -7,6 +7,7 @@ namespace {
 
 using ir::Op;
 using ir::Predicate;
+using Refill = RingSchedule::Refill;
 
 int slot_stride(const Context& context, const Op& load) {
   const ir::Type& type = context.type(load.result());
@@ -15,45 +16,32 @@ int slot_stride(const Context& context, const Op& load) {
 
 }  // namespace
 
-Ring::Ring(Context& context, const Op& loop, bool lags)
-    : context_(context),
-      b_(context.b),
-      loop_(loop),
-      pipeline_(context.plan.pipelines.at(&loop)),
-      producer_(context, loop, pipeline_),
-      lags_(lags) {
-  bool has_tensor_copies = false;
-  for (const Op* load : pipeline_.loads) {
+Ring::Ring(Context& context, const Op& loop, const RingSchedule& schedule)
+    : context_(context), b_(context.b), loop_(loop), schedule_(schedule), producer_(context, loop, schedule) {
+  for (const Op* load : schedule_.loads) {
     const AsyncCopy& copy = *context.plan.copy_of(*load);
     const ir::Type& type = context.type(load->result());
     b_.set_location(load->location);
-    rings_.push_back(allocate_shared(context, copy.form.layout(type), pipeline_.slots * slot_stride(context, *load),
+    rings_.push_back(allocate_shared(context, copy.form.layout(type), schedule_.slots * slot_stride(context, *load),
                                      copy.form.alignment()));
-    has_tensor_copies |= copy.tensor.has_value();
-    has_thread_copies_ |= !copy.tensor;
-    has_ordinary_reads_ |= copy.tensor && !is_read_only_by_wgmma(context, load->result());
   }
   b_.set_location(loop.location);
   const Operands state = b_.copies(producer_.initial_state());
   mark_slots(true);
-  if (has_tensor_copies) {
-    std::vector<int> arrivals(pipeline_.slots, 1);
-    if (!has_thread_copies_) arrivals.resize(2 * arrivals.size(), context.thread_count() / 32);
+  if (schedule.has_tensor_copies) {
+    std::vector<int> arrivals(schedule_.slots, 1);
+    if (!schedule_.has_thread_copies) arrivals.resize(2 * arrivals.size(), context.thread_count() / 32);
     barriers_.emplace(context, arrivals);
   }
-  b_.count(i32(0), i32(lead()), 1, state,
+  b_.count(i32(0), i32(schedule_.lead), 1, state,
            [&](Operand slot) { b_.assign_all(state, produce(state, slot, std::nullopt)); });
   if (barriers_) barriers_->publish();
 
   state_ = b_.copies(state);
   read_ = {b_.copy(i32(0)), b_.copy(i32(0))};
   // The writer waits for the round before its own, which in the first round counts as over.
-  write_ = {b_.copy(i32(lead() % pipeline_.slots)), b_.copy(i32(lead() < pipeline_.slots ? 1 : 0))};
+  write_ = {b_.copy(i32(schedule_.lead % schedule_.slots)), b_.copy(i32(schedule_.lead < schedule_.slots ? 1 : 0))};
 }
-
-bool Ring::refills_first() const { return has_thread_copies_ && !lags_ && !pipeline_.is_tight; }
-
-int Ring::lead() const { return lags_ || refills_first() ? pipeline_.slots - 1 : pipeline_.slots; }
 
 Operands Ring::variables() const {
   Operands all = state_;
@@ -62,18 +50,18 @@ Operands Ring::variables() const {
 }
 
 Ring::Cursor Ring::next(const Cursor& cursor) const {
-  const Operand wraps = b_.compare(Predicate::Eq, cursor.slot, i32(pipeline_.slots - 1));
+  const Operand wraps = b_.compare(Predicate::Eq, cursor.slot, i32(schedule_.slots - 1));
   return {b_.select(wraps, i32(0), cursor.slot.plus(1)),
           b_.select(wraps, b_.bit_xor(cursor.parity, i32(1)), cursor.parity)};
 }
 
 Operand Ring::slot_address(size_t load, Operand slot) const {
-  return b_.add(rings_[load].address, b_.mul(slot, slot_stride(context_, *pipeline_.loads[load])));
+  return b_.add(rings_[load].address, b_.mul(slot, slot_stride(context_, *schedule_.loads[load])));
 }
 
 void Ring::mark_slots(bool writes) const {
   for (size_t i = 0; i < rings_.size(); ++i) {
-    const bool is_async = writes && context_.plan.copy_of(*pipeline_.loads[i])->tensor;
+    const bool is_async = writes && context_.plan.copy_of(*schedule_.loads[i])->tensor;
     b_.mark({.space = is_async ? Access::Space::SharedAsync : Access::Space::Shared,
              .writes = writes,
              .is_completion = !writes,
@@ -85,7 +73,7 @@ Operands Ring::produce(const Operands& state, Operand slot, std::optional<Operan
   Operands next_state = producer_.step(state, [&] {
     std::vector<TensorLoad> tensor_loads;
     for (size_t i = 0; i < rings_.size(); ++i) {
-      const Op& load = *pipeline_.loads[i];
+      const Op& load = *schedule_.loads[i];
       b_.set_location(load.location);
       if (context_.plan.copy_of(load)->tensor) {
         tensor_loads.push_back({&load, slot_address(i, slot)});
@@ -95,37 +83,37 @@ Operands Ring::produce(const Operands& state, Operand slot, std::optional<Operan
     }
     if (!barriers_) return;
     start_tensor_loads(context_, tensor_loads, *barriers_, slot, [&] {
-      if (empty_parity) barriers_->wait(slot.plus(pipeline_.slots), *empty_parity);
+      if (empty_parity) barriers_->wait(slot.plus(schedule_.slots), *empty_parity);
     });
   });
-  if (has_thread_copies_) b_.effect("cp.async.commit_group");
+  if (schedule_.has_thread_copies) b_.effect("cp.async.commit_group");
   return next_state;
 }
 
 void Ring::begin_iteration() {
-  if (has_thread_copies_) {
-    b_.effect(fmt::format("cp.async.wait_group {}", lead() - 1));
-    if (has_ordinary_reads_) b_.effect("fence.proxy.async.shared::cta");
+  if (schedule_.has_thread_copies) {
+    b_.effect(fmt::format("cp.async.wait_group {}", schedule_.lead - 1));
+    if (schedule_.has_ordinary_reads) b_.effect("fence.proxy.async.shared::cta");
     b_.barrier();
     // That barrier also shows that everyone has left the previous slot, unless a dot is still reading it.
-    if (refills_first()) produced_ = produce(state_, write_.slot, std::nullopt);
+    if (schedule_.refill == Refill::AtTop) produced_ = produce(state_, write_.slot, std::nullopt);
   }
   if (barriers_) barriers_->wait(read_.slot, read_.parity);
   for (size_t i = 0; i < rings_.size(); ++i)
-    context_.define(pipeline_.loads[i]->result(), SharedTile{slot_address(i, read_.slot), rings_[i].layout});
+    context_.define(schedule_.loads[i]->result(), SharedTile{slot_address(i, read_.slot), rings_[i].layout});
 }
 
 void Ring::release() {
-  if (has_ordinary_reads_ && !refills_first()) b_.effect("fence.proxy.async.shared::cta");
-  if (!has_thread_copies_) {
+  if (schedule_.has_ordinary_reads && schedule_.refill != Refill::AtTop) b_.effect("fence.proxy.async.shared::cta");
+  if (schedule_.refill == Refill::WhenLeft) {
     // The slot just left is the next to be written. A lagging ring has left none in its first iteration.
-    const Operand has_left = lags_ ? b_.compare(Predicate::Ne, context_.scalar(loop_.regions[0].arguments[0]),
-                                                context_.scalar(loop_.operands[0]))
-                                   : kTrue;
-    if (has_ordinary_reads_) b_.effect("bar.warp.sync -1");
-    barriers_->arrive(write_.slot.plus(pipeline_.slots), b_.bit_and(context_.is_first_of(31), has_left));
+    const Operand has_left = schedule_.lags ? b_.compare(Predicate::Ne, context_.scalar(loop_.regions[0].arguments[0]),
+                                                         context_.scalar(loop_.operands[0]))
+                                            : kTrue;
+    if (schedule_.has_ordinary_reads) b_.effect("bar.warp.sync -1");
+    barriers_->arrive(write_.slot.plus(schedule_.slots), b_.bit_and(context_.is_first_of(31), has_left));
     produced_ = produce(state_, write_.slot, write_.parity);
-  } else if (!refills_first()) {
+  } else if (schedule_.refill == Refill::AfterBarrier) {
     b_.barrier();
     produced_ = produce(state_, write_.slot, std::nullopt);
   }

@@ -15,8 +15,8 @@ namespace tilec::gpu {
 /// threads wait for their own copies and meet at a barrier.
 class Ring {
  public:
-  /// Emits the first fill. `lags` says that a dot may still read a slot during the next iteration.
-  Ring(Context& context, const ir::Op& loop, bool lags);
+  /// Emits the first fill.
+  Ring(Context& context, const ir::Op& loop, const RingSchedule& schedule);
 
   /// What the loop must carry for the ring.
   Operands variables() const;
@@ -27,7 +27,6 @@ class Ring {
   void release();
   /// The next values of `variables()`.
   Operands advance() const;
-  bool has_block_barriers() const { return has_thread_copies_; }
   /// After the loop, once all dots are done.
   void finish();
 
@@ -38,10 +37,6 @@ class Ring {
     Operand parity;
   };
 
-  /// Whether an iteration begins by refilling the slot that the one before read.
-  bool refills_first() const;
-  /// How many iterations the producer is ahead.
-  int lead() const;
   Cursor next(const Cursor& cursor) const;
   Operand slot_address(size_t load, Operand slot) const;
   /// Runs the producer for one iteration, if there is one left, and returns its next state.
@@ -52,11 +47,8 @@ class Ring {
   Context& context_;
   thread::Builder& b_;
   const ir::Op& loop_;
-  const Pipeline& pipeline_;
+  const RingSchedule& schedule_;
   Producer producer_;
-  bool lags_;
-  bool has_thread_copies_ = false;
-  bool has_ordinary_reads_ = false;
   std::vector<SharedTile> rings_;      ///< One for each load.
   std::optional<Mbarriers> barriers_;  ///< "Full" for each slot, then "empty".
   Operands state_;                     ///< The producer's.

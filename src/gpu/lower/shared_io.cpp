@@ -75,7 +75,7 @@ void mark_shared(Context& context, const SharedTile& tile, bool writes, Access::
 void write_shared(Context& context, const Tile& tile, const SharedTile& to) {
   thread::Builder& b = context.b;
   const uint32_t replicas = tile.layout.replica_bits();
-  const SharedTransfer transfer(context, to, tile.layout, context.capability >= 90 && replicas % 32 == 0, i32(0));
+  const SharedTransfer transfer(context, to, tile.layout, context.target.has_stmatrix && replicas % 32 == 0, i32(0));
   const Tile ordered = tile.arranged(transfer.ordered());
   std::string opcode;
   for (size_t first = 0; first < ordered.registers.size(); first += transfer.length()) {

@@ -176,7 +176,7 @@ void TensorTransfer::start_load(Operand destination, Operand barrier) const {
   constexpr const char* kModes[] = {"", ".tile::gather4", ".im2col"};
   const size_t after = 2 + coordinates_.size();
   // Where there are no clusters, the older form becomes a call into the driver.
-  const char* space = context_.capability >= 120 ? "cta" : "cluster";
+  const char* space = context_.target.has_clusters ? "cluster" : "cta";
   std::string opcode = fmt::format(
       "cp.async.bulk.tensor.{}d.shared::{}.global{}.mbarrier::complete_tx::bytes $0, {}, ${}",
       tensor_.recipe.extents.size(), space, kModes[static_cast<int>(tensor_.mode)], tensor_operand(), after);

@@ -16,56 +16,6 @@ using ir::Value;
 using Side = DotLayout::Side;
 using thread::placeholders;
 
-constexpr int kWidestInstruction = 256;
-
-/// The form in which wgmma can read an operand that is laid out as `shared`, if there is one.
-std::optional<PanelForm> readable_form(const ir::Type& type, Side side, const SharedLayout& shared) {
-  const int k_axis = type.rank() - (side == DotLayout::A ? 1 : 2);
-  for (const int axis : {type.rank() - 1, type.rank() - 2}) {
-    const PanelForm form = PanelForm::of(type, axis);
-    if ((axis == k_axis || type.bits() == 16) && form.swizzled && form.layout(type) == shared) return form;
-  }
-  return std::nullopt;
-}
-
-/// Whether wgmma can read the operand just where an asynchronous load puts it.
-bool is_read_in_place(const Context& context, const Op& dot, Side side) {
-  const Value value = dot.operands[side];
-  std::vector<const Op*> views;
-  for (Value at = value; context.plan.residence[at.id] == Residence::View; at = views.back()->operands[0])
-    views.push_back(context.function.definition(at));
-  const Op* load = context.function.definition(context.plan.viewed(value));
-  const AsyncCopy* copy = load != nullptr ? context.plan.copy_of(*load) : nullptr;
-  if (copy == nullptr) return false;
-  SharedLayout layout = copy->form.layout(context.type(load->result()));
-  for (auto view = views.rbegin(); view != views.rend(); ++view)
-    layout = layout.through(analysis::source_index_map(context.function, **view));
-  return readable_form(context.type(value), side, layout).has_value();
-}
-
-bool is_invariant(const Context& context, const Op& dot, Side side) {
-  return context.plan.uses.parent(context.plan.viewed(dot.operands[side])) != context.plan.uses.parent(dot);
-}
-
-/// Whether A comes from registers: it is at hand there, and not already where wgmma can read it.
-bool takes_a_from_registers(const Context& context, const Op& dot) {
-  if (context.plan.options.is_thrifty) return true;
-  if (is_read_in_place(context, dot, DotLayout::A) || is_invariant(context, dot, DotLayout::A)) return false;
-  const Value a = dot.operands[DotLayout::A];
-  const Op* source = context.function.definition(context.plan.viewed(a));
-  return context.plan.residence[a.id] == Residence::Recomputed ||
-         (source != nullptr && context.plan.copy_of(*source) != nullptr) ||
-         converts_within_warps(context.layout_of(a), context.plan.dots.at(&dot).operand(DotLayout::A));
-}
-
-/// How many elements of K are summed inside the tensor cores before they are added at full precision.
-int chunk_length(const Context& context, const Op& dot) {
-  const int limit = dot.attributes.imprecise_k;
-  const bool promotes =
-      ir::is_fp8(context.type(dot.operands[0]).scalar) && limit != 0 && limit <= context.plan.dots.at(&dot).k();
-  return promotes ? static_cast<int>(std::bit_floor(static_cast<unsigned>(limit))) : 0;
-}
-
 /// An operand in shared memory, as matrix descriptors.
 class SharedOperand {
  public:
@@ -73,14 +23,15 @@ class SharedOperand {
       : context_(context), layout_(context.plan.dots.at(&dot)), side_(side) {
     const Value value = dot.operands[side];
     const ir::Type& type = context.type(value);
+    const DotSchedule& schedule = context.schedule.dots.at(&dot);
     // A dot that runs across iterations is still reading what the last one staged.
     const auto await_last_iteration = [&](thread::BufferId buffer) {
-      if (!context.carried_accumulators.contains(&dot) || is_invariant(context, dot, side)) return;
+      if (!context.carried_accumulators.contains(&dot) || schedule.is_invariant[side]) return;
       await_dot(context, &dot);
       context.b.mark(
           {.space = Access::Space::SharedAsync, .is_completion = true, .outlasts_iteration = true, .buffer = buffer});
     };
-    tile_ = is_read_in_place(context, dot, side)
+    tile_ = schedule.is_in_place[side]
                 ? *context.in_shared(value)
                 : context.staged(value, PanelForm::of(type, staging_axis(context, dot, side)), await_last_iteration);
     const PanelForm form = *readable_form(type, side, tile_.layout);
@@ -133,18 +84,18 @@ class WgmmaDot {
         dot_(dot),
         layout_(context.plan.dots.at(&dot)),
         right_(context, after_left_if_thrifty(context, dot), DotLayout::B) {
-    if (takes_a_from_registers(context, dot)) {
+    if (context.schedule.dots.at(&dot).takes_a_from_registers) {
       left_registers_ = context.get(dot.operands[DotLayout::A], layout_.operand(DotLayout::A));
     } else {
       left_.emplace(context, dot, DotLayout::A);
     }
-    const uint32_t columns = layout_.accumulator().register_mask() & (kWidestInstruction - 1) & (layout_.n() - 1);
+    const uint32_t columns = layout_.accumulator().register_mask() & (layout_.instruction().n - 1) & (layout_.n() - 1);
     instruction_bits_ = analysis::bits_of(columns);
     instruction_bits_.insert(instruction_bits_.begin() + 1, 8 * layout_.n());
   }
 
   void lower() {
-    if (const int chunk = chunk_length(context_, dot_)) return lower_in_chunks(chunk);
+    if (const int chunk = context_.schedule.dots.at(&dot_).chunk) return lower_in_chunks(chunk);
     const Value initial = dot_.operands[2];
     const auto carried = context_.carried_accumulators.find(&dot_);
     const bool from_zero = context_.function.constant_bits(initial) == 0U;
@@ -174,7 +125,7 @@ class WgmmaDot {
     const Op* source = context_.function.defined_by(initial, OpKind::Dot);
     if (source == nullptr)
       return context_.carried_accumulators.contains(&dot_) && context_.function.definition(initial) == nullptr;
-    return context_.plan.dots.at(source).unit() == DotLayout::Unit::Wgmma && chunk_length(context_, *source) == 0;
+    return context_.schedule.dots.contains(source) && context_.schedule.dots.at(source).chunk == 0;
   }
 
   void lower_in_chunks(int chunk) {
@@ -193,13 +144,14 @@ class WgmmaDot {
     const ir::Type& a = context_.type(dot_.operands[0]);
     const size_t count = size_t{1} << instruction_bits_.size();
     const size_t a_count = left_ ? 1 : 4;
-    std::string text = fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {}, {}, ${}, ${}", 2 * count,
-                                   layout_.k_step(), a.is_float() ? "f32" : "s32", multiplier_type(a.scalar),
+    const TensorCore& instruction = layout_.instruction();
+    std::string text = fmt::format("wgmma.mma_async.sync.aligned.m{}n{}k{}.{}.{}.{} {}, {}, ${}, ${}", instruction.m,
+                                   2 * count, instruction.k, instruction.sum_type, multiplier_type(a.scalar),
                                    multiplier_type(context_.type(dot_.operands[1]).scalar), placeholders(0, count),
                                    placeholders(count, a_count), count + a_count, count + a_count + 1);
     if (a.is_float()) text += ", 1, 1";
-    if (a.bits() == 16 && left_) text += left_->is_transposed() ? ", 1" : ", 0";
-    if (a.bits() == 16) text += right_.is_transposed() ? ", 1" : ", 0";
+    if (instruction.reads_transposed && left_) text += left_->is_transposed() ? ", 1" : ", 0";
+    if (instruction.reads_transposed) text += right_.is_transposed() ? ", 1" : ", 0";
     return text;
   }
 
@@ -251,16 +203,6 @@ class WgmmaDot {
   IndexBits instruction_bits_;  ///< The accumulator's register bits within one instruction, in its order.
 };
 
-/// Whether `value` is computed, element by element, from the result of a wgmma dot in the same block.
-bool follows_a_wait(const Context& context, Value value, const Op& loop, int depth) {
-  const Op* op = context.function.definition(value);
-  if (op == nullptr || depth == 0 || context.plan.uses.parent(*op) != &loop) return false;
-  if (op->kind == OpKind::Dot) return context.plan.dots.at(op).unit() == DotLayout::Unit::Wgmma;
-  if (!op->is(ir::Elementwise) || context.plan.residence[value.id] != Residence::Stored) return false;
-  return std::ranges::any_of(op->operands,
-                             [&](Value operand) { return follows_a_wait(context, operand, loop, depth - 1); });
-}
-
 }  // namespace
 
 void lower_wgmma(Context& context, const Op& dot) { WgmmaDot(context, dot).lower(); }
@@ -279,55 +221,6 @@ void await_dot(Context& context, const Op* dot) {
   const std::deque<Context::RunningDot>& running = context.running_dots;
   const auto found = std::ranges::find(running.rbegin(), running.rend(), dot, &Context::RunningDot::dot);
   if (found != running.rend()) await_oldest_dots(context, running.rend() - found);
-}
-
-bool is_read_only_by_wgmma(const Context& context, Value value) {
-  return std::ranges::all_of(context.plan.uses.of(value), [&](const analysis::Uses::Use& use) {
-    const Op& user = *use.op;
-    if (user.kind != OpKind::Dot) {
-      return user.results.size() == 1 && context.plan.residence[user.result().id] == Residence::View &&
-             is_read_only_by_wgmma(context, user.result());
-    }
-    return use.index < 2 && context.plan.dots.at(&user).unit() == DotLayout::Unit::Wgmma &&
-           is_read_in_place(context, user, static_cast<Side>(use.index));
-  });
-}
-
-const Op* dot_running_across(const Context& context, const Op& loop, size_t index) {
-  const analysis::Uses& uses = context.plan.uses;
-  const analysis::Carried values = analysis::carried(loop, index);
-  const Op* dot = context.function.defined_by(values.sources[1], OpKind::Dot);
-  if (context.plan.options.is_thrifty) return nullptr;
-  if (dot == nullptr || uses.parent(*dot) != &loop || uses.only(dot->result()) == nullptr) return nullptr;
-  const DotLayout& layout = context.plan.dots.at(dot);
-  if (layout.unit() != DotLayout::Unit::Wgmma || chunk_length(context, *dot) != 0 ||
-      layout.accumulator() != context.layout_of(values.result))
-    return nullptr;
-
-  // The dot overwrites the carried registers, so their old value may lead nowhere but into it.
-  for (Value value = values.arguments[0]; value != dot->operands[2];) {
-    const analysis::Uses::Use* use = uses.only(value);
-    if (use == nullptr || uses.parent(*use->op) != &loop || use->op->results.size() != 1) return nullptr;
-    if (!use->op->is(ir::Elementwise) && (use->op->kind != OpKind::Dot || use->index != 2)) return nullptr;
-    value = use->op->result();
-  }
-  if (uses.only(dot->operands[2]) == nullptr) return nullptr;
-
-  // The next iteration must not touch its operands while it runs. They stay put, in a ring or outside the loop; or they
-  // are staged for this dot alone, which waits first; or they are computed after another dot's wait.
-  const auto pipeline = context.plan.pipelines.find(&loop);
-  if (pipeline != context.plan.pipelines.end() && pipeline->second.slots == 1) return nullptr;
-  const auto is_safe_in_shared = [&](Side side) {
-    if (is_invariant(context, *dot, side)) return true;
-    if (!is_read_in_place(context, *dot, side))
-      return uses.only(dot->operands[side]) != nullptr && uses.parent(dot->operands[side]) == &loop;
-    const Op* load = context.function.definition(context.plan.viewed(dot->operands[side]));
-    return pipeline != context.plan.pipelines.end() && std::ranges::count(pipeline->second.loads, load) != 0;
-  };
-  const bool a_is_safe = takes_a_from_registers(context, *dot)
-                             ? follows_a_wait(context, dot->operands[DotLayout::A], loop, 12)
-                             : is_safe_in_shared(DotLayout::A);
-  return a_is_safe && is_safe_in_shared(DotLayout::B) ? dot : nullptr;
 }
 
 }  // namespace tilec::gpu

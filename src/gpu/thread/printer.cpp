@@ -84,7 +84,8 @@ class StatementWriter {
     const std::span<const Operand> operands = program_.operands_of(instruction);
     write_guard(instruction.guard);
     if (instruction.kind == Kind::Barrier) {
-      out_ += "bar.sync 0";
+      const Warps& warps = program_.warps;
+      out_ += warps.barrier == 0 ? "bar.sync 0" : fmt::format("bar.sync {}, {}", warps.barrier, 32 * warps.count);
     } else if (instruction.kind == Kind::ProxyFence) {
       out_ += "fence.proxy.async.shared::cta";
     } else if (instruction.kind == Kind::GlobalProxyFence) {

@@ -100,7 +100,7 @@ struct Instruction {
     Plain,
     BufferAddress,  ///< Defines the address of buffer `index`.
     Access,         ///< Marks `accesses[index]`; emits nothing.
-    Barrier,        ///< Of the whole block of threads.
+    Barrier,        ///< Of the program's warps.
     ProxyFence,
     GlobalProxyFence,
     StoreWait,  ///< For the copy engine's writes to reach global memory.
@@ -135,7 +135,15 @@ struct TurnTaking {
   std::vector<uint32_t> instructions;
 };
 
+/// Consecutive warps of a block that run one program.
+struct Warps {
+  int first = 0;
+  int count = 0;
+  int barrier = 0;  ///< The named barrier at which they meet. 0 is the whole block's.
+};
+
 struct Program {
+  Warps warps;
   std::vector<Instruction> instructions;
   std::vector<std::vector<uint32_t>> blocks;  ///< Block 0 is the kernel's body.
   Operands operands;

@@ -139,7 +139,7 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, tilec.JITFunction):
             names = ["do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline"]
             return self.reduce_function(value.fn, value.src, "jit", {name: getattr(value, name) for name in names})
-        if isinstance(value, tilec.runtime.jit.ConstexprFunction):
+        if isinstance(value, tilec.kernels.jit.ConstexprFunction):
             return self.reduce_function(
                 value.fn, textwrap.dedent(inspect.getsource(value.fn)), "constexpr_function", {}
             )

@@ -1,0 +1,1 @@
+"""Jit functions, their compiled kernels, and the slow half of a launch."""

@@ -1,0 +1,1 @@
+"""What an argument is, and where its memory lies."""

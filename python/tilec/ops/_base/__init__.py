@@ -1,0 +1,1 @@
+"""What every operator needs: PyTorch's rules, geometry, autograd, and routing."""

@@ -1,0 +1,1 @@
+"""Make an operator from a function on numbers."""

@@ -1,0 +1,1 @@
+"""A "cuda" device for PyTorch on a machine that has no GPU."""

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "gpu/compile.h"
+
+namespace tilec::gpu {
+
+/// Runs the passes on a function as the front end left it, so that it can be planned and lowered.
+void optimise(ir::Function& function, const Options& options, std::vector<Remark>& remarks);
+
+}  // namespace tilec::gpu

@@ -1,0 +1,110 @@
+#include "gpu/schedule/plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "support/bits.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::Op;
+using ir::OpKind;
+using ir::Value;
+
+/// Recomputing recurses, and a long chain is no longer cheap.
+constexpr int kLongestRecomputedChain = 48;
+
+std::vector<Residence> classify_values(const ir::Function& function) {
+  std::vector<Residence> residence(function.value_count(), Residence::Stored);
+  std::vector<int> chain(function.value_count());
+  ir::walk(function.body(), [&](const Op& op) {
+    if (op.results.size() != 1 || !function.type(op.result()).is_tile() || !op.is(ir::Pure) || op.is(ir::Costly))
+      return;
+    const bool moves = analysis::only_moves_elements(op.kind);
+    if (!moves && !op.is(ir::Elementwise) && !op.operands.empty()) return;
+    int length = 1;
+    bool from_recomputed = true;
+    for (const Value operand : op.operands) {
+      length = std::max(length, chain[operand.id] + 1);
+      from_recomputed &= residence[operand.id] == Residence::Recomputed || !function.type(operand).is_tile();
+    }
+    const bool recomputed = from_recomputed || op.kind == OpKind::Broadcast;
+    if (length > kLongestRecomputedChain || (!recomputed && !moves)) return;
+    residence[op.result().id] = recomputed ? Residence::Recomputed : Residence::View;
+    chain[op.result().id] = length;
+  });
+  return residence;
+}
+
+void plan_dots(Plan& plan) {
+  std::vector<const Op*> dots;
+  ir::walk(plan.function.body(), [&](const Op& op) {
+    if (op.kind == OpKind::Dot) dots.push_back(&op);
+  });
+  const bool chained = std::ranges::any_of(dots, [&](const Op* dot) { return feeds_dot(plan.uses, dot->result()); });
+  for (const Op* dot : dots) {
+    const DotLayout layout(plan.function, *dot, plan.options, plan.thread_bits, chained);
+    constexpr const char* kUnits[] = {"wgmma", "mma.sync", "FMA"};
+    const std::string_view why = layout.limitation();
+    plan.remark(*dot, "tensor-cores",
+                fmt::format("{}{}{}", kUnits[static_cast<int>(layout.unit())], why.empty() ? "" : ": ", why));
+    plan.dots.emplace(dot, layout);
+  }
+}
+
+}  // namespace
+
+bool feeds_dot(const analysis::Uses& uses, Value value) {
+  ir::Values pending = {value};
+  std::unordered_set<uint32_t> seen;
+  while (!pending.empty()) {
+    value = pending.back();
+    pending.pop_back();
+    for (const auto [user, index] : uses.of(value)) {
+      if (user->kind == OpKind::Dot && index < 2) return true;
+      const bool passes_on = (user->is(ir::Pure) || user->kind == OpKind::InlineAsm) && user->kind != OpKind::Dot &&
+                             user->kind != OpKind::Reduce;
+      if (passes_on && seen.insert(user->id).second)
+        pending.insert(pending.end(), user->results.begin(), user->results.end());
+    }
+  }
+  return false;
+}
+
+Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
+    : function(source),
+      options(target),
+      threads(source.is_thread_level() ? source.threads() : 32 * target.num_warps),
+      thread_bits(std::max<int>(kLaneBits, std::bit_width(static_cast<unsigned>(threads - 1)))),
+      uses(source),
+      facts(source),
+      aliasing(source),
+      residence(classify_values(source)) {
+  schedule.warps = {.count = static_cast<int>(ceil_div(threads, 32))};
+  plan_dots(*this);
+  plan_async_loads(*this, extra_slots);
+  assign_layouts(*this);
+  plan_async_stores(*this);
+  schedule_dots(*this);
+}
+
+GlobalAccess Plan::access(const Op& op) const { return GlobalAccess::best(function, facts, op, options); }
+
+const AsyncCopy* Plan::copy_of(const Op& op) const {
+  const auto found = copies.find(&op);
+  return found == copies.end() ? nullptr : &found->second;
+}
+
+Value Plan::viewed(Value value) const {
+  while (residence[value.id] == Residence::View) value = function.definition(value)->operands[0];
+  return value;
+}
+
+void Plan::remark(const Op& op, std::string topic, std::string message) {
+  remarks.push_back({function.location(op.location).source, std::move(topic), std::move(message)});
+}
+
+}  // namespace tilec::gpu

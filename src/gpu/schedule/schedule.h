@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "gpu/thread/program.h"
+#include "ir/function.h"
+
+namespace tilec::gpu {
+
+/// Loads of a For loop that run ahead of it, into a ring of slots in shared memory.
+struct RingSchedule {
+  /// When a slot that has been read is filled again.
+  enum class Refill : uint8_t {
+    AtTop,         ///< After the next iteration's barrier, which also shows that everyone has left it.
+    AfterBarrier,  ///< As soon as it is free, at the price of a barrier of its own.
+    WhenLeft,      ///< By the copy engine, once every warp has arrived at the slot's "empty" mbarrier.
+  };
+
+  int slots = 0;
+  std::vector<const ir::Op*> loads;
+  bool is_tight = false;  ///< It has fewer slots than the loop asks for, so none may lie idle.
+  /// The body's operations that the loads depend on, in order, and the carried values that those need. They run twice:
+  /// ahead for the loads, and again in their place if anything else uses them.
+  std::vector<const ir::Op*> producer;
+  std::vector<size_t> producer_state;
+
+  bool has_tensor_copies = false;
+  bool has_thread_copies = false;   ///< By cp.async. The threads then meet at a barrier in every iteration.
+  bool has_ordinary_reads = false;  ///< Of a slot that the copy engine fills, by anything but wgmma.
+  bool lags = false;                ///< A dot may still read a slot during the next iteration.
+  Refill refill = Refill::AtTop;
+  int lead = 0;  ///< How many iterations the producer is ahead.
+};
+
+/// How the wgmma dots of a For loop's own block overlap.
+struct LoopSchedule {
+  struct Running {
+    const ir::Op* dot;
+    size_t carried;  ///< The value that it yields.
+  };
+
+  std::vector<const ir::Op*> dots;
+  std::vector<Running> running;  ///< Those that run on into the next iteration.
+  /// If any do: how many dots may still run once the iteration's first has started and the ring moves on.
+  size_t left_running = 0;
+  /// Two warp groups stay half an iteration apart, so that one's arithmetic overlaps the other's dots.
+  bool takes_turns = false;
+
+  bool is_running(const ir::Op* dot) const { return std::ranges::count(running, dot, &Running::dot) != 0; }
+};
+
+/// How one wgmma dot gets its operands and sums.
+struct DotSchedule {
+  bool is_in_place[2] = {};   ///< For A and B: it reads them just where an asynchronous load put them.
+  bool is_invariant[2] = {};  ///< They come from outside its block.
+  bool takes_a_from_registers = false;
+  int chunk = 0;  ///< If not 0, the elements of K that the tensor cores sum before an add at full precision.
+};
+
+/// When things happen in a kernel, and by whom. Lowering follows it, and decides none of this.
+struct Schedule {
+  struct RingBytes {
+    int slot = 0;     ///< Of the widest ring.
+    int largest = 0;  ///< Of a whole ring.
+    /// The same in Triton, where a tile has one slot less unless it goes straight to wgmma. Configs count on that.
+    int expected = 0;
+    int least_in_triton = 0;  ///< What Triton is sure to need, for the plainest of dots and rings.
+  };
+
+  thread::Warps warps;                                    ///< Those that run the kernel's body.
+  std::unordered_map<const ir::Op*, RingSchedule> rings;  ///< By loop.
+  std::unordered_map<const ir::Op*, LoopSchedule> loops;  ///< For every For.
+  std::unordered_map<const ir::Op*, DotSchedule> dots;
+  RingBytes ring_bytes;
+
+  const RingSchedule* ring_of(const ir::Op& loop) const {
+    const auto found = rings.find(&loop);
+    return found != rings.end() ? &found->second : nullptr;
+  }
+};
+
+}  // namespace tilec::gpu
