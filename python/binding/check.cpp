@@ -46,7 +46,8 @@ nb::dict to_dict(const ir::Function& function, const check::Finding& finding) {
   return fields;
 }
 
-void sanitize(runtime::Executable& executable, nb::handle staged, const check::Options& options, nb::list found) {
+void sanitize(runtime::Executable& executable, nb::handle staged, check::Options options, nb::list found) {
+  options.starts_early = executable.options().is_dependent;
   const ObservedLaunch observed(staged);
   std::vector<check::Finding> findings;
   std::exception_ptr error;

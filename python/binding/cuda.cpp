@@ -1,9 +1,11 @@
 // tilec._core.cuda: enough of the driver to hold arrays and take timings without PyTorch.
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "binding/launch_torch.h"
 #include "binding/module.h"
+#include "cuda/ptxas.h"
 #include "cuda/survey.h"
 #include "cuda/toolkit.h"
 
@@ -40,6 +42,9 @@ void synchronize() {
 const Binding kBinding("cuda", [](nb::module_& module) {
   add_package_folders();
   module.def("gpu_present", &cuda::gpu_present);
+  module.def("toolkit_programs", &cuda::find_toolkit_programs);
+  module.def("suits_driver", &cuda::suits_driver);
+  module.def("driver_version", &cuda::driver_version);
   module.def("can_assemble", &cuda::can_assemble);
   module.def("device_count", &cuda::device_count);
   module.def("current_device", &cuda::current_ordinal);

@@ -40,19 +40,36 @@ struct PendingSpecialization {
                                               [&](uint32_t id) { return host.to_value(constant_with_id(id)); });
   }
 
-  runtime::Executable* lower(nb::handle function, std::string name, const runtime::KernelOptions& options, bool debug,
-                             bool sanitize_overflow, bool coverage, const std::optional<std::string>& dot_precision,
-                             const std::optional<std::string>& ptxas_options) {
+  /// `given` is a tilec.kernels.options.Options.
+  runtime::Executable* lower(nb::handle function, std::string name, nb::handle given, std::optional<int> num_threads,
+                             bool coverage, bool is_standalone) {
+    const auto flag = [&](const char* option) { return static_cast<bool>(nb::bool_(given.attr(option))); };
+    const auto number = [&](const char* option) {
+      return nb::cast<std::optional<int>>(given.attr(option)).value_or(0);
+    };
+    const auto text = [&](const char* option) { return nb::cast<std::optional<std::string>>(given.attr(option)); };
+    const runtime::KernelOptions options{.num_warps = number("num_warps"),
+                                         .num_stages = number("num_stages"),
+                                         .max_registers = number("maxnreg"),
+                                         .fuse_multiply_add = flag("enable_fp_fusion"),
+                                         .flush_subnormals = flag("enable_reflect_ftz"),
+                                         .cooperative = flag("launch_cooperative_grid"),
+                                         .num_threads = num_threads,
+                                         .is_dependent = flag("launch_pdl"),
+                                         .least_shared_bytes = number("min_shared_mem")};
     options.validate();
     runtime::Settings settings = runtime::Settings::from_environment();
-    if (ptxas_options) settings.set_ptxas_options(*ptxas_options);
+    if (const auto words = text("ptx_options")) settings.set_ptxas_options(*words);
+    if (is_standalone) settings.stand_alone();
     frontend::Options lowering = runtime::lowering_options(target, options, settings);
     lowering.name = std::move(name);
-    lowering.debug = debug;
-    lowering.sanitize_overflow = sanitize_overflow;
+    // An interceptor wants the kernel's own assertions, and finds overflow better than the traps do.
+    lowering.debug = flag("debug") || Dispatcher::intercepted;
+    lowering.sanitize_overflow = flag("sanitize_overflow") && !Dispatcher::intercepted;
     lowering.coverage = coverage;
     lowering.is_checked = Dispatcher::intercepted;
-    if (dot_precision) lowering.default_dot_precision = runtime::parse_precision(*dot_precision);
+    if (const auto precision = text("default_dot_input_precision"))
+      lowering.default_dot_precision = runtime::parse_precision(*precision);
     PythonHost host;
     ir::Function lowered = frontend::lower(host, host.to_value(function), arguments(host), lowering);
     if (lowering.is_checked) passes::guard_shared_arrays(lowered);
@@ -60,7 +77,7 @@ struct PendingSpecialization {
     return new runtime::Executable(std::move(lowered), options, target, std::move(settings));
   }
 
-  /// For each argument: ("constant", value), ("scalar", dtype, indirections, is_const, divisibility),
+  /// For each argument: ("constant", value), ("scalar", dtype, indirections, is_const, divisibility, non_negative),
   /// ("descriptor", dtype, block shape) or ("tuple", members).
   nb::list describe() const {
     PythonHost host;
@@ -75,7 +92,8 @@ struct PendingSpecialization {
       if (argument.form == Argument::Form::Constant) {
         rows.append(nb::make_tuple("constant", host.to_python(argument.value)));
       } else if (argument.form == Argument::Form::Scalar) {
-        rows.append(nb::make_tuple("scalar", dtype, int{type.indirections}, type.is_const, argument.divisibility));
+        rows.append(nb::make_tuple("scalar", dtype, int{type.indirections}, type.is_const, argument.divisibility,
+                                   argument.non_negative));
       } else if (argument.form == Argument::Form::Descriptor) {
         nb::list block_shape;
         for (const int side : type.shape) block_shape.append(side);
@@ -222,12 +240,18 @@ Dispatcher::Dispatcher(std::string name, const nb::list& parameters, const nb::t
 
 nb::object Dispatcher::run(nb::handle function, Call& call, const Request& request) {
   call.apply_defaults();
-  runtime::Selection chosen{runtime::Device::Sim, request.capability};
-  if (request.capability == 0) chosen = selection();
-  if (intercepted && request.capability == 0) chosen.device = runtime::Device::Cpu;
   const bool launches = request.goal == Request::Goal::Launch;
-  const runtime::Placement placement =
-      request.goal >= Request::Goal::Compile ? runtime::Placement{chosen.target()} : chosen.place();
+  const bool is_ahead = request.goal >= Request::Goal::Compile;
+  runtime::Selection chosen = selection(!is_ahead);
+  if (intercepted) chosen.device = runtime::Device::Cpu;
+  runtime::Placement placement;
+  if (request.capability != 0) {
+    // This asks nothing of the driver, which a forked process cannot use.
+    const runtime::Device device = chosen.device == runtime::Device::Cuda ? chosen.device : runtime::Device::Sim;
+    placement.target = {device, request.capability, request.capability};
+  } else {
+    placement = is_ahead ? runtime::Placement{chosen.target()} : chosen.place();
+  }
   const bool on_gpu = chosen.device == runtime::Device::Cuda;
 
   runtime::Specialization specialization;
@@ -239,6 +263,7 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
     reader.read_constant(call.slots_[slot]);
   }
   specialization.add_word(placement.target.key() << 1 | (intercepted ? 1 : 0));
+  if (request.goal == Request::Goal::Describe) return pending(specialization.key(), placement.target);
 
   if (std::exchange(epoch_, current_epoch_) != current_epoch_) clear();
   const Compiled* compiled = kernels_.find(specialization.key());
@@ -248,7 +273,8 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
     if (!watches->still_hold(name_)) clear();
     compiled = kernels_.find(specialization.key());
   }
-  if (compiled == nullptr) compiled = &compile(function, call, specialization.key(), placement.target);
+  if (compiled == nullptr) compiled = compile(function, call, specialization.key(), placement.target, request.goal);
+  if (compiled == nullptr) return nb::none();
   nb::object kernel = compiled->kernel;
   const nb::object held = compiled->executable;
   runtime::Executable& executable = *nb::inst_ptr<runtime::Executable>(held);
@@ -278,8 +304,12 @@ nb::object Dispatcher::run(nb::handle function, Call& call, const Request& reque
   return kernel;
 }
 
-const Dispatcher::Compiled& Dispatcher::compile(nb::handle function, const Call& call, runtime::Key key,
-                                                const runtime::Destination& target) {
+nb::object Dispatcher::pending(runtime::Key key, const runtime::Destination& target) const {
+  return nb::cast(PendingSpecialization{{key.begin(), key.end()}, rules_.size(), target, epoch_});
+}
+
+const Dispatcher::Compiled* Dispatcher::compile(nb::handle function, const Call& call, runtime::Key key,
+                                                const runtime::Destination& target, Request::Goal goal) {
   nb::dict options;
   for (size_t slot = rules_.size(); slot < option_end_; ++slot) {
     if (call.slots_[slot] != nullptr) options[names_[slot]] = nb::handle(call.slots_[slot]);
@@ -288,13 +318,14 @@ const Dispatcher::Compiled& Dispatcher::compile(nb::handle function, const Call&
   for (size_t slot = 0; slot < rules_.size(); ++slot) {
     if (rules_[slot].is_constexpr) constants[names_[slot]] = nb::handle(call.slots_[slot]);
   }
-  const nb::object pending = nb::cast(PendingSpecialization{{key.begin(), key.end()}, rules_.size(), target, epoch_});
-  Compiled compiled{.kernel = function.attr("_compile")(pending, constants, options)};
+  const nb::object wanted = pending(key, target);
+  Compiled compiled{.kernel = function.attr("_compile")(wanted, constants, options, goal != Request::Goal::Launch)};
+  if (compiled.kernel.is_none()) return nullptr;
   compiled.executable = compiled.kernel.attr("_executable");
   TILEC_ASSERT(nb::isinstance<runtime::Executable>(compiled.executable));
-  auto& specialization = nb::cast<PendingSpecialization&>(pending);
+  auto& specialization = nb::cast<PendingSpecialization&>(wanted);
   compiled.watches = std::move(specialization.watches);
-  return kernels_.insert(key, std::move(compiled));
+  return &kernels_.insert(key, std::move(compiled));
 }
 
 Dispatcher Dispatcher::pinned(nb::handle kernel, nb::handle specialization, const nb::dict& fixed) const {
@@ -441,26 +472,19 @@ void bind_dispatcher(nb::module_& module) {
       .def("launch", launch, "function"_a, "args"_a, "kwargs"_a, "grid"_a, "stream"_a.none())
       .def("warm_up", warm_up, "function"_a, "args"_a, "kwargs"_a, "grid"_a.none())
       .def("compile", compile)
+      .def("describe",
+           [](Dispatcher& self, const nb::tuple& args, const nb::dict& kwargs) {
+             return run_with(self, nb::none(), args, kwargs, {Goal::Describe});
+           })
       .def("pinned", &Dispatcher::pinned)
       .def("relaunch", relaunch, "function"_a, "grid"_a, "stream"_a.none(), "arguments"_a)
       .def("run", run)
       .def("kernels", &Dispatcher::kernels)
       .def("clear", &Dispatcher::clear);
 
-  const auto lower = [](PendingSpecialization& self, nb::handle function, std::string name, int num_warps,
-                        int num_stages, int max_registers, bool fuse_multiply_add, bool flush_subnormals,
-                        bool cooperative, bool debug, bool sanitize_overflow, bool coverage,
-                        const std::optional<std::string>& dot_precision, std::optional<int> num_threads,
-                        const std::optional<std::string>& ptxas_options) {
-    return self.lower(
-        function, std::move(name),
-        {num_warps, num_stages, max_registers, fuse_multiply_add, flush_subnormals, cooperative, num_threads}, debug,
-        sanitize_overflow, coverage, dot_precision, ptxas_options);
-  };
   nb::class_<PendingSpecialization>(module, "Specialization")
-      .def("lower", lower, "function"_a, "name"_a, "num_warps"_a, "num_stages"_a, "max_registers"_a,
-           "fuse_multiply_add"_a, "flush_subnormals"_a, "cooperative"_a, "debug"_a, "sanitize_overflow"_a, "coverage"_a,
-           "dot_precision"_a.none(), "num_threads"_a.none(), "ptxas_options"_a.none(), nb::rv_policy::take_ownership)
+      .def("lower", &PendingSpecialization::lower, "function"_a, "name"_a, "options"_a, "num_threads"_a.none(),
+           "coverage"_a, "is_standalone"_a, nb::rv_policy::take_ownership)
       .def_prop_ro("capability", [](const PendingSpecialization& self) { return self.target.capability; })
       .def("describe", [](const PendingSpecialization& self) { return self.describe(); });
 }

@@ -60,9 +60,10 @@ class Dispatcher {
   struct Request {
     enum class Goal : uint8_t {
       Launch,
-      WarmUp,   ///< Only selects the code for this launch. The grid may be None.
-      Compile,  ///< The arguments stand for their types, so the code must suit any others.
-      Guess,    ///< As Compile, but it selects the code that the likeliest launch will take.
+      WarmUp,    ///< Only selects the code for this launch. The grid may be None.
+      Compile,   ///< The arguments stand for their types, so the code must suit any others.
+      Guess,     ///< As Compile, but it selects the code that the likeliest launch will take.
+      Describe,  ///< Gives the Specialization, and compiles nothing.
     };
 
     Goal goal = Goal::Launch;
@@ -98,7 +99,10 @@ class Dispatcher {
     std::shared_ptr<const Watches> watches;
   };
 
-  const Compiled& compile(nb::handle function, const Call& call, runtime::Key key, const runtime::Destination& target);
+  nb::object pending(runtime::Key key, const runtime::Destination& target) const;
+  /// Null if a hook declined it.
+  const Compiled* compile(nb::handle function, const Call& call, runtime::Key key, const runtime::Destination& target,
+                          Request::Goal goal);
   runtime::Grid evaluate_grid(nb::handle grid, const Call& call) const;
   runtime::Grid likely_grid(nb::handle grid, const Call& call) const;
 

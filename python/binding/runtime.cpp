@@ -91,6 +91,18 @@ void bind_build(nb::module_& module) {
       .def_ro("assemble_ms", &Build::assemble_ms);
 }
 
+std::atomic<bool> has_build_hooks = false;
+
+/// `callback` must not keep the executable alive, since the collector cannot see it.
+void observe(Executable& executable, nb::object callback) {
+  executable.observe([callback = std::move(callback)](runtime::BuildEvent event, const runtime::Build& build) {
+    if (!has_build_hooks) return;
+    constexpr const char* kNames[] = {"built", "loading", "loaded"};
+    const nb::gil_scoped_acquire gil;
+    callback(kNames[static_cast<int>(event)], nb::cast(build, nb::rv_policy::reference));
+  });
+}
+
 void bind_executable(nb::module_& module) {
   const auto stage = [](runtime::Stage last) {
     return [last](Executable& self) -> const runtime::Build& { return self.build(last); };
@@ -117,6 +129,8 @@ void bind_executable(nb::module_& module) {
       .def_prop_ro("parameter_names", parameter_names)
       .def_prop_ro("written_parameters", &Executable::written_parameters)
       .def("id", &Executable::id)
+      .def("observe", observe)
+      .def("test_conditions_in_kernel", &Executable::test_conditions_in_kernel)
       .def("prepare", prepare, "in_parallel"_a = false, ReleaseGil())
       .def("to_tile_ir", stage(runtime::Stage::TileIr), nb::rv_policy::reference_internal, ReleaseGil())
       .def("to_ptx", stage(runtime::Stage::Ptx), nb::rv_policy::reference_internal, ReleaseGil())
@@ -226,6 +240,7 @@ const Binding kBinding("runtime", [](nb::module_& module) {
   bind_executable(module);
   bind_tuning(module);
   module.attr("TRITON_VERSION") = decoded(frontend::kTritonVersion);
+  module.def("set_has_build_hooks", [](bool any) { has_build_hooks = any; });
   module.def("dtype_spellings", dtype_spellings);
   module.def("build_identity", &runtime::build_identity);
   module.def("parse_architecture", [](const std::string& name) { return runtime::parse_architecture(name); });

@@ -11,7 +11,9 @@ from typing import Any
 
 from tilec._core.runtime import TRITON_VERSION as TRITON_VERSION
 
-TRITON_SUBMODULES = frozenset({"backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools"})
+TRITON_SUBMODULES = frozenset(
+    {"backends", "compiler", "errors", "experimental", "knobs", "language", "runtime", "testing", "tools"}
+)
 """The packages that `triton` has. Libraries probe for others, which must stay absent."""
 
 FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_alias")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from tilec._core import launch as core_launch
@@ -62,8 +61,23 @@ class _Architecture(_Variable):
             core.select(device, core.overridden_architecture() or 0)
 
 
+class _Tool(_Variable):
+    def __init__(self, name: str, key: str) -> None:
+        super().__init__(key, None)
+        self.name = name
+
+    def __get__(self, group: object, owner: type | None = None) -> Any:
+        from tilec.toolkit import find_tool
+
+        return find_tool(self.name, self.key)
+
+
 class base_knobs:
     """A group of knobs."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        _note_hooks()
 
     @property
     def knob_descriptors(self) -> dict[str, _Variable]:
@@ -85,7 +99,7 @@ class base_knobs:
             delattr(self, name)
         vars(self).clear()
         vars(self).update(vars(type(self)()))
-        _note_launch_hooks()
+        _note_hooks()
         return self
 
     @contextlib.contextmanager
@@ -102,7 +116,7 @@ class base_knobs:
                 variable.inherited = inherited[variable]
             vars(self).clear()
             vars(self).update(attributes)
-            _note_launch_hooks()
+            _note_hooks()
 
 
 class HookChain:
@@ -115,12 +129,12 @@ class HookChain:
     def add(self, hook: Callable[..., object]) -> None:
         if hook not in self.calls:
             self.calls.append(hook)
-        _note_launch_hooks()
+        _note_hooks()
 
     def remove(self, hook: Callable[..., object]) -> None:
         if hook in self.calls:
             self.calls.remove(hook)
-        _note_launch_hooks()
+        _note_hooks()
 
     def __bool__(self) -> bool:
         return bool(self.calls)
@@ -135,18 +149,19 @@ class _Runtime(base_knobs):
     debug = _Variable("TRITON_DEBUG", changes_code=True)
     override_arch = _Architecture("TRITON_OVERRIDE_ARCH", None)
     jit_cache_hook: Callable[..., object] | None = None
-    """Told of each new specialisation before it is compiled."""
+    """Told of each new specialisation before it is compiled. If it returns true, nothing is compiled or launched."""
     jit_post_compile_hook: Callable[..., object] | None = None
+    add_stages_inspection_hook: Callable[..., Any] | None = None
+    """May wrap the stages, to look at them. One that changes a stage's result is an error."""
     launch_enter_hook: Any
     """Gets each launch's metadata. While there is such a hook, launches take the slower path through Python."""
     launch_exit_hook: Any
+    kernel_load_start_hook: Any
+    kernel_load_end_hook: Any
 
     def __init__(self) -> None:
         vars(self).update(launch_enter_hook=HookChain(), launch_exit_hook=HookChain(reversed=True))
-
-    def __setattr__(self, name: str, value: object) -> None:
-        super().__setattr__(name, value)
-        _note_launch_hooks()
+        vars(self).update(kernel_load_start_hook=HookChain(), kernel_load_end_hook=HookChain(reversed=True))
 
 
 class _Cache(base_knobs):
@@ -157,11 +172,16 @@ class _Cache(base_knobs):
 class _Compilation(base_knobs):
     always_compile = _Variable("TRITON_ALWAYS_COMPILE")
     disable_line_info = _Variable("TRITON_DISABLE_LINE_INFO")
+    instrumentation_mode = _Variable("TRITON_INSTRUMENTATION_MODE", "")
+    fpsan_homomorphic_casts = _Variable("TRITON_FPSAN_HOMOMORPHIC_CASTS")
+    listener: Callable[..., object] | None = None
+    """Told of each build, and whether the cache had it."""
 
 
 class _Autotuning(base_knobs):
     cache = _Variable("TRITON_CACHE_AUTOTUNING")
     print = _Variable("TRITON_PRINT_AUTOTUNING")
+    listener: Callable[..., object] | None = None
 
 
 class _Language(base_knobs):
@@ -170,13 +190,26 @@ class _Language(base_knobs):
 
 
 class _Nvidia(base_knobs):
-    ptxas = SimpleNamespace(path=None, version="12.8")
-    """Libraries gate features on this version, that of Triton's own. tilec finds its assemblers itself."""
+    ptxas = _Tool("ptxas", "TRITON_PTXAS_PATH")
+    ptxas_blackwell = _Tool("ptxas", "TRITON_PTXAS_BLACKWELL_PATH")
+    cuobjdump = _Tool("cuobjdump", "TRITON_CUOBJDUMP_PATH")
+    nvdisasm = _Tool("nvdisasm", "TRITON_NVDISASM_PATH")
+    libdevice_path = _Variable("TRITON_LIBDEVICE_PATH", None)
+    """Not read: tilec takes libdevice from NVRTC."""
     ptxas_options = _Variable("PTXAS_OPTIONS", None, changes_code=True)
     libcuda_path = _Variable("TRITON_LIBCUDA_PATH", None)
 
 
-def _note_launch_hooks() -> None:
+class _Amd(base_knobs):
+    """Libraries set these on any GPU. They have no effect."""
+
+
+def has_build_hooks() -> bool:
+    return bool(compilation.listener or runtime.kernel_load_start_hook or runtime.kernel_load_end_hook)
+
+
+def _note_hooks() -> None:
+    core.set_has_build_hooks(has_build_hooks())
     core_launch.set_has_launch_hooks(bool(runtime.launch_enter_hook or runtime.launch_exit_hook))
 
 
@@ -191,5 +224,6 @@ compilation = _Compilation()
 autotuning = _Autotuning()
 language = _Language()
 nvidia = _Nvidia()
+amd = _Amd()
 propagate_env = True
 """Always so: a knob is its environment variable."""

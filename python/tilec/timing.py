@@ -21,7 +21,7 @@ def _quantile(ordered: Sequence[float], fraction: float) -> float:
     return ordered[int(below)] * (1 - part) + ordered[min(int(below) + 1, len(ordered) - 1)] * part
 
 
-def _summarize(times: list[float], quantiles: Sequence[float] | None, return_mode: str) -> Any:
+def _summarize_statistics(times: list[float], quantiles: Sequence[float] | None, return_mode: str) -> Any:
     ordered = sorted(times)
     if quantiles is not None:
         found = [_quantile(ordered, fraction) for fraction in quantiles]
@@ -102,7 +102,7 @@ def do_bench(
     """
     _check_return_mode(return_mode)
     measure = _time_on_gpu if get_device() == "cuda" else _time_on_cpu
-    return _summarize(measure(fn, warmup, rep, grad_to_none), quantiles, return_mode)
+    return _summarize_statistics(measure(fn, warmup, rep, grad_to_none), quantiles, return_mode)
 
 
 def do_bench_cudagraph(
@@ -139,4 +139,4 @@ def do_bench_cudagraph(
                 _drop_gradients(grad_to_none)
                 fn()
         torch.cuda.synchronize()
-        return _summarize([milliseconds(graph.replay, 1) / count for _ in range(10)], quantiles, return_mode)
+        return _summarize_statistics([milliseconds(graph.replay, 1) / count for _ in range(10)], quantiles, return_mode)

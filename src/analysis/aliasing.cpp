@@ -76,6 +76,7 @@ const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {
     if (!op.regions.empty()) return;
     const bool atomic = op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas;
     summary.has_barrier |= op.kind == OpKind::Barrier;
+    summary.awaits_launch |= op.kind == OpKind::AwaitLaunch;
     summary.orders_all |= op.attributes.is_volatile || (atomic && acquires(op));
     summary.orders_writes |= atomic && releases(op);
     const unsigned effects = ir::effects_of(op);
@@ -88,7 +89,7 @@ const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {
 }
 
 bool Aliasing::is_ordered_within(const ir::Op& access, const ir::Block& block) const {
-  return has_barrier(block) || conflicts_within(access, block);
+  return has_barrier(block) || summarise(block).awaits_launch || conflicts_within(access, block);
 }
 
 bool Aliasing::synchronises_within(const ir::Op& access, const ir::Block& block) const {

@@ -37,7 +37,7 @@ class Aliasing {
   /// Whether anything else under `block`, which holds `access`, might have to stay in order with it: a conflicting
   /// access to the same memory, or one that synchronises with other programs.
   bool conflicts_within(const ir::Op& access, const ir::Block& block) const;
-  /// The same, or a barrier.
+  /// The same, or a barrier, or a wait for the launch before.
   bool is_ordered_within(const ir::Op& access, const ir::Block& block) const;
 
  private:
@@ -46,6 +46,7 @@ class Aliasing {
     Roots accessed = 0;
     Roots accessed_twice = 0;  ///< By two operations or more.
     bool has_barrier = false;
+    bool awaits_launch = false;
     bool orders_all = false;
     bool orders_writes = false;
   };

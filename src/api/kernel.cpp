@@ -14,8 +14,8 @@ using runtime::Executable;
 namespace {
 
 constexpr const char* kOptionNames[kOptionCount] = {
-    "num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz", "launch_cooperative_grid",
-    "debug",     "num_threads"};
+    "num_warps",  "num_stages", "maxnreg",    "enable_fp_fusion", "enable_reflect_ftz", "launch_cooperative_grid",
+    "launch_pdl", "debug",      "num_threads"};
 
 std::vector<std::string> with_environment_paths(std::vector<std::string> paths) {
   std::ranges::move(cuda::folders_in_variable("TILEC_PATH"), std::back_inserter(paths));
@@ -202,6 +202,7 @@ std::unique_ptr<Executable> Kernel::lower(const Call& call, runtime::Key key, co
   options.fuse_multiply_add = option(kFusion, 1) != 0;
   options.flush_subnormals = option(kFlushSubnormals, 1) != 0;
   options.cooperative = option(kCooperative, 0) != 0;
+  options.is_dependent = option(kDependent, 0) != 0;
   if (kernel_.is_thread_level) options.num_threads = option(kNumThreads, options.threads_of_warps());
   options.validate();
 

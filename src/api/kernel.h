@@ -30,6 +30,7 @@ enum Option : uint8_t {
   kFusion,
   kFlushSubnormals,
   kCooperative,
+  kDependent,
   kDebug,
   kNumThreads,
   kOptionCount

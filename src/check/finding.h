@@ -24,13 +24,15 @@ enum class Kind : uint8_t {
   Assert,
   Misaligned,
   DroppedValue,
+  EarlyAccess,
 };
 
 /// The name in reports, such as "out-of-bounds".
 constexpr std::string_view name_of(Kind kind) {
   constexpr std::string_view kNames[] = {"out-of-bounds", "outside-view", "index-overflow", "race",
                                          "uninitialized", "false-hint",   "bad-descriptor", "division-by-zero",
-                                         "deadlock",      "assert",       "misaligned",     "dropped-value"};
+                                         "deadlock",      "assert",       "misaligned",     "dropped-value",
+                                         "early-access"};
   return kNames[static_cast<int>(kind)];
 }
 

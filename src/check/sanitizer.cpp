@@ -39,6 +39,7 @@ class Sanitizer final : public cpu::Observer {
 
   void enter(cpu::Program& program, bool is_first_time) override {
     if (is_first_time) regions_.label_parameters(program);
+    is_early_ = is_first_time && options_.starts_early;
     accesses_.enter(program, is_first_time);
   }
 
@@ -50,12 +51,15 @@ class Sanitizer final : public cpu::Observer {
   }
 
   void access(cpu::Program& program, const ir::Op& op, cpu::Access& access) override {
+    if (Finding* finding = is_early_ ? reporter_.report(program, Kind::EarlyAccess, op, {}, 0) : nullptr)
+      finding->message = "with launch_pdl, this access comes before gdc_wait(), while the kernel before may still run";
     accesses_.check(program, op, access);
     if (options_.undo != Options::Undo::None && ir::changes_memory(op)) journal_.record(access);
   }
 
   void after(cpu::Program& program, const ir::Op& op) override {
     if (op.kind == OpKind::Assume) return check_promise(program, op);
+    is_early_ &= op.kind != OpKind::AwaitLaunch && op.attributes.text.find("griddepcontrol.wait") == std::string::npos;
     if (op.kind == OpKind::InlineAsm) accesses_.pass_inline(op);
     if (op.results.empty()) return;
     if (op.is(ir::ReadsGlobal)) return accesses_.label_result(program, op);
@@ -118,6 +122,7 @@ class Sanitizer final : public cpu::Observer {
   Reporter reporter_;
   AccessChecks accesses_;
   Journal journal_;
+  bool is_early_ = false;  ///< The program has yet to wait for the launch before.
 };
 
 }  // namespace

@@ -18,6 +18,8 @@ struct Options {
   bool races = true;
   bool masked_lanes = true;
   bool division_by_zero = true;
+
+  bool starts_early = false;  ///< The launch may overlap the one before it, until it waits for that.
 };
 
 /// Runs a launch on the CPU and appends what it does wrong to `findings`, even if it is cancelled.

@@ -230,6 +230,7 @@ class Planner {
       case Load: case Store: case Atomic: case AtomicCas: case ViewLoad: case ViewStore: case ViewAtomic:
         return plan_memory(add(op));
       case CheckDescriptor: case Barrier: case Exit: case Assert: case Assume: case Print:
+      case AwaitLaunch: case ReleaseLaunch:
         if (const auto probe = probe_number(op); probe >= plan_.probe_flags.size()) plan_.probe_flags.resize(*probe + 1);
         return plan_effect(add(op));
       case If: return add_if(op);

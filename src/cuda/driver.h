@@ -27,6 +27,22 @@ inline constexpr Status kUnsupportedPtxVersion = 222;
 /// CUDA 12.0, in cuDriverGetVersion's form: the first with tensor maps and sm_90a.
 inline constexpr int kOldestDriver = 12000;
 
+/// CUlaunchAttribute, for one whose value is an integer.
+struct LaunchAttribute {
+  static constexpr int kCooperative = 2, kStartsEarly = 6;
+
+  int id = 0;
+  alignas(8) int value[16] = {};
+};
+
+/// CUlaunchConfig
+struct LaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  Stream stream;
+  LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
 // Name, the suffix of the exported symbol, and parameters.
 #define TILEC_DRIVER_FUNCTIONS(X)                                                                                     \
   X(cuInit, "", unsigned)                                                                                             \
@@ -50,8 +66,7 @@ inline constexpr int kOldestDriver = 12000;
   X(cuFuncSetAttribute, "", FunctionHandle, int, int)                                                                 \
   X(cuLaunchKernel, "", FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream, \
     void**, void**)                                                                                                   \
-  X(cuLaunchCooperativeKernel, "", FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,        \
-    unsigned, Stream, void**)                                                                                         \
+  X(cuLaunchKernelEx, "", const LaunchConfig*, FunctionHandle, void**, void**)                                        \
   X(cuTensorMapEncodeTiled, "", void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*,       \
     const uint32_t*, int, int, int, int)                                                                              \
   X(cuTensorMapEncodeIm2col, "", void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const int*,           \

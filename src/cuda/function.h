@@ -20,12 +20,18 @@ struct Function {
   int local_bytes = 0;  ///< For each thread: spills and stack.
   int max_threads = 0;
 
+  bool is_cooperative = false;
+  bool starts_early = false;  ///< It may start before the launch ahead of it has finished.
+
   /// `parameters` has a pointer to the bytes of each parameter.
-  Status launch(const std::array<int32_t, 3>& grid, Stream stream, void** parameters, bool cooperative) const {
-    const Driver& api = driver();
-    const auto [x, y, z] = grid;
-    return cooperative ? api.cuLaunchCooperativeKernel(handle, x, y, z, threads, 1, 1, shared_bytes, stream, parameters)
-                       : api.cuLaunchKernel(handle, x, y, z, threads, 1, 1, shared_bytes, stream, parameters, nullptr);
+  Status launch(const std::array<int32_t, 3>& grid, Stream stream, void** parameters) const {
+    const auto side = [&](int axis) { return static_cast<unsigned>(grid[axis]); };
+    if (!is_cooperative && !starts_early)
+      return driver().cuLaunchKernel(handle, side(0), side(1), side(2), threads, 1, 1, shared_bytes, stream, parameters,
+                                     nullptr);
+    LaunchAttribute attribute{is_cooperative ? LaunchAttribute::kCooperative : LaunchAttribute::kStartsEarly, {1}};
+    const LaunchConfig config{{side(0), side(1), side(2)}, {threads, 1, 1}, shared_bytes, stream, &attribute, 1};
+    return driver().cuLaunchKernelEx(&config, handle, parameters, nullptr);
   }
 };
 

@@ -68,7 +68,7 @@ struct Options {
 };
 
 /// What `triton.__version__` reports. Libraries choose their calling conventions by it.
-inline constexpr std::string_view kTritonVersion = "3.6.0";
+inline constexpr std::string_view kTritonVersion = "3.9.0";
 
 inline constexpr int kMaxNesting = 200;
 inline constexpr int kMaxOperations = 1'000'000;

@@ -112,6 +112,7 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
   kernel.target = options.target.name;
   kernel.threads = attempt.plan.threads;
   kernel.shared_bytes = attempt.shared_bytes;
+  kernel.awaits_launch = attempt.plan.schedule.awaits_launch;
   kernel.tensor_maps = attempt.plan.tensor_maps;
   kernel.remarks.insert(kernel.remarks.end(), attempt.plan.remarks.begin(), attempt.plan.remarks.end());
   kernel.layout_text = print_layouts(attempt.plan);

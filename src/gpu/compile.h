@@ -89,9 +89,10 @@ struct Kernel {
   std::string ptx;
   std::string layout_text;  ///< The optimised tile IR with each tile's layout.
   std::string schedule_text;
-  std::string thread_text;  ///< The thread IR.
-  int threads = 0;          ///< The block size, which need not be 32 * num_warps.
-  int shared_bytes = 0;     ///< Dynamic shared memory.
+  std::string thread_text;     ///< The thread IR.
+  int threads = 0;             ///< The block size, which need not be 32 * num_warps.
+  int shared_bytes = 0;        ///< Dynamic shared memory.
+  bool awaits_launch = false;  ///< It may start before the launch ahead of it has finished.
   std::vector<TensorMapRecipe> tensor_maps;
   std::vector<Remark> remarks;
 };

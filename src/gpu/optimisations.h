@@ -21,7 +21,8 @@ namespace tilec::gpu {
   X(Rings, "rings")                      \
   X(ResizeRings, "resize-rings")         \
   X(RunningDots, "running-dots")         \
-  X(Turns, "turns")
+  X(Turns, "turns")                      \
+  X(DependentLaunch, "dependent-launch")
 
 enum class Optimisation : uint8_t {
 #define TILEC_ENUMERATOR(name, text) name,

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
 #include "analysis/aliasing.h"
@@ -12,10 +13,10 @@ using ir::Op;
 using ir::OpKind;
 using Ops = std::vector<Op*>;
 
-/// What may end the program may be what makes a later load safe.
-bool may_end(const Op* op) {
-  return op->kind == OpKind::Exit || op->kind == OpKind::Assert || holds(*op, OpKind::Exit) ||
-         holds(*op, OpKind::Assert);
+/// What may end the program, or waits for another launch, may be what makes a later load safe.
+bool guards_loads(const Op* op) {
+  return std::ranges::any_of(std::array{OpKind::Exit, OpKind::Assert, OpKind::AwaitLaunch},
+                             [&](OpKind kind) { return op->kind == kind || holds(*op, kind); });
 }
 
 class LoadAdvancer {
@@ -25,7 +26,7 @@ class LoadAdvancer {
 
   void visit(ir::Block& block) {
     for (auto first = block.ops.begin(); first != block.ops.end();) {
-      const auto last = std::find_if(first, block.ops.end(), may_end);
+      const auto last = std::find_if(first, block.ops.end(), guards_loads);
       advance(block, first, last);
       first = last == block.ops.end() ? last : last + 1;
     }
@@ -52,7 +53,8 @@ class LoadAdvancer {
       const bool is_ready =
           std::ranges::none_of(op.operands, [&](ir::Value value) { return stuck.contains(value.id); });
       if (is_ready && is_cheap(op)) continue;
-      if (is_ready && op.kind == OpKind::Load && !aliasing_.is_ordered_within(op, block)) {
+      if (is_ready && op.kind == OpKind::Load && !aliasing_.has_barrier(block) &&
+          !aliasing_.conflicts_within(op, block)) {
         const ir::Type& type = function_.type(op.result());
         if (!type.is_tile()) continue;  // It moves if an address needs it.
         if (const int64_t bytes = type.size() * type.bytes(); at > dot && bytes <= std::min(most_bytes_, budget)) {

@@ -36,14 +36,22 @@ std::string positions_of(const ir::Function& function, bool with_folders) {
   return text + '\n';
 }
 
+gpu::Optimisations optimisations_of(const BuildRequest& request, const Settings& settings) {
+  gpu::Optimisations chosen = settings.optimisations;
+  if (!request.use_tensor_maps) chosen.turn_off(gpu::Optimisation::CopyEngine);
+  if (request.options.is_dependent || request.options.cooperative) chosen.turn_off(gpu::Optimisation::DependentLaunch);
+  return chosen;
+}
+
 CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const std::string& tile_text) {
   const KernelOptions& options = request.options;
   std::string key = fmt::format("tilec {}", build_identity());
   if (request.last_stage >= Stage::Ptx) {
-    key += fmt::format(" sm_{} num_warps={} num_stages={} maxnreg={} fusion={} ftz={} tensor_maps={} off={}",
-                       request.target.capability, options.num_warps, options.num_stages, options.max_registers,
-                       options.fuse_multiply_add, options.flush_subnormals, request.use_tensor_maps,
-                       settings.optimisations.to_string());
+    key += fmt::format(
+        " sm_{} num_warps={} num_stages={} maxnreg={} fusion={} ftz={} tensor_maps={} off={} guess={} shared={}",
+        request.target.capability, options.num_warps, options.num_stages, options.max_registers,
+        options.fuse_multiply_add, options.flush_subnormals, request.use_tensor_maps,
+        optimisations_of(request, settings).to_string(), request.is_guess, options.least_shared_bytes);
   }
   std::string tools;
   if (request.last_stage == Stage::Cubin) {
@@ -67,8 +75,7 @@ void compile_to_ptx(Build& result, const BuildRequest& request, const Settings& 
   options.max_registers = request.options.max_registers;
   options.fuse_multiply_add = request.options.fuse_multiply_add;
   options.flush_subnormals = request.options.flush_subnormals;
-  options.optimisations = settings.optimisations;
-  if (!request.use_tensor_maps) options.optimisations.turn_off(gpu::Optimisation::CopyEngine);
+  options.optimisations = optimisations_of(request, settings);
   if (settings.prints_passes) {
     options.after_pass = [](std::string_view pass, const ir::Function& function) {
       fmt::print(stderr, "// after {}\n{}\n", pass, ir::print(function));
@@ -76,6 +83,9 @@ void compile_to_ptx(Build& result, const BuildRequest& request, const Settings& 
   }
   options.libdevice = libdevice_provider(settings, options.flush_subnormals);
   result.kernel = gpu::compile(request.function, options);
+  result.kernel.shared_bytes = std::max(result.kernel.shared_bytes, request.options.least_shared_bytes);
+  if (result.kernel.shared_bytes > options.target.shared_bytes)
+    throw OutOfResources("shared memory", result.kernel.shared_bytes, options.target.shared_bytes);
   if (!request.use_tensor_maps) {
     result.remarks = fmt::format(
         "{}: tma: not used, since a launch had an empty extent, or a base or a stride that no "

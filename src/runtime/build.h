@@ -19,6 +19,7 @@ struct BuildRequest {
   Stage last_stage = Stage::Cubin;
   bool use_tensor_maps = true;
   cuda::Assembler assembler = cuda::Assembler::Driver;  ///< Unless the settings name one.
+  bool is_guess = false;                                ///< See LaunchFacts.
 };
 
 /// Everything that is made from a function's tile IR. Parts past the request's last stage are empty.

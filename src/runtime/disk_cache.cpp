@@ -91,6 +91,11 @@ std::optional<Files> CacheEntry::read(const std::string& folder) const {
   return files;
 }
 
+bool CacheEntry::exists() const {
+  std::error_code ignored;
+  return !always_compile_ && !root_.empty() && std::filesystem::exists(folder(), ignored);
+}
+
 std::optional<Files> CacheEntry::load() const {
   std::optional<Files> files = always_compile_ && !required_ ? std::nullopt : read(folder());
   if (files && !required_ && !is_read_only(root_)) utimensat(AT_FDCWD, index_in(folder()).c_str(), nullptr, 0);

@@ -26,6 +26,9 @@ class CacheEntry {
   /// Nothing on a miss. If the settings require the cache, a miss throws LaunchError, naming the entry and its key.
   std::optional<Files> load() const;
 
+  /// A quick test, which a damaged entry passes too.
+  bool exists() const;
+
   /// Writes the entry, keeps the cache within its limit, and says whether the entry is there now. It never throws: if
   /// the disk is full or read-only, it warns once for each process. With `replace`, it writes over a sound entry too.
   bool store(const Files& files, bool replace = false) const;

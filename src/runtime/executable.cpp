@@ -15,6 +15,12 @@ namespace {
 
 bool is_empty(const Grid& grid) { return grid[0] == 0 || grid[1] == 0 || grid[2] == 0; }
 
+LaunchFacts as_guess(LaunchFacts facts) {
+  facts.conditions = 0;
+  facts.is_guess = true;
+  return facts;
+}
+
 /// The CPU executor has no threads.
 Destination able_to_run(const ir::Function& function, Destination target) {
   if (function.is_thread_level() && target.device == Device::Cpu) target.device = Device::Sim;
@@ -74,7 +80,8 @@ struct Executable::Version {
     const auto make = [&](Stage stage, bool use_tensor_maps) {
       const cuda::Assembler assembler = on_gpu ? cuda::Assembler::Driver : cuda::Assembler::JitLink;
       return std::make_unique<Variant>(
-          BuildRequest{function, owner.options_, owner.target_, stage, use_tensor_maps, assembler}, owner.settings_);
+          BuildRequest{function, owner.options_, owner.target_, stage, use_tensor_maps, assembler, facts.is_guess},
+          owner.settings_);
     };
     for (size_t stage = 0; stage < stages.size(); ++stage) stages[stage] = make(static_cast<Stage>(stage), true);
     without_maps = make(owner.last_stage(), false);
@@ -132,8 +139,14 @@ Executable::Version& Executable::version_for(const LaunchFacts& facts) {
 Executable::Version& Executable::version_for(const Grid& grid, std::span<const uint64_t> values,
                                              Footprints footprints) {
   LaunchFacts facts = analysis_.facts_of(grid, values, footprints);
-  if (!specialises_conditions_.load(std::memory_order_relaxed)) facts.conditions = 0;
-  if (!settings_.optimisations.has(gpu::Optimisation::LaunchFacts)) facts = {.is_large = facts.is_large};
+  if (!settings_.optimisations.has(gpu::Optimisation::LaunchFacts)) return version_for({.is_large = facts.is_large});
+  if (!analysis_.has_conditions()) return version_for(facts);
+  if (latest_.load(std::memory_order_relaxed) == nullptr && !guesses_ && target_.device != Device::Cpu) {
+    // Another process may have compiled it for this one.
+    const Version guess(*this, as_guess(facts));
+    guesses_ = cache_entry_of(guess.at(last_stage()).request(), settings_).exists();
+  }
+  if (guesses_.load(std::memory_order_relaxed)) facts = as_guess(std::move(facts));
   return version_for(facts);
 }
 
@@ -143,12 +156,20 @@ Executable::Version& Executable::latest() {
 }
 
 void Executable::expect(const Grid& grid, std::span<const uint64_t> values, Footprints footprints) {
-  version_for(grid, values, footprints);
+  // Tensors with no memory come with sizes that only stand for others.
+  constexpr uint64_t kLeastAddress = 4096;
+  bool has_memory = footprints.empty();
+  for (size_t i = 0; i < values.size(); ++i)
+    has_memory |= function_.type(function_.body().arguments[i]).pointer && values[i] >= kLeastAddress;
+  if (!has_memory && latest_ == nullptr) return expect_likeliest();
+  if (has_memory) version_for(grid, values, footprints);
 }
 
 void Executable::expect_likeliest() {
-  specialises_conditions_ = false;
-  version_for(analysis_.likeliest_facts());
+  if (!settings_.optimisations.has(gpu::Optimisation::LaunchFacts)) return;
+  test_conditions_in_kernel();
+  const LaunchFacts facts = analysis_.likeliest_facts();
+  version_for(analysis_.has_conditions() ? as_guess(facts) : facts);
 }
 
 CacheEntry Executable::cache_entry() { return cache_entry_of(latest().at(last_stage()).request(), settings_); }
@@ -215,7 +236,7 @@ void Executable::launch(const cuda::ActiveContext& gpu, const Grid& grid, cuda::
   if (is_empty(grid)) return;
   Parameters parameters;
   const cuda::Function& function = bind(grid, values, footprints, parameters).function_in(gpu.context);
-  const cuda::Status status = function.launch(grid, stream, parameters.pointers.data(), options_.cooperative);
+  const cuda::Status status = function.launch(grid, stream, parameters.pointers.data());
   if (status != cuda::kSuccess) cuda::fail(status, "launching " + function_.name());
 }
 

@@ -59,7 +59,10 @@ class Executable {
   /// Selects the version for small tensors that do not overlap, and keeps later launches to it wherever it is right:
   /// conditions on indices are then tested by the kernel. Call it before any launch.
   void expect_likeliest();
-  /// Whether that depends on the grid.
+  void test_conditions_in_kernel() { guesses_ = true; }
+  /// Call it before anything is built.
+  void observe(decltype(Settings::observer) observer) { settings_.observer = std::move(observer); }
+  /// Whether the version depends on the grid.
   bool depends_on_grid() const { return analysis_.has_conditions(); }
   /// Whether a launch with these tensors has its indices widened to 64 bits.
   bool is_large(Footprints footprints) const { return analysis_.is_large(footprints); }
@@ -113,7 +116,7 @@ class Executable {
   std::unique_ptr<Coverage> coverage_;
   LaunchAnalysis analysis_;
 
-  std::atomic<bool> specialises_conditions_ = true;
+  std::atomic<bool> guesses_ = false;
   std::mutex mutex_;
   GrowingList<Version> versions_;
   std::atomic<Version*> latest_ = nullptr;

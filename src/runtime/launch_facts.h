@@ -28,6 +28,8 @@ struct LaunchFacts {
   std::vector<Overlap> overlaps;  ///< Those in which one side is written.
   bool is_large = false;
   uint64_t conditions = 0;  ///< See analysis::LaunchConditions.
+  /// The code was made ahead of any launch, so it tests the conditions itself. Launches take it and compile no other.
+  bool is_guess = false;
 
   bool operator==(const LaunchFacts&) const = default;
 };

@@ -156,6 +156,11 @@ void Settings::set_ptxas_options(const std::string& text) {
   assembler_options.ptxas_options.assign(std::istream_iterator<std::string>(words), {});
 }
 
+void Settings::stand_alone() {
+  using enum gpu::Optimisation;
+  for (const gpu::Optimisation one : {LaunchFacts, CopyEngine, DependentLaunch}) optimisations.turn_off(one);
+}
+
 Settings Settings::from_environment() {
   Settings settings{.cache_folder = runtime::cache_folder(),
                     .always_compile = is_on("TRITON_ALWAYS_COMPILE"),
@@ -185,6 +190,8 @@ void KernelOptions::validate() const {
     throw LaunchError(fmt::format("num_threads must be at least 1, got {}", *num_threads));
   if (num_threads > kMaxThreads) throw OutOfResources("threads", *num_threads, kMaxThreads);
   if (num_stages < 0) throw LaunchError(fmt::format("num_stages cannot be negative, got {}", num_stages));
+  if (least_shared_bytes < 0)
+    throw LaunchError(fmt::format("min_shared_mem cannot be negative, got {}", least_shared_bytes));
   if (max_registers < 0) throw LaunchError(fmt::format("maxnreg cannot be negative, got {}", max_registers));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -59,6 +60,10 @@ struct Selection {
   Destination target() const;
 };
 
+struct Build;
+
+enum class BuildEvent : uint8_t { Built, Loading, Loaded };
+
 /// Everything else that the environment decides. It is read afresh for each new kernel, on the launching thread.
 struct Settings {
   std::string cache_folder;                ///< Empty if there is nowhere to keep a cache.
@@ -73,7 +78,11 @@ struct Settings {
   std::optional<ir::Precision> default_dot_precision;
   std::optional<cuda::Assembler> assembler;
   cuda::AssemblerOptions assembler_options;
+  /// Optional. It is called with no lock held, and may throw to stop a load.
+  std::function<void(BuildEvent, const Build&)> observer;
 
+  /// For code that another launcher will start, with the signature's parameters and `32 * num_warps` threads.
+  void stand_alone();
   /// Puts these, which are separated by white space, in place of the options for ptxas.
   void set_ptxas_options(const std::string& text);
 
@@ -89,6 +98,8 @@ struct KernelOptions {
   bool flush_subnormals = true;
   bool cooperative = false;
   std::optional<int> num_threads;  ///< Set for a thread-level kernel, and only then.
+  bool is_dependent = false;       ///< The launch may start early, and the kernel's own code waits where it must.
+  int least_shared_bytes = 0;
 
   /// The default of `num_threads`.
   int threads_of_warps() const { return 32 * std::clamp(num_warps, 1, 32); }

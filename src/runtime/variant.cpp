@@ -19,12 +19,14 @@ std::vector<SourceFilePtr> sources_of(const ir::Function& function) {
 }  // namespace
 
 void Variant::make(cuda::Assembler assembler) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (is_built_) return;
   BuildRequest request = request_;
   request.assembler = assembler;
   build_ = runtime::build(request, settings_);
   is_built_ = true;
+  lock.unlock();
+  if (settings_.observer) settings_.observer(BuildEvent::Built, build_);
 }
 
 const sim::Module& Variant::module() {
@@ -37,7 +39,8 @@ const sim::Module& Variant::module() {
 const cuda::Function& Variant::load(cuda::Context context) {
   const Build& built = build();
   const gpu::Kernel& kernel = built.kernel;
-  const std::scoped_lock lock(mutex_);
+  if (settings_.observer) settings_.observer(BuildEvent::Loading, built);
+  std::unique_lock lock(mutex_);
   if (const cuda::Function* function = find(context)) return *function;
 
   const auto try_load = [&](const std::string& code) {
@@ -53,7 +56,16 @@ const cuda::Function& Variant::load(cuda::Context context) {
     throw LaunchError(fmt::format("the NVIDIA driver (CUDA {}) is too old to load the machine code of {}",
                                   cuda::version_text(cuda::driver().version), built.name));
   }
-  return loaded_.add(std::make_unique<cuda::Function>(*function));
+  constexpr int kFirstToCaptureEarlyStarts = 12030;
+  const KernelOptions& options = request_.options;
+  function->is_cooperative = options.cooperative;
+  function->starts_early = options.is_dependent
+                               ? gpu::target_of(request_.target.capability).has_dependent_launch
+                               : kernel.awaits_launch && cuda::driver().version >= kFirstToCaptureEarlyStarts;
+  const cuda::Function& loaded = loaded_.add(std::make_unique<cuda::Function>(*function));
+  lock.unlock();
+  if (settings_.observer) settings_.observer(BuildEvent::Loaded, built);
+  return loaded;
 }
 
 }  // namespace tilec::runtime

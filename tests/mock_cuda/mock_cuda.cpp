@@ -15,6 +15,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -58,7 +59,7 @@ struct State {
   std::atomic<int64_t> executes = 1;  ///< At 0, a launch returns at once, so that the host's own cost can be timed.
   std::atomic<int64_t> capturing, links, loads, launches, cooperative_launches, tensor_maps, last_stream, last_device;
   std::atomic<int64_t> clock;  ///< In microseconds. A launch takes one for each program.
-  std::atomic<int64_t> started_by, contexts;
+  std::atomic<int64_t> started_by, contexts, early_launches;
   std::atomic<int64_t> waits, last_waiter, last_awaited;  ///< Of one stream for another.
 } state;
 
@@ -251,10 +252,11 @@ Status cuLaunchKernel(FunctionHandle function, unsigned x, unsigned y, unsigned 
                       unsigned shared, Stream stream, void** parameters, void**) {
   return launch(function, {x, y, z}, threads, shared, stream, parameters);
 }
-Status cuLaunchCooperativeKernel(FunctionHandle function, unsigned x, unsigned y, unsigned z, unsigned threads,
-                                 unsigned, unsigned, unsigned shared, Stream stream, void** parameters) {
-  ++state.cooperative_launches;
-  return launch(function, {x, y, z}, threads, shared, stream, parameters);
+Status cuLaunchKernelEx(const tilec::cuda::LaunchConfig* config, FunctionHandle function, void** parameters, void**) {
+  for (const tilec::cuda::LaunchAttribute& attribute : std::span(config->attributes, config->attribute_count))
+    ++(attribute.id == tilec::cuda::LaunchAttribute::kCooperative ? state.cooperative_launches : state.early_launches);
+  const auto [x, y, z] = config->grid;
+  return launch(function, {x, y, z}, config->block[0], config->shared_bytes, config->stream, parameters);
 }
 
 /// Refuses, so that the launcher takes the kernel without tensor maps.

@@ -79,7 +79,7 @@ class _MockState(ctypes.Structure):
         for name in (
             *("executes", "capturing", "links", "loads", "launches", "cooperative_launches"),
             *("tensor_maps", "last_stream", "last_device", "clock"),
-            *("started_by", "contexts", "waits", "last_waiter", "last_awaited"),
+            *("started_by", "contexts", "early_launches", "waits", "last_waiter", "last_awaited"),
         )
     ]
 

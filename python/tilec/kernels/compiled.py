@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tilec import knobs
 from tilec._core import cuda
+from tilec._core import runtime as core
 from tilec.devices import GPUTarget
 from tilec.errors import ArgumentError
+from tilec.kernels import hooks
 from tilec.kernels.signature import ASTSource, source_of
 
 if TYPE_CHECKING:
@@ -30,6 +33,10 @@ class Stages(Mapping[str, Any]):
         self._stages = {**{name: name for name in self._OWN}, **dict(self._TRITON)}
 
     def __getitem__(self, key: str) -> Any:
+        if key == "sass":
+            from tilec.toolkit import get_sass
+
+            return get_sass(self["cubin"])
         stage, executable = self._stages[key], self._executable
         reach = {"tile": executable.to_tile_ir, "cubin": executable.to_cubin}.get(stage, executable.to_ptx)
         return getattr(reach(), stage)
@@ -49,9 +56,11 @@ class Metadata:
 
     global_scratch_size = 0
     cluster_dims = (1, 1, 1)
+    warp_size = 32
 
     def __init__(self, kernel: CompiledKernel) -> None:
         self._executable = kernel._executable
+        self._is_for_gpu = kernel.is_for_gpu
         self.name = kernel.name
         self.hash = kernel.hash
         self.target = GPUTarget("cuda", self._executable.capability, 32)
@@ -60,7 +69,7 @@ class Metadata:
     @property
     def shared(self) -> int:
         """Bytes of shared memory for each program."""
-        return self._executable.to_ptx().shared_bytes
+        return self._executable.to_ptx().shared_bytes if self._is_for_gpu else 0
 
     def _asdict(self) -> dict[str, Any]:
         return {**{name: value for name, value in vars(self).items() if name[0] != "_"}, "shared": self.shared}
@@ -93,6 +102,9 @@ class CompiledKernel:
     module = None
     lower_ms = 0.0
     """How long the source took to become tile IR."""
+    is_for_gpu = True
+    """Otherwise it was compiled for a "cpu" target, and has no registers or shared memory to tell of."""
+    _was_loaded = False
 
     def __init__(
         self,
@@ -110,6 +122,7 @@ class CompiledKernel:
         self._given_options = given_options
         self.options = options
         self.name = executable.name
+        executable.observe(functools.partial(hooks.on_build_event, weakref.ref(self)))
 
     @cached_property
     def hash(self) -> str:
@@ -139,7 +152,9 @@ class CompiledKernel:
 
     def _machine_facts(self) -> Sequence[int]:
         """The CUfunction, registers, local bytes and most threads: from the driver, or else the assembler's log."""
-        if self._executable.device == "cuda":
+        if not self.is_for_gpu:
+            return 0, 0, 0, 1024
+        if self._executable.device == "cuda" and self._executable.capability == core.current_capability():
             return self._executable.load()
         build = self._executable.to_cubin()
         return 0, build.registers, build.spill_bytes, build.threads
@@ -148,6 +163,9 @@ class CompiledKernel:
         """Loads the kernel into the current context."""
         if self._executable.device == "cuda":
             self._executable.load()
+        elif not self._was_loaded:
+            hooks.load_on_host(self)
+            self._was_loaded = True
 
     @property
     def function(self) -> int:
@@ -214,7 +232,7 @@ def launch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], grid: A
         if has_hooks
         else dispatcher.launch(function, args, kwargs, grid, None)
     )
-    if not has_hooks:
+    if not has_hooks or kernel is None:
         return kernel
     values = [*args, *(kwargs.get(each.name, each.default) for each in function.params[len(args) :])]
     sides = grid(dict(zip(function.arg_names, values, strict=False))) if callable(grid) else grid

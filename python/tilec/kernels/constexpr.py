@@ -21,6 +21,17 @@ class ConstexprFunction:
         functools.update_wrapper(self, fn)
         self.fn = fn
 
+    @property
+    def src(self) -> str:
+        """The function's text, without indentation or decorators."""
+        import inspect
+        import re
+        import textwrap
+
+        return (
+            "def " + re.split(r"^def ", textwrap.dedent(inspect.getsource(self.fn)), maxsplit=1, flags=re.MULTILINE)[1]
+        )
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 

@@ -43,6 +43,8 @@ def launch(
 ) -> None:
     """Called by the dispatcher. Both lists have an item for each parameter of the tile IR."""
     executable = kernel._executable
+    if executable.device != "cuda":
+        kernel._init_handles()
     interceptor = intercept.get_interceptor()
     for fault in filter(None, (check(executable.parameter_names, tensors) for check in device_checks)):
         if (note := getattr(interceptor, "note_host_fault", None)) is None:

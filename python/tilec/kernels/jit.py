@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from functools import cached_property
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any, Generic, TypeVar, overload
 
-from tilec import knobs
+from tilec import driver, knobs
 from tilec._core import launch as core
-from tilec.kernels import coverage, intercept
+from tilec.errors import LaunchError
+from tilec.kernels import ahead, coverage, hooks, intercept
 from tilec.kernels.callable import JITCallable
 from tilec.kernels.compiled import CompiledKernel, launch
 from tilec.kernels.constexpr import ConstexprFunction, constexpr_function
+from tilec.kernels.hooks import serialize_specialization_data
 from tilec.kernels.options import IGNORED_OPTIONS, Options, parse_options
 from tilec.kernels.parameters import KernelParam, parameters_of
-from tilec.kernels.signature import source_of
+from tilec.kernels.signature import ASTSource, source_of
 from tilec.memory.kinds import type_canonicalisation_dict
 from tilec.memory.stand_ins import MockTensor, TensorWrapper, reinterpret
 
@@ -29,9 +31,11 @@ __all__ = [
     "KernelParam",
     "MockTensor",
     "TensorWrapper",
+    "compute_cache_key",
     "constexpr_function",
     "jit",
     "reinterpret",
+    "serialize_specialization_data",
     "type_canonicalisation_dict",
 ]
 
@@ -59,47 +63,22 @@ class KernelInterface(core.Launchable, Generic[T]):
         return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
 
 
-class _KernelCache(Mapping[str, CompiledKernel]):
-    """A live view of the kernels that a function has compiled."""
-
-    def __init__(self, dispatcher: core.Dispatcher) -> None:
-        self._dispatcher = dispatcher
-
-    def _by_key(self) -> dict[str, CompiledKernel]:
-        return {f"{kernel.hash}:{id(kernel):x}": kernel for kernel in self._dispatcher.kernels()}
-
-    def __getitem__(self, key: str) -> CompiledKernel:
-        return self._by_key()[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._by_key())
-
-    def __len__(self) -> int:
-        return len(self._dispatcher.kernels())
-
-    def clear(self) -> None:
-        self._dispatcher.clear()
-
-
-class _DeviceCaches(dict[int, tuple[_KernelCache]]):
-    """Triton's `device_caches`. One cache serves every device."""
-
-    def __init__(self, cache: _KernelCache) -> None:
-        super().__init__({0: (cache,)} if cache else {})
-        self._cache = cache
-
-    def __missing__(self, device: int) -> tuple[_KernelCache]:
-        return (self._cache,)
-
-    def clear(self) -> None:
-        self._cache.clear()
-        super().clear()
+def compute_cache_key(kernel_key_cache: object, specialization: list[Any], options: Mapping[str, Any]) -> str:
+    """Text that is the same for two launches only if one kernel serves both. It takes what a binder gives."""
+    return f"{[(each[0], getattr(each[1], 'cache_key', each[1])) for each in specialization]}{options}"
 
 
 class JITFunction(JITCallable, KernelInterface[T]):
     """A kernel, or a function that kernels call."""
 
     _option_names: tuple[str, ...] = Options._fields
+    _is_standalone = False
+    _is_twin = False
+    """A twin is compiled by `triton.compile`, which tells no jit hook."""
+    used_global_vals: Mapping[Any, Any] | None = MappingProxyType({})
+    """tilec watches globals itself, and compiles again when one changes."""
+    ASTSource = ASTSource
+    compile = staticmethod(ahead.compile_for_launch)
 
     def __init__(
         self,
@@ -129,7 +108,9 @@ class JITFunction(JITCallable, KernelInterface[T]):
 
     @cached_property
     def _dispatcher(self) -> core.Dispatcher:
-        return core.Dispatcher(self.__name__, self.params, self._option_names, IGNORED_OPTIONS, self.pre_run_hooks)
+        # A parameter called `num_warps` is that option too, but `num_ctas` is a common name for the size of a grid.
+        options = tuple(name for name in self._option_names if name != "num_ctas" or name not in self.arg_names)
+        return core.Dispatcher(self.__name__, self.params, options, tuple(IGNORED_OPTIONS), self.pre_run_hooks)
 
     @property
     def debug(self) -> bool | None:
@@ -141,8 +122,44 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self._dispatcher.clear()
 
     @property
-    def device_caches(self) -> _DeviceCaches:
-        return _DeviceCaches(_KernelCache(self._dispatcher))
+    def device_caches(self) -> dict[Any, tuple[Any, ...]]:
+        from tilec.kernels.device_caches import DeviceCaches
+
+        return DeviceCaches(self)
+
+    @device_caches.setter
+    def device_caches(self, fresh: object) -> None:
+        self.device_caches.clear()
+
+    def create_binder(self) -> tuple[Any, ...]:
+        return self.device_caches[0]
+
+    def _pack_args(
+        self, backend: Any, kwargs: dict[str, Any], bound_args: object, specialization: list[Any], options: object
+    ) -> tuple[Any, ...]:
+        """From what a binder gave: the options, and the signature, constants and attributes of an ASTSource."""
+        from tilec.kernels.backend import source_from
+
+        source = source_from(self, specialization)
+        return backend.parse_options(kwargs), source.signature, source.constants, source.attrs
+
+    def preload(self, specialization_data: str) -> Any:
+        """Compiles the specialisation that a jit hook was given as `compile["specialization_data"]`."""
+        import json
+
+        data = json.loads(specialization_data)
+        if data["name"] != (name := f"{self.module}.{self.__qualname__}"):
+            raise LaunchError(f"Specialization data is for {data['name']} but trying to preload for {name}")
+        if data.get("target") not in (None, (target := driver.default.get_current_target())._asdict()):
+            raise LaunchError(f"Specialization data is for {data['target']} but trying to preload for {target}")
+        source = ASTSource(self, data["signature"])
+        source.constants = dict(
+            zip(map(tuple, data["constant_keys"]), hooks.decoded(data["constant_vals"]), strict=True)
+        )
+        source.attrs = dict(zip(map(tuple, data["attrs_keys"]), data["attrs_vals"], strict=True))
+        keywords = {**ahead.launch_options(data["options"]), **ahead.stand_ins(source, guesses=True)}
+        kernel = self._dispatcher.compile(self, keywords, 0, True)
+        return kernel and finish_warmup.get()(kernel)
 
     def is_gluon(self) -> bool:
         return False
@@ -156,40 +173,30 @@ class JITFunction(JITCallable, KernelInterface[T]):
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
         if warmup:
-            return finish_warmup.get()(self._dispatcher.warm_up(self, args, kwargs, grid))
+            kernel = self._dispatcher.warm_up(self, args, kwargs, grid)
+            return kernel and finish_warmup.get()(kernel)
         return launch(self, args, kwargs, grid)
 
     def _compile(
-        self, specialization: core.Specialization, constants: dict[str, Any], given: dict[str, Any]
-    ) -> CompiledKernel:
+        self, specialization: core.Specialization, constants: dict[str, Any], given: dict[str, Any], is_warmup: bool
+    ) -> CompiledKernel | None:
         """Called by the dispatcher for arguments that no kernel fits yet. It goes only as far as tile IR."""
         options = parse_options(given, self._debug)
-        self._notify(knobs.runtime.jit_cache_hook, specialization, constants, options)
-        # An interceptor wants the kernel's own assertions, and finds overflow better than the traps do.
-        is_intercepted = intercept.get_interceptor() is not None
+        if self._notify(knobs.runtime.jit_cache_hook, specialization, given, is_warmup):
+            return None
         recorder = coverage.current_recorder()
         start = time.perf_counter()
-        executable = specialization.lower(
-            self,
-            name=self.__name__ if self._repr is None else self._repr(self._summary(specialization, constants)),
-            num_warps=options.num_warps,
-            num_stages=options.num_stages,
-            max_registers=options.maxnreg or 0,
-            fuse_multiply_add=bool(options.enable_fp_fusion),
-            flush_subnormals=bool(options.enable_reflect_ftz),
-            cooperative=bool(options.launch_cooperative_grid),
-            debug=options.debug or is_intercepted,
-            sanitize_overflow=bool(options.sanitize_overflow) and not is_intercepted,
-            coverage=recorder is not None,
-            dot_precision=options.default_dot_input_precision,
-            num_threads=self._num_threads(given, options),
-            ptxas_options=options.ptx_options,
-        )
+        name = self.__name__ if self._repr is None else self._repr(self._summary(specialization, constants))
+        threads = self._num_threads(given, options)
+        executable = specialization.lower(self, name, options, threads, recorder is not None, self._is_standalone)
         if recorder is not None:
             recorder.add(executable)
+        if knobs.has_build_hooks():  # Whoever listens expects no new code for a size that Triton would not compile for.
+            executable.test_conditions_in_kernel()
         kernel = CompiledKernel(self, executable, specialization, constants, given, options)
         kernel.lower_ms = (time.perf_counter() - start) * 1e3
-        self._notify(knobs.runtime.jit_post_compile_hook, specialization, constants, options, kernel)
+        hooks.inspect_stages(kernel)
+        self._notify(knobs.runtime.jit_post_compile_hook, specialization, given, is_warmup, kernel)
         return kernel
 
     def _num_threads(self, given: dict[str, Any], options: Options) -> int | None:
@@ -205,21 +212,30 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self,
         hook: Callable[..., object] | None,
         specialization: core.Specialization,
-        constants: dict[str, Any],
-        options: Options,
+        given: dict[str, Any],
+        is_warmup: bool,
         kernel: CompiledKernel | None = None,
-    ) -> None:
-        if hook is None:
-            return
-        summary = self._summary(specialization, constants)
-        key = f"{summary.signature}{summary.constants}{summary.attrs}{options}"
-        arguments = ", ".join(f"{name}: {kind}" for name, kind in summary.signature.items())
-        hook(
+    ) -> object:
+        if hook is None or self._is_twin:
+            return None
+        source, options = source_of(self, specialization), parse_options(given, self._debug)
+        key = f"{source.signature}{source.constants}{source.attrs}{options}"
+        parts = (source.signature, source.constants, source.attrs, SimpleNamespace(**given), key)
+        try:
+            target = driver.default.get_current_target()
+            data = serialize_specialization_data(f"{self.module}.{self.__qualname__}", *parts, target)
+        except TypeError:
+            data = None
+        details = {"key": key, "kernel": kernel, "signature": source.signature, "constants": source.constants}
+        details |= {"attrs": source.attrs, "configs": [source.attrs], "device": driver.default.get_current_device()}
+        details |= {"specialization_data": data, "is_warmup": is_warmup, "extern_libs": ()}
+        arguments = ", ".join(f"{name}: {kind}" for name, kind in source.signature.items())
+        return hook(
             key=key,
             repr=f"{self.__qualname__}[num_warps={options.num_warps}, num_stages={options.num_stages}]({arguments})",
             fn=SimpleNamespace(module=self.module, name=self.__qualname__, jit_function=self),
-            compile={"key": key, "kernel": kernel, **vars(summary), **options._asdict()},
-            is_manual_warmup=False,
+            compile={**details, **options._asdict()},
+            is_manual_warmup=is_warmup,
             already_compiled=False,
         )
 

@@ -24,22 +24,26 @@ class Options(NamedTuple):
     ir_override: str | None = None
     ptx_options: str | None = None
     enable_reflect_ftz: bool = True
+    launch_pdl: bool = False
+    min_shared_mem: int | None = None
+    instrumentation_mode: str = ""
 
 
-IGNORED_OPTIONS = (
-    "allowed_dot_input_precisions",
-    "arch",
-    "backend_name",
-    "deprecated_fp8_dot_operand_dtypes",
-    "extern_libs",
-    "instrumentation_mode",
-    "launch_pdl",
-    "max_num_imprecise_acc_default",
-    "ptx_version",
-    "supported_fp8_dtypes",
-    "warp_size",
-)
-"""Triton's options that steer parts of its own compiler, or only let launches overlap."""
+IGNORED_OPTIONS: dict[str, Any] = {
+    "allowed_dot_input_precisions": ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6"),
+    "arch": None,
+    "backend_name": "cuda",
+    "clc": False,
+    "deprecated_fp8_dot_operand_dtypes": (),
+    "extern_libs": None,
+    "fpsan_homomorphic_casts": False,
+    "max_num_imprecise_acc_default": None,
+    "ptx_version": None,
+    "sched4reg": False,
+    "supported_fp8_dtypes": ("fp8e4b15", "fp8e4nv", "fp8e5"),
+    "warp_size": 32,
+}
+"""Triton's options that steer parts of its own compiler and change no result, with their defaults."""
 
 
 def small_integer(name: str, value: Any) -> int:
@@ -54,7 +58,7 @@ def parse_options(given: Mapping[str, Any], debug: bool | None = None) -> Option
     for name in Options._fields:
         if (value := getattr(given.get(name), "value", given.get(name))) is not None:
             values[name] = value
-    for name in ("num_warps", "num_stages", "num_ctas", "maxnreg"):
+    for name in ("num_warps", "num_stages", "num_ctas", "maxnreg", "min_shared_mem"):
         if name in values:
             values[name] = small_integer(name, values[name])
     values["debug"] = bool(values["debug"] or knobs.runtime.debug)
@@ -64,4 +68,8 @@ def parse_options(given: Mapping[str, Any], debug: bool | None = None) -> Option
         raise LaunchError(f"num_ctas must be a power of 2, got {options.num_ctas}")
     if options.ir_override is not None:
         raise LaunchError("ir_override is not supported: tilec's stages are not Triton's")
+    if mode := options.instrumentation_mode or knobs.compilation.instrumentation_mode:
+        raise LaunchError(
+            f"the instrumentation mode {mode!r} is Triton's own\n  help: use `tilec check` or `tilec profile`"
+        )
     return options

@@ -14,6 +14,8 @@ Path = tuple[int, ...]
 """A parameter's position, and then positions within tuples."""
 
 DIVISIBLE = ["tt.divisibility", 16]
+NEGATIVE = ["tilec.may_be_negative", 1]
+"""Marks the integers of a launch that are not known to be at least 0, which tilec specialises on too."""
 
 
 class ASTSource:
@@ -57,9 +59,10 @@ def source_of(function: Any, specialization: Specialization) -> ASTSource:
             return tuple(spell((*path, index), *member) for index, member in enumerate(facts[0]))
         if form == "descriptor":
             return f"tensordesc<{signature_text(facts[0])}{facts[1]}>"
-        dtype, indirections, is_const, divisibility = facts
-        if divisibility > 1:
-            source.attrs[path] = [DIVISIBLE]
+        dtype, indirections, is_const, divisibility, non_negative = facts
+        is_signed = not indirections and dtype.startswith("int") and dtype != "int1"
+        if known := [DIVISIBLE] * (divisibility > 1) + [NEGATIVE] * (is_signed and not non_negative):
+            source.attrs[path] = known
         return "*" * indirections + "k" * is_const + signature_text(dtype)
 
     rows = zip(function.arg_names, specialization.describe(), strict=True)

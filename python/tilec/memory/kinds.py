@@ -68,7 +68,7 @@ def kind_of(value: Any) -> int:
         or hasattr(value, "__tilec_jit__")
     ):
         return CONSTANT
-    if is_instance(value, "tilec.tools.tensor_descriptor", "TensorDescriptor"):
+    if hasattr(value, "block_shape") and hasattr(value, "base"):
         return DESCRIPTOR
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
         return POINTER

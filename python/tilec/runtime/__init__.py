@@ -8,7 +8,7 @@ from tilec.kernels import background as _async_compile
 from tilec.kernels import jit
 from tilec.kernels.jit import JITFunction, KernelInterface
 from tilec.memory.stand_ins import MockTensor, TensorWrapper, reinterpret
-from tilec.runtime import _allocation, cache, errors
+from tilec.runtime import _allocation, cache, errors, interpreter
 from tilec.tuning import autotuner
 from tilec.tuning.autotuner import Autotuner, Config, Heuristics, autotune, heuristics
 
@@ -32,5 +32,6 @@ __all__ = [
     "driver",
     "errors",
     "heuristics",
+    "interpreter",
     "reinterpret",
 ]

@@ -13,6 +13,16 @@ def triton_key() -> str:
     return f"tilec-{core.build_identity()}"
 
 
+def _base32(key: str) -> str:
+    """The folder in which Triton keeps a kernel with this hash. None of tilec's has such a name.
+
+    So Inductor finds no cubin to start by itself, without the tensor maps and the checks of tilec's launcher.
+    """
+    import base64
+
+    return base64.b32encode(key.encode()).decode().rstrip("=")
+
+
 class CacheManager:
     """The files that are kept under one key."""
 

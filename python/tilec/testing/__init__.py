@@ -2,6 +2,7 @@
 
 from tilec.testing.peaks import get_dram_gbps, get_max_simd_tflops, get_max_tensorcore_tflops, nvsmi
 from tilec.testing.report import Benchmark, Mark, perf_report
+from tilec.timing import _summarize_statistics as _summarize_statistics
 from tilec.timing import do_bench, do_bench_cudagraph
 
 __all__ = [

@@ -52,12 +52,20 @@ def _needs_emulation() -> bool:
 def adapt_torch() -> None:
     """Makes the changes, once. PyTorch has been imported."""
     global _emulating
-    from tilec.torch_support import eager_compile
+    from tilec.torch_support import inductor
 
+    inductor.install()
     _emulating = _needs_emulation()
     if _emulating:
-        from tilec.torch_support.emulation import callbacks, calls, cuda_module, generators, library, subsystems
+        from tilec.torch_support.emulation import (
+            callbacks,
+            calls,
+            compiling,
+            cuda_module,
+            generators,
+            library,
+            subsystems,
+        )
 
-        for part in (cuda_module, generators, callbacks, library, subsystems, calls):
+        for part in (cuda_module, generators, callbacks, library, subsystems, calls, compiling):
             part.install()
-    eager_compile.install(_emulating)

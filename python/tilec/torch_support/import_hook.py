@@ -42,7 +42,7 @@ class _Watcher:
 
 
 def after_import(name: str, callback: Callable[[], None]) -> None:
-    """Calls `callback` now if the top-level module `name` has been imported, or else before its `import` returns."""
+    """Calls `callback` now if the module `name` has been imported, or else before its `import` returns."""
     if sys.modules.get(name) is not None:
         callback()
     else:

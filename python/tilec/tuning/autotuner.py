@@ -14,14 +14,14 @@ from tilec import driver, knobs
 from tilec._core import launch as core
 from tilec._core import runtime as core_runtime
 from tilec.devices import after_device_change, get_device
-from tilec.errors import AutotunerError, OutOfResources
+from tilec.errors import AutotunerError, OutOfResources, PTXASError
 from tilec.kernels import intercept
 from tilec.kernels.jit import JITFunction, KernelInterface
 from tilec.memory.stand_ins import MockTensor
 from tilec.tuning.config import Config
 from tilec.tuning.contest import NEVER, RULES_OUT_CONFIG, Contest, as_times, sizes_of
 
-__all__ = ["Autotuner", "Config", "Heuristics", "JITFunction", "OutOfResources", "autotune", "heuristics"]
+__all__ = ["Autotuner", "Config", "Heuristics", "JITFunction", "OutOfResources", "PTXASError", "autotune", "heuristics"]
 
 _tuners: weakref.WeakSet[Autotuner] = weakref.WeakSet()
 _tuning_lock = threading.RLock()  # Two runs at once would spoil each other's timings.
@@ -238,6 +238,11 @@ class Autotuner(KernelInterface[Any]):
             self.bench_time = time.perf_counter() - start
             if is_final:
                 choices[key] = config
+        if (listener := knobs.autotuning.listener) is not None:
+            timings, seconds = self.configs_timings, self.bench_time
+            listener(
+                fn=self.fn, key=key, best_config=config, configs_timings=timings, duration=seconds, cache_hit=False
+            )
         if knobs.autotuning.print:
             print(
                 f"Triton autotuning for function {self.base_fn.__name__},\nwith key as {key},\n"

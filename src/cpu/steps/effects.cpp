@@ -138,6 +138,8 @@ void plan_effect(Step& step) {
       break;
     // A program's operations already run in order, and only the sanitizer holds the user to a promise.
     case ir::OpKind::Barrier:
+    case ir::OpKind::AwaitLaunch:
+    case ir::OpKind::ReleaseLaunch:
     case ir::OpKind::Assume: step.action = [](Program&, const Step&) {}; break;
     default: TILEC_UNREACHABLE();
   }

@@ -92,8 +92,10 @@ Value read_register(Call& call) {
                          .constraints = is_clock ? "=l" : "=r"});
 }
 
-/// A kernel starts only once the one before it has finished, so there is no dependent launch to release or wait for.
-Value order_launches(Call& /*call*/) { return {}; }
+Value order_launches(Call& call) {
+  call.emit.builder().op(call.detail<OpKind>(), {});
+  return {};
+}
 
 constexpr BuiltinSpec kBuiltins[] = {
     {"assume", "cond", assume},
@@ -101,8 +103,8 @@ constexpr BuiltinSpec kBuiltins[] = {
     {"debug_barrier", "", barrier},
     {"device_assert", "cond msg? mask?", device_assert},
     {"device_print", "prefix *args hex?", device_print},
-    {"extra.cuda.gdc_launch_dependents", "", order_launches},
-    {"extra.cuda.gdc_wait", "", order_launches},
+    {"extra.cuda.gdc_launch_dependents", "", order_launches, detail(OpKind::ReleaseLaunch)},
+    {"extra.cuda.gdc_wait", "", order_launches, detail(OpKind::AwaitLaunch)},
     {"extra.cuda.globaltimer", "", read_register, 1},
     {"extra.cuda.num_threads", "", block_size, 1},
     {"extra.cuda.num_warps", "", block_size, kWarpSize},

@@ -33,13 +33,26 @@ def _round_to_tf32(x):
     return tl.where(x == x, rounded.to(tl.float32, bitcast=True), x)
 
 
+def _shared_clock():
+    """Each thread reads the clock for itself, and a branch needs one time that all agree on."""
+    threads = tl.zeros((tl.extra.cuda.num_threads(),), tl.int64)
+    return tl.max(tl.inline_asm_elementwise("mov.u64 $0, %globaltimer;", "=l,l", [threads], tl.int64, False, 1))
+
+
 def atomic_poll(pointer, expected_value, sem=None, scope=None, timeout_ns=None):
     tl.static_assert(pointer.dtype.element_ty.is_int(), f"atomic_poll takes integers, not {pointer.dtype.element_ty}")
-    tl.static_assert(timeout_ns is None, "atomic_poll does not support timeout_ns")
     expected = tl.cast(expected_value, pointer.dtype.element_ty)
     seen = tl.full(pointer.shape, False, tl.int1)
-    while (tl.min(seen) if pointer.shape else seen) == 0:
-        seen |= tl.atomic_load(pointer, None, sem, scope) == expected
+    if timeout_ns is None:
+        while (tl.min(seen) if pointer.shape else seen) == 0:
+            seen |= tl.atomic_load(pointer, None, sem, scope) == expected
+    else:
+        start = _shared_clock()
+        goes_on = tl.full((), True, tl.int1)
+        while goes_on:
+            seen |= tl.atomic_load(pointer, None, sem, scope) == expected
+            is_in_time = (_shared_clock() - start).to(tl.uint64) < tl.cast(timeout_ns, tl.uint64)
+            goes_on = ((tl.min(seen) if pointer.shape else seen) == 0) & is_in_time
     return seen
 
 

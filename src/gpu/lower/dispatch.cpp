@@ -18,6 +18,11 @@ void lower_grid_query(Context& context, const Op& op) {
                         context.b.with_possible_bits(value, op.attributes.axis == 0 ? 0x7FFFFFFF : 0xFFFF));
 }
 
+/// On a GPU without these, launches never overlap.
+void order_launches(Context& context, std::string_view action) {
+  if (context.target.has_dependent_launch) context.b.effect(fmt::format("griddepcontrol.{}", action));
+}
+
 void lower_dot(Context& context, const Op& op) {
   switch (context.plan.dots.at(&op).unit()) {
     case DotLayout::Unit::Wgmma: return lower_wgmma(context, op);
@@ -85,6 +90,8 @@ void lower_op(Context& context, const Op& op) {
     case OpKind::Atomic:
     case OpKind::AtomicCas: return lower_atomic(context, op);
     case OpKind::Barrier: context.await_copies(); return context.b.barrier();
+    case OpKind::AwaitLaunch: return order_launches(context, "wait");
+    case OpKind::ReleaseLaunch: return order_launches(context, "launch_dependents");
     case OpKind::Exit: return context.b.effect("ret");
     case OpKind::Assert: return lower_assert(context, op);
     case OpKind::Print: return lower_print(context, op);
@@ -120,6 +127,8 @@ void lower_kernel(Context& context) {
     context.define_scalar(value, b.unpack({loaded}, type.bits(), 1)[0]);
   }
   prefetch_tensor_maps(context);
+  if (context.schedule.awaits_launch) order_launches(context, "wait");
+  if (context.schedule.awaits_launch && getenv("X_TRIG")) order_launches(context, "launch_dependents");
   if (function.is_thread_level()) allocate_reduction_scratch(context);
   lower_block(context, function.body());
 }

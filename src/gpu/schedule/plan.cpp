@@ -84,6 +84,7 @@ Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
       aliasing(source),
       residence(classify_values(source)) {
   schedule.warps = {.count = static_cast<int>(ceil_div(threads, 32))};
+  schedule.awaits_launch = options.target.has_dependent_launch && options.has(Optimisation::DependentLaunch);
   plan_dots(*this);
   plan_async_loads(*this, extra_slots);
   assign_layouts(*this);

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 
-from tilec.torch_support.emulation.calls import Function, handles, resumed, running_on
+from tilec.torch_support.emulation.calls import Function, call_suspended, handles, resumed, running_on
 from tilec.torch_support.emulation.placement import HOST, settle, settle_all, state, tensors_in
 
 
@@ -69,6 +69,8 @@ def _place_gradients_of_functions() -> None:
     def apply_backward(context: Any, *gradients: Any) -> Any:
         for gradient, place in zip(gradients, getattr(context, "_tilec_places", ()), strict=False):
             settle_all((gradient,), place)
+        if context._forward_cls.__module__.startswith("torch._functorch"):  # A compiled graph.
+            return call_suspended(backward, context, *gradients)
         return backward(context, *gradients)
 
     torch.autograd.Function.apply = classmethod(apply_forward)

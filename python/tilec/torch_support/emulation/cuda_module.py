@@ -95,6 +95,10 @@ def _constant(value: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: value
 
 
+def _twin(function: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: function(*args, **kwargs)
+
+
 def _replace(package: str, replacements: dict[str, Any]) -> None:
     """Replaces names in a package, and in those of its modules that have imported them."""
     modules = [vars(module) for name, module in list(sys.modules.items()) if f"{name}.".startswith(f"{package}.")]
@@ -141,7 +145,8 @@ def _replace_device_functions() -> None:
         "get_memory_info": _constant((_MEMORY_BYTES, _MEMORY_BYTES)),
     }
     _replace("torch.cuda", shared | cuda)
-    _replace("torch.accelerator", shared | accelerator)
+    # Dynamo keeps tables of these, in which no function may stand twice.
+    _replace("torch.accelerator", {name: _twin(function) for name, function in shared.items()} | accelerator)
     _replace("torch.cuda.nvtx", {name: _constant(0) for name in ("range_push", "range_pop", "mark")})
     torch.Tensor.record_stream = _constant(None)
     torch.cuda.CUDAGraph.__new__ = _refuse_graphs

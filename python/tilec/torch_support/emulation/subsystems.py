@@ -6,11 +6,11 @@ import functools
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorConverter
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorConverter
 
 from tilec.torch_support.emulation import streams
-from tilec.torch_support.emulation.calls import Function, call_suspended, suspended
-from tilec.torch_support.emulation.placement import HOST, place_named, place_of_storage, put_storage
+from tilec.torch_support.emulation.calls import Function, call_suspended, is_active, suspended
+from tilec.torch_support.emulation.placement import HOST, bearer, place_named, place_of_storage, put_storage, settle
 
 
 def _replace_inductor_helpers() -> None:
@@ -61,7 +61,21 @@ def _as_pytorchs_own(function: Function) -> Function:
 
 def _trace_on_the_cpu() -> None:
     """Autograd asks the driver for the stream of any tensor that claims to be on a GPU, even a fake one."""
-    FakeTensorConverter.from_real_tensor = suspended()(FakeTensorConverter.from_real_tensor)
+    make_fake, true_device = FakeTensorConverter.from_real_tensor, FakeTensor.device.fget
+
+    def from_real_tensor(converter: Any, mode: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        with suspended():
+            fake = make_fake(converter, mode, tensor, *args, **kwargs)
+            settle(fake, place_of_storage(bearer(tensor)))
+        return fake
+
+    def device(fake: Any) -> Any:
+        """As with real tensors, the program sees "cuda" and PyTorch's own functions do not."""
+        place = place_of_storage(bearer(fake)) if is_active() else HOST
+        return true_device(fake) if place == HOST else torch.device("cuda", place)
+
+    FakeTensorConverter.from_real_tensor = from_real_tensor
+    FakeTensor.device = property(device)
     torch.export.export = suspended()(torch.export.export)
     for scripted in (torch._C.ScriptFunction, torch._C.ScriptMethod):
         scripted.__call__ = _as_pytorchs_own(scripted.__call__)

@@ -36,9 +36,9 @@ def num_threads() -> Any:
 
 @library_function_in("extra.cuda")
 def gdc_wait() -> Any:
-    """Waits for the kernel before this one. tilec starts a kernel only after that one has finished."""
+    """Waits until the kernel before this one has finished. With `launch_pdl=True`, this one may have started early."""
 
 
 @library_function_in("extra.cuda")
 def gdc_launch_dependents() -> Any:
-    """Allows the next kernel to start early, which tilec does not do."""
+    """Lets the next kernel start early, once every program has called this or ended."""

@@ -1,18 +1,22 @@
-"""Makes `torch.compile` run eagerly where it would need Triton's compiler internals, or a GPU that is not there."""
+"""`torch.compile` on the emulated GPU. It runs eagerly, unless Inductor is asked for Triton kernels on the CPU."""
 
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from types import FunctionType
 from typing import Any
 
 import torch
 
+from tilec.torch_support.emulation.calls import call_suspended
+
 
 @functools.cache
 def _announce() -> None:
-    print("tilec: torch.compile runs eagerly, without Inductor", file=sys.stderr)
+    remedy = 'options={"cpu_backend": "triton"} runs Inductor\'s kernels'
+    print(f"tilec: with no GPU, torch.compile runs eagerly; {remedy}", file=sys.stderr)
 
 
 def _eagerly(model: Any) -> Any:
@@ -37,7 +41,21 @@ def _is_pytorchs(model: Any) -> bool:
     return not isinstance(model, torch.nn.Module) and (getattr(model, "__module__", None) or "").startswith("torch.")
 
 
-def install(emulating_cuda: bool) -> None:
+def _asks_for_triton(options: dict[str, Any]) -> bool:
+    config = sys.modules.get("torch._inductor.config")
+    usual = config.cpu_backend if config is not None else os.environ.get("TORCHINDUCTOR_CPU_BACKEND")
+    return bool((options.get("options") or {}).get("cpu_backend", usual) == "triton")
+
+
+def _on_the_cpu(compiled: Any) -> Any:
+    """Dynamo and Inductor see tensors where they really are."""
+    if isinstance(compiled, torch.nn.Module):
+        compiled.forward = _on_the_cpu(compiled.forward)
+        return compiled
+    return functools.wraps(compiled)(lambda *args, **kwargs: call_suspended(compiled, *args, **kwargs))
+
+
+def install() -> None:
     original = torch.compile
 
     @functools.wraps(original)
@@ -46,14 +64,8 @@ def install(emulating_cuda: bool) -> None:
             return functools.partial(compile, **options)
         if options.get("disable"):
             return model
-        if options.get("backend", "inductor") in ("inductor", None):
-            return _eagerly(model)
-        if not emulating_cuda:
-            return original(model, **options)
-        if not _is_pytorchs(model):
-            return _eagerly(model)
-        from tilec.torch_support.emulation.calls import call_suspended
-
-        return functools.partial(call_suspended, original(model, **options))
+        is_inductor = options.get("backend", "inductor") in ("inductor", None)
+        is_traced = _asks_for_triton(options) if is_inductor else _is_pytorchs(model)
+        return _on_the_cpu(original(model, **options)) if is_traced else _eagerly(model)
 
     torch.compile = compile

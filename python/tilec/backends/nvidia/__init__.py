@@ -1,0 +1,1 @@
+"""What libraries ask of Triton's back end for NVIDIA."""
