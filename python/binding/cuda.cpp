@@ -42,6 +42,7 @@ void synchronize() {
 const Binding kBinding("cuda", [](nb::module_& module) {
   add_package_folders();
   module.def("gpu_present", &cuda::gpu_present);
+  module.def("is_capturing", [] { return cuda::is_capturing(stream()); });
   module.def("toolkit_programs", &cuda::find_toolkit_programs);
   module.def("suits_driver", &cuda::suits_driver);
   module.def("driver_version", &cuda::driver_version);

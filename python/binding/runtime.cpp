@@ -9,6 +9,7 @@
 
 #include "binding/launch_torch.h"
 #include "binding/module.h"
+#include "ir/text.h"
 #include "runtime/cache_folder.h"
 #include "runtime/executable.h"
 #include "runtime/tuning.h"
@@ -130,6 +131,12 @@ void bind_executable(nb::module_& module) {
       .def_prop_ro("written_parameters", &Executable::written_parameters)
       .def("id", &Executable::id)
       .def("observe", observe)
+      .def("text_without_places", [](const Executable& self) { return decoded(ir::print(self.function())); })
+      .def("add_winner",
+           [](Executable& self, int warps, int stages, int registers, const std::string& off, uint64_t programs,
+              uint64_t bytes) {
+             self.add_winner({warps, stages, registers, gpu::Optimisations::without(off), programs, bytes});
+           })
       .def("test_conditions_in_kernel", &Executable::test_conditions_in_kernel)
       .def("prepare", prepare, "in_parallel"_a = false, ReleaseGil())
       .def("to_tile_ir", stage(runtime::Stage::TileIr), nb::rv_policy::reference_internal, ReleaseGil())

@@ -81,3 +81,5 @@ def __getattr__(name: str) -> Any:
 
 if "TILEC_CHECK_PARENT" in os.environ:  # This process was started by a program under `tilec check`.
     importlib.import_module("tilec.check.session").join_parent()
+if "TILEC_RECORD" in os.environ:  # Or under `tilec compare` or `tilec tune`.
+    importlib.import_module("tilec.replay.recorder").join()

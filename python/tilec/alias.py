@@ -66,11 +66,18 @@ class _AliasFinder:
         return [Alias()]
 
 
-_FINDER: Any = _AliasFinder()
+FINDER: Any = _AliasFinder()
 
 
 def is_installed() -> bool:
-    return _FINDER in sys.meta_path
+    return FINDER in sys.meta_path
+
+
+def install_for_environment() -> None:
+    """After `tilec enable`. Each process then switches itself, and no GPU is emulated unless a variable asks."""
+    if not is_installed():
+        sys.meta_path.insert(0, FINDER)
+        importlib.import_module("tilec.torch_support").install(is_implicit=True)
 
 
 def install() -> None:
@@ -87,7 +94,7 @@ def install() -> None:
         warnings.warn("Triton was imported before tilec.install(), and code that has it keeps using it", stacklevel=2)
         for name in [name for name in sys.modules if name.partition(".")[0] == "triton"]:
             del sys.modules[name]
-    sys.meta_path.insert(0, _FINDER)
+    sys.meta_path.insert(0, FINDER)
 
     # `subprocess` passes on the environment, and `multiprocessing` passes on sys.path.
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry and entry != FOLDER]

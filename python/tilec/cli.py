@@ -13,20 +13,31 @@ from types import TracebackType
 import tilec
 from tilec._core import runtime as core
 
-_PROGRAM_USAGE = "%(prog)s [OPTIONS] (SCRIPT | -m MODULE | -c CODE) [ARGS...]"
+_PROGRAM_USAGE = "%(prog)s [OPTIONS] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS...]"
 
 _TOOLS = {
     "check": "run a program under the sanitizer, and exit with 1 on a finding",
     "profile": "show what each line of a program's kernels costs, and why",
+    "compare": "run a program, and replay its launches under Triton too, for results and times",
+    "tune": "run a program, and find faster launch options for its kernels",
 }
 """Commands whose module `tilec.NAME.cli` has `add_arguments(parser)` and `run(args, run_program) -> int`."""
+
+_ENVIRONMENT = {
+    "enable": "make `import triton` give tilec in every process of this Python environment",
+    "disable": "undo `tilec enable`",
+    "info": "show the compiler that `import triton` gives, the device, the driver, the assembler and the cache",
+}
+"""Commands that are functions of `tilec.environment`."""
 
 
 def _add_program(parser: argparse.ArgumentParser) -> None:
     # As for `python`, every word after the script or the module is the program's.
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
     parser.add_argument("-c", dest="code", nargs=argparse.REMAINDER, help="run a string, as `python -c` does")
-    parser.add_argument("script", nargs=argparse.REMAINDER, help="a Python file and its arguments")
+    parser.add_argument(
+        "script", nargs=argparse.REMAINDER, help="a Python file, or a command on PATH, and its arguments"
+    )
 
 
 def _make_parser(command: str | None) -> argparse.ArgumentParser:
@@ -49,6 +60,8 @@ def _make_parser(command: str | None) -> argparse.ArgumentParser:
                 importlib.import_module(f"tilec.{name}.cli").add_arguments(tool)
             _add_program(tool)
 
+    for name, summary in _ENVIRONMENT.items():
+        commands.add_parser(name, help=summary, description=summary)
     cache = commands.add_parser("cache", help="look at or empty the cache of compiled kernels")
     cache.add_argument("action", choices=["info", "clear"])
     return parser
@@ -116,6 +129,25 @@ def _program_frames(traceback: TracebackType | None) -> TracebackType | None:
     return traceback
 
 
+def _find_command(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    """Looks on PATH for what is not a script here. `run` becomes the command, and a tool needs it to be in Python."""
+    import shutil
+
+    name = args.script[0]
+    if os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py")):
+        return
+    if (path := shutil.which(name)) is None:
+        parser.exit(2, f"tilec: cannot open {name}: no such file\n")
+    if args.command == "run":
+        tilec.install()
+        os.execv(path, args.script)
+    with open(path, "rb") as file:
+        start = file.read(512)
+    if not (start.startswith(b"#!") and b"python" in start):
+        parser.exit(2, f"tilec: {path} is not a Python script, which `tilec {args.command}` needs\n")
+    args.script[0] = path
+
+
 def _cache(action: str) -> None:
     folder = core.cache_folder()
     entries, size = core.clear_cache() if action == "clear" else core.cache_usage()
@@ -130,17 +162,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.command == "cache":
         _cache(args.action)
         return 0
+    if args.command in _ENVIRONMENT:
+        try:
+            getattr(importlib.import_module("tilec.environment"), args.command)()
+        except (tilec.TritonError, OSError) as error:
+            parser.exit(1, f"tilec: {error}\n")
+        return 0
 
     program = args.module or args.code or args.script
     program += rest if program else rest[1:]
     if not program:
         parser.error(f"{args.command} needs a script, -m MODULE or -c CODE")
-    if program is args.script and not os.path.exists(program[0]):
-        parser.exit(2, f"tilec: cannot open {program[0]}: no such file\n")
     try:
         _select_device(args)
     except tilec.TritonError as error:
         parser.error(str(error))
+    if program is args.script and (os.sep not in program[0] or not os.path.exists(program[0])):
+        _find_command(parser, args)
 
     try:
         if args.command == "run":

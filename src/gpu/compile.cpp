@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "gpu/lower/ops.h"
 #include "gpu/module.h"
 #include "gpu/optimise.h"
 #include "gpu/schedule/fit.h"
+#include "gpu/schedule/programs.h"
 #include "ir/text.h"
 
 namespace tilec::gpu {
@@ -78,20 +80,51 @@ OutOfResources too_large(Attempt& attempt) {
   return error;
 }
 
+/// The attempts at one function, by how many slots its rings have beyond those asked for.
+class Attempts {
+ public:
+  Attempts(ir::Function function, const Options& options) : function_(std::move(function)), options_(options) {}
+
+  Attempt& with(int extra_slots) {
+    return made_.try_emplace(extra_slots, function_, options_, extra_slots).first->second;
+  }
+  Measured measure(int extra_slots) { return {&with(extra_slots).plan, with(extra_slots).shared_bytes}; }
+  Attempt& best() {
+    return with(choose_extra_slots([this](int extra_slots) { return measure(extra_slots); }));
+  }
+
+ private:
+  ir::Function function_;
+  const Options& options_;
+  std::map<int, Attempt> made_;
+};
+
+/// Whether the persistent form starts each program's loads during the one before, and keeps what made `plain` fast.
+bool improves_on(const Attempt& persistent, const Attempt& plain) {
+  const auto& rings = persistent.plan.schedule.rings;
+  const auto overlaps = [](const auto& ring) { return ring.second.outer != nullptr && ring.second.slots >= 3; };
+  return persistent.shared_bytes <= plain.plan.options.target.shared_bytes && std::ranges::any_of(rings, overlaps) &&
+         persistent.plan.tensor_maps == plain.plan.tensor_maps;
+}
+
 Kernel compile_supported(const ir::Function& source, const Options& options) {
   Kernel kernel;
-  ir::Function function = source.clone();
-  optimise(function, options, kernel.remarks);
+  ir::Function optimised = source.clone();
+  optimise(optimised, options, kernel.remarks);
 
-  std::map<int, Attempt> attempts;
-  const auto attempt_with = [&](int extra_slots) -> Attempt& {
-    return attempts.try_emplace(extra_slots, function, options, extra_slots).first->second;
-  };
-  const auto measure = [&](int extra_slots) {
-    return Measured{&attempt_with(extra_slots).plan, attempt_with(extra_slots).shared_bytes};
-  };
-  if (is_hopeless(source, measure(0))) throw too_large(attempt_with(0));
-  Attempt& attempt = attempt_with(choose_extra_slots(measure));
+  Attempts plain(std::move(optimised), options);
+  if (is_hopeless(source, plain.measure(0))) throw too_large(plain.with(0));
+  Attempt& usual = plain.best();
+  std::optional<Attempts> persistent;
+  if (options.has(Optimisation::Persistence) && gains_from_persistence(usual.plan, usual.shared_bytes)) {
+    persistent.emplace(persistent_form(usual.plan.function, options), options);
+    kernel.is_persistent = improves_on(persistent->best(), usual);
+  }
+  Attempt& attempt = kernel.is_persistent ? persistent->best() : usual;
+  const ir::Function& function = attempt.plan.function;
+  if (kernel.is_persistent)
+    attempt.plan.remark(*function.body().ops.back(), "persistence",
+                        "one block on each multiprocessor runs many programs");
   if (attempt.shared_bytes > options.target.shared_bytes) {
     if (options.is_thrifty) throw too_large(attempt);
     Options thrifty = options;

@@ -89,9 +89,12 @@ struct Kernel {
   std::string ptx;
   std::string layout_text;  ///< The optimised tile IR with each tile's layout.
   std::string schedule_text;
-  std::string thread_text;     ///< The thread IR.
-  int threads = 0;             ///< The block size, which need not be 32 * num_warps.
-  int shared_bytes = 0;        ///< Dynamic shared memory.
+  std::string thread_text;  ///< The thread IR.
+  int threads = 0;          ///< The block size, which need not be 32 * num_warps.
+  int shared_bytes = 0;     ///< Dynamic shared memory.
+  /// It is launched on a row of blocks, one for each multiprocessor, and takes the grid as three more i32 parameters
+  /// before its maps. A grid of 2^31 programs needs the kernel without the copy engine.
+  bool is_persistent = false;
   bool awaits_launch = false;  ///< It may start before the launch ahead of it has finished.
   std::vector<TensorMapRecipe> tensor_maps;
   std::vector<Remark> remarks;

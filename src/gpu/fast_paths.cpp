@@ -24,9 +24,7 @@ class FastPaths {
       : function_(function), options_(options), uses_(function), facts_(function), shortcuts_(std::move(shortcuts)) {
     std::erase_if(shortcuts_, [&](const Shortcut& shortcut) {
       if (shortcut.kind == Shortcut::Kind::Unsigned) return facts_[shortcut.index].range.is_non_negative();
-      // An edge is usually far away only if the kernel says so.
-      const auto is_hint = [](const analysis::Uses::Use& use) { return use.op->kind == OpKind::Hint; };
-      return !has_copy_engine(options) || std::ranges::none_of(uses_.of(shortcut.op->result()), is_hint);
+      return !has_copy_engine(options);
     });
   }
 

@@ -13,6 +13,9 @@ namespace tilec::gpu {
   X(HoistInvariants, "hoist-invariants") \
   X(FastPaths, "fast-paths")             \
   X(AdvanceLoads, "advance-loads")       \
+  X(PrefetchLoads, "prefetch-loads")     \
+  X(ProgramOrder, "program-order")       \
+  X(Persistence, "persistence")          \
   X(FlattenScalings, "flatten-scalings") \
   X(Vectors, "vectors")                  \
   X(Wgmma, "wgmma")                      \
@@ -40,6 +43,7 @@ class Optimisations {
 
   bool has(Optimisation one) const { return (off_ >> static_cast<int>(one) & 1) == 0; }
   void turn_off(Optimisation one) { off_ |= uint64_t{1} << static_cast<int>(one); }
+  void keep_only(Optimisations others) { off_ |= others.off_; }
   /// The names of those that are off.
   std::string to_string() const;
 

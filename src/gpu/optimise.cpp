@@ -1,7 +1,8 @@
 #include "gpu/optimise.h"
 
 #include "gpu/fast_paths.h"
-#include "gpu/schedule/plan.h"
+#include "gpu/prefetching.h"
+#include "gpu/schedule/programs.h"
 #include "ir/verifier.h"
 #include "ir/view_access.h"
 #include "passes/passes.h"
@@ -36,12 +37,32 @@ void expand_views(ir::Function& function, const Options& options, std::vector<Re
   passes::expand_views(function, [&](const Op& op) { return keep[op.id]; });
 }
 
+/// Asynchronous copies fill with zeros.
+void select_others_of_operands(ir::Function& function) {
+  const analysis::Uses uses(function);
+  passes::select_others(function, [&](const Op& load) {
+    const Op* loop = uses.parent(load);
+    return loop != nullptr && loop->kind == OpKind::For && function.type(load.result()).rank() > 1 &&
+           !load.attributes.is_volatile && feeds_dot(uses, load.result());
+  });
+}
+
 void clean_up(ir::Function& function) {
   passes::simplify(function);
   passes::remove_dead_code(function);
 }
 
 }  // namespace
+
+ir::Function persistent_form(const ir::Function& optimised, const Options& options) {
+  ir::Function function = optimised.clone();
+  make_persistent(function);
+  clean_up(function);
+  passes::hoist_invariants(function);
+  if (options.after_pass) options.after_pass(name_of(Optimisation::Persistence), function);
+  ir::verify(function);
+  return function;
+}
 
 void optimise(ir::Function& function, const Options& options, std::vector<Remark>& remarks) {
   const auto run = [&](std::string_view name, const auto& pass) {
@@ -62,12 +83,18 @@ void optimise(ir::Function& function, const Options& options, std::vector<Remark
   });
   run("simplify", [&] { clean_up(function); });
   run_if_on(Optimisation::CarryOffsets, [&] { passes::carry_offsets(function, threads); });
+  run("unroll", [&] { passes::unroll_loops(function); });
   run("expand-dots", [&] { passes::expand_dots(function, options.target.has_fp8); });
   if (has_views) run("expand-views", [&] { expand_views(function, options, remarks); });
+  run_if_on(Optimisation::AsyncLoads, [&] { select_others_of_operands(function); });
+  run_if_on(Optimisation::ProgramOrder, [&] { reorder_programs(function, remarks); });
   run_if_on(Optimisation::HoistInvariants, [&] { passes::hoist_invariants(function); });
   run("simplify", [&] { clean_up(function); });
   run_if_on(Optimisation::FastPaths, [&] {
     if (add_fast_paths(function, options, remarks)) clean_up(function);
+  });
+  run_if_on(Optimisation::PrefetchLoads, [&] {
+    if (prefetch_into_registers(function, options, remarks)) clean_up(function);
   });
   run_if_on(Optimisation::AdvanceLoads, [&] { passes::advance_loads(function, 16 * threads, 64 * threads); });
   // The limit is half of the registers.

@@ -29,6 +29,17 @@ void flatten_scalings(ir::Function& function, int64_t least_bytes);
 /// they come to `total_bytes`. The assembler cannot: it moves no load across a barrier or a store.
 void advance_loads(ir::Function& function, int64_t most_bytes, int64_t total_bytes);
 
+/// Starts each load of a For loop that `wants` one iteration early, and carries its value. A load is offered, in
+/// order, if nothing in the loop must stay in order with it and its operands for the next iteration are cheap to
+/// compute.
+void prefetch_loads(ir::Function& function, const std::function<bool(const ir::Op& loop, const ir::Op& load)>& wants);
+
+/// Rewrites a load that `wants` it, and whose `other` is not zero, as a load of zeros and a select.
+void select_others(ir::Function& function, const std::function<bool(const ir::Op&)>& wants);
+
+/// Repeats the body of each For that has {unroll}, a constant step and no dot, and adds a loop for the trips left over.
+void unroll_loops(ir::Function& function);
+
 /// Rewrites a carried tile of pointers or integers that only ever advances by scalars as its initial value plus one
 /// carried scalar. The tile can then be recomputed in any layout, and for any iteration.
 /// Up to `few_elements` pointers stay as they are where neither is needed.

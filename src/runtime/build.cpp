@@ -40,6 +40,10 @@ gpu::Optimisations optimisations_of(const BuildRequest& request, const Settings&
   gpu::Optimisations chosen = settings.optimisations;
   if (!request.use_tensor_maps) chosen.turn_off(gpu::Optimisation::CopyEngine);
   if (request.options.is_dependent || request.options.cooperative) chosen.turn_off(gpu::Optimisation::DependentLaunch);
+  if (request.options.cooperative) {
+    chosen.turn_off(gpu::Optimisation::ProgramOrder);
+    chosen.turn_off(gpu::Optimisation::Persistence);
+  }
   return chosen;
 }
 

@@ -75,13 +75,21 @@ frontend::Options lowering_options(const Destination& target, const KernelOption
 /// The function as it is for one set of facts, and its builds.
 struct Executable::Version {
   Version(const Executable& owner, const LaunchFacts& known)
-      : facts(known), function(owner.analysis_.specialise(facts)) {
+      : facts(known), function(owner.analysis_.specialise(facts)), settings(owner.settings_) {
+    KernelOptions options = owner.options_;
+    if (facts.winner != 0) {
+      const Winner& winner = owner.winners_[facts.winner - 1];
+      options.num_warps = winner.num_warps;
+      options.num_stages = winner.num_stages;
+      options.max_registers = winner.max_registers;
+      options.validate();
+      settings.optimisations.keep_only(winner.optimisations);
+    }
     const bool on_gpu = owner.target_.device == Device::Cuda;
     const auto make = [&](Stage stage, bool use_tensor_maps) {
       const cuda::Assembler assembler = on_gpu ? cuda::Assembler::Driver : cuda::Assembler::JitLink;
       return std::make_unique<Variant>(
-          BuildRequest{function, owner.options_, owner.target_, stage, use_tensor_maps, assembler, facts.is_guess},
-          owner.settings_);
+          BuildRequest{function, options, owner.target_, stage, use_tensor_maps, assembler, facts.is_guess}, settings);
     };
     for (size_t stage = 0; stage < stages.size(); ++stage) stages[stage] = make(static_cast<Stage>(stage), true);
     without_maps = make(owner.last_stage(), false);
@@ -93,6 +101,7 @@ struct Executable::Version {
 
   const LaunchFacts facts;
   const ir::Function function;
+  Settings settings;
   std::array<std::unique_ptr<Variant>, 3> stages;
   std::unique_ptr<Variant> without_maps;
   std::atomic<bool> fell_back = false;
@@ -103,6 +112,8 @@ class Executable::Parameters {
  public:
   InlineVector<void*, 104> pointers;
   TensorMaps maps;
+  Grid programs{};
+  Grid blocks{};  ///< The same, unless the kernel is persistent.
 };
 
 Executable::Executable(ir::Function function, const KernelOptions& options, const Destination& target,
@@ -140,11 +151,13 @@ Executable::Version& Executable::version_for(const Grid& grid, std::span<const u
                                              Footprints footprints) {
   LaunchFacts facts = analysis_.facts_of(grid, values, footprints);
   if (!settings_.optimisations.has(gpu::Optimisation::LaunchFacts)) return version_for({.is_large = facts.is_large});
+  if (!winners_.empty())
+    facts.winner = nearest_winner(winners_, uint64_t{1} * grid[0] * grid[1] * grid[2], bytes_of(footprints));
   if (!analysis_.has_conditions()) return version_for(facts);
   if (latest_.load(std::memory_order_relaxed) == nullptr && !guesses_ && target_.device != Device::Cpu) {
     // Another process may have compiled it for this one.
     const Version guess(*this, as_guess(facts));
-    guesses_ = cache_entry_of(guess.at(last_stage()).request(), settings_).exists();
+    guesses_ = cache_entry_of(guess.at(last_stage()).request(), guess.settings).exists();
   }
   if (guesses_.load(std::memory_order_relaxed)) facts = as_guess(std::move(facts));
   return version_for(facts);
@@ -172,7 +185,7 @@ void Executable::expect_likeliest() {
   version_for(analysis_.has_conditions() ? as_guess(facts) : facts);
 }
 
-CacheEntry Executable::cache_entry() { return cache_entry_of(latest().at(last_stage()).request(), settings_); }
+CacheEntry Executable::cache_entry() { return cache_entry_of(latest().at(last_stage()).request(), latest().settings); }
 
 void Executable::prepare(cuda::Assembler assembler) {
   const Version& version = latest();
@@ -215,18 +228,26 @@ const cuda::Function& Executable::load(const cuda::ActiveContext& gpu) {
 }
 
 Variant& Executable::bind(const Grid& grid, std::span<const uint64_t> values, Footprints footprints,
-                          Parameters& parameters) {
+                          int multiprocessors, Parameters& parameters) {
+  parameters.blocks = parameters.programs = grid;
   TILEC_ASSERT(values.size() == function_.parameters().size());
   // A parameter narrower than 64 bits is the first bytes of its value, on the little-endian hosts that CUDA has.
   for (const uint64_t& value : values) parameters.pointers.push_back(const_cast<uint64_t*>(&value));
   if (coverage_) parameters.pointers.push_back(&coverage_->flags());
   Version& version = version_for(grid, values, footprints);
   Variant& usual = version.at(last_stage());
-  const std::vector<gpu::TensorMapRecipe>& recipes = usual.build().kernel.tensor_maps;
+  const gpu::Kernel& kernel = usual.build().kernel;
+  const std::vector<gpu::TensorMapRecipe>& recipes = kernel.tensor_maps;
   if (recipes.empty()) return usual;
-  const bool has_maps = usual.recent_maps().encode(function_, recipes, values, target_.device, parameters.maps);
-  version.fell_back.store(!has_maps, std::memory_order_relaxed);
-  if (!has_maps) return *version.without_maps;
+  const int64_t count = int64_t{grid[0]} * grid[1] * grid[2];
+  const bool fits = (!kernel.is_persistent || count <= std::numeric_limits<int32_t>::max()) &&
+                    usual.recent_maps().encode(function_, recipes, values, target_.device, parameters.maps);
+  version.fell_back.store(!fits, std::memory_order_relaxed);
+  if (!fits) return *version.without_maps;
+  if (kernel.is_persistent) {
+    parameters.blocks = {static_cast<int32_t>(std::min<int64_t>(count, multiprocessors)), 1, 1};
+    for (int32_t& side : parameters.programs) parameters.pointers.push_back(&side);
+  }
   for (size_t i = 0; i < recipes.size(); ++i) parameters.pointers.push_back(&parameters.maps[i]);
   return usual;
 }
@@ -235,8 +256,9 @@ void Executable::launch(const cuda::ActiveContext& gpu, const Grid& grid, cuda::
                         std::span<const uint64_t> values, Footprints footprints) {
   if (is_empty(grid)) return;
   Parameters parameters;
-  const cuda::Function& function = bind(grid, values, footprints, parameters).function_in(gpu.context);
-  const cuda::Status status = function.launch(grid, stream, parameters.pointers.data());
+  const cuda::Function& function =
+      bind(grid, values, footprints, gpu.device->multiprocessors, parameters).function_in(gpu.context);
+  const cuda::Status status = function.launch(parameters.blocks, stream, parameters.pointers.data());
   if (status != cuda::kSuccess) cuda::fail(status, "launching " + function_.name());
 }
 
@@ -253,11 +275,12 @@ void Executable::simulate(const cpu::Launch& launch, Footprints footprints,
                           const std::function<void(sim::Launch&)>& adjust) {
   if (is_empty(launch.grid)) return;
   Parameters parameters;
-  Variant& chosen = bind(launch.grid, launch.arguments, footprints, parameters);
+  constexpr int kMultiprocessors = 2;  // So that small tests give a block several programs.
+  Variant& chosen = bind(launch.grid, launch.arguments, footprints, kMultiprocessors, parameters);
   const gpu::Kernel& kernel = chosen.build().kernel;
 
   sim::Launch simulated;
-  std::ranges::copy(launch.grid, simulated.grid.begin());
+  std::ranges::copy(parameters.blocks, simulated.grid.begin());
   simulated.block = {static_cast<uint32_t>(kernel.threads), 1, 1};
   simulated.shared_bytes = kernel.shared_bytes;
   simulated.parameters = {parameters.pointers.begin(), parameters.pointers.size()};

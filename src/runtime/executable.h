@@ -16,6 +16,7 @@
 #include "runtime/growing_list.h"
 #include "runtime/launch_facts.h"
 #include "runtime/settings.h"
+#include "runtime/winners.h"
 
 namespace tilec::sim {
 struct Launch;
@@ -60,7 +61,8 @@ class Executable {
   /// conditions on indices are then tested by the kernel. Call it before any launch.
   void expect_likeliest();
   void test_conditions_in_kernel() { guesses_ = true; }
-  /// Call it before anything is built.
+  /// Call these before anything is built.
+  void add_winner(const Winner& winner) { winners_.push_back(winner); }
   void observe(decltype(Settings::observer) observer) { settings_.observer = std::move(observer); }
   /// Whether the version depends on the grid.
   bool depends_on_grid() const { return analysis_.has_conditions(); }
@@ -107,7 +109,8 @@ class Executable {
   Version& version_for(const Grid& grid, std::span<const uint64_t> values, Footprints footprints);
   Version& version_for(const LaunchFacts& facts);
   /// The variant that can run this launch, and its parameters.
-  Variant& bind(const Grid& grid, std::span<const uint64_t> values, Footprints footprints, Parameters& parameters);
+  Variant& bind(const Grid& grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
+                Parameters& parameters);
 
   ir::Function function_;
   KernelOptions options_;
@@ -116,6 +119,7 @@ class Executable {
   std::unique_ptr<Coverage> coverage_;
   LaunchAnalysis analysis_;
 
+  std::vector<Winner> winners_;
   std::atomic<bool> guesses_ = false;
   std::mutex mutex_;
   GrowingList<Version> versions_;

@@ -30,6 +30,7 @@ struct LaunchFacts {
   uint64_t conditions = 0;  ///< See analysis::LaunchConditions.
   /// The code was made ahead of any launch, so it tests the conditions itself. Launches take it and compile no other.
   bool is_guess = false;
+  size_t winner = 0;  ///< See nearest_winner.
 
   bool operator==(const LaunchFacts&) const = default;
 };

@@ -58,12 +58,13 @@ def selected(options, arch):
 def measure_triton(options):
     """Runs in a process of its own. A config with more stages than one that is too large is recorded as None."""
     import triton
-    from sim import triton_driver
+
+    from tilec.replay import triton_on_sim
 
     figures = json.loads(options.figures.read_text()) if options.figures.exists() else {}
     with tempfile.TemporaryDirectory() as cache:
         for arch in options.arch:
-            triton_driver.install(arch, cache)
+            triton_on_sim.install(arch, cache)
             triton.knobs.runtime.add_stages_inspection_hook = stop_at_allocation
             too_large = set()
             for key, name, compile in selected(options, arch):

@@ -55,7 +55,6 @@ def test_polling_is_clean_under_the_sanitizer():
     "line, message",
     [
         ("tl.atomic_load(p, sem='release')", "'acquire'.*'relaxed'"),
-        ("tl.atomic_poll(p, 1, timeout_ns=5)", "does not support timeout_ns"),
     ],
 )
 def test_what_the_atomics_refuse(line, message):

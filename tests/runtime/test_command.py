@@ -32,7 +32,7 @@ def test_script_runs_as_under_python(tmp_path):
         """,
     )
     done = tilec_run("--device", "sim", script, "--device", "cpu", "-m", "--", "-h", check=False)
-    assert done.stdout == f"__main__ {script} ['--device', 'cpu', '-m', '--', '-h'] sim 3.6.0\n3\n"
+    assert done.stdout == f"__main__ {script} ['--device', 'cpu', '-m', '--', '-h'] sim 3.9.0\n3\n"
     assert done.returncode == 5
 
 
@@ -97,7 +97,7 @@ def test_alias_shares_tilecs_modules_and_invents_none():
     assert triton.language.extra.libdevice is tilec.language.extra.libdevice
     assert tilec.language.__spec__.name == "tilec.language"
     assert driver.active is triton.runtime.driver.active and driver.active.get_current_target().backend == "cuda"
-    assert importlib.metadata.version("triton") == triton.__version__ == "3.6.0" != tilec.__version__
+    assert importlib.metadata.version("triton") == triton.__version__ == "3.9.0" != tilec.__version__
     for name, missing in [("flagtune", "flagtune"), ("experimental.tle", "experimental"), ("tools.no", "tools.no")]:
         with pytest.raises(ModuleNotFoundError) as caught:
             importlib.import_module(f"triton.{name}")

@@ -41,7 +41,7 @@ def test_gpu_is_the_default_and_a_kernel_is_built_once():
     assert (state.links, state.loads, state.launches) == (1, 1, 2)
     assert (kernel.n_regs, kernel.n_spills, kernel.build.registers, kernel.build.spill_bytes) == (40, 2, 40, 8)
     check_fill(launch_cooperative_grid=True)
-    assert (state.links, state.cooperative_launches) == (1, 1)
+    assert (state.links, state.cooperative_launches) == (2, 1)
 
 
 @on_mock_gpu(TRITON_INTERPRET="1")

@@ -11,9 +11,10 @@ import sys
 import torch
 import triton
 import triton.language as tl
-import triton_driver
 from triton.language.extra import libdevice
 from triton.tools.tensor_descriptor import TensorDescriptor
+
+from tilec.replay import triton_on_sim
 
 F16, BF16, F32, F64, I8 = torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int8
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
@@ -204,7 +205,7 @@ def error_of(call):
 
 def main():
     torch.manual_seed(0)
-    driver = triton_driver.install(90, sys.argv[1])
+    driver = triton_on_sim.install(90, sys.argv[1])
     calls = [(run_case, case) for case in CASES] + [(run_removal, removal) for removal in REMOVALS]
     print(json.dumps({str(row): error_of(functools.partial(run, driver, *row)) for run, row in calls}))
 

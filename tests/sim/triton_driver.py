@@ -1,147 +1,21 @@
-"""Makes the real Triton run its own PTX on tilec's simulator, with no GPU.
+"""Runs a script, whose tensors are on the CPU, under the real Triton with its PTX in the simulator.
 
 That PTX is known to be right on hardware, so it checks the simulator against something that shares none of its
-readings of the manual. As a command, this runs a script whose tensors are on the CPU:
+readings of the manual.
 
     python tests/sim/triton_driver.py [--arch 90] SCRIPT ARGS...
 """
 
 import argparse
 import runpy
-import struct
 import sys
 from pathlib import Path
 
-import numpy as np
 import triton
-from triton.backends.compiler import GPUTarget
-from triton.backends.nvidia.driver import TMA_DTYPE_DEVICE_TO_HOST
 
-from tilec._core import sim
+from tilec.replay.triton_on_sim import install
 
-FLOAT_FORMATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d"}
-SCRATCH_ALIGNMENT = 256
-
-
-def flatten(types, values):
-    for kind, value in zip(types, values, strict=True):
-        if isinstance(kind, tuple):
-            yield from flatten(kind, value)
-        elif kind != "constexpr":
-            yield kind, value
-
-
-class Arguments:
-    """The parameters of one launch, and the memory that they give access to."""
-
-    def __init__(self, descriptor_layouts):
-        self.descriptor_layouts = list(descriptor_layouts or [])
-        self.values = []  # Bytes, or integers whose width the PTX gives.
-        self.memory = []
-
-    def address_of(self, tensor):
-        storage = getattr(tensor, "base", tensor).untyped_storage()  # `base` unwraps triton.reinterpret.
-        self.memory.append((storage.data_ptr(), storage.nbytes(), f"argument {len(self.values)}"))
-        return tensor.data_ptr()
-
-    def add(self, kind, value):
-        if kind.startswith("tensordesc"):
-            self.add_descriptor(value)
-        elif kind.startswith("*"):
-            self.values.append(self.address_of(value) if hasattr(value, "data_ptr") else value or 0)
-        elif kind == "bf16":
-            self.values.append(struct.pack("f", value)[2:])
-        else:
-            self.values.append(struct.pack(FLOAT_FORMATS[kind], value) if kind in FLOAT_FORMATS else int(value))
-
-    def add_descriptor(self, descriptor):
-        address, view = self.address_of(descriptor.base), [*descriptor.shape, *descriptor.strides]
-        fill_nan = descriptor.padding == "nan"
-        if not self.descriptor_layouts:
-            self.values += [address, *view, int(fill_nan), *view]
-            return
-        layout = self.descriptor_layouts.pop(0)
-        tensor_map = sim.encode_tiled(
-            TMA_DTYPE_DEVICE_TO_HOST[layout["elem_type"]],
-            address,
-            descriptor.shape[::-1],
-            [stride * layout["elem_size"] for stride in descriptor.strides[-2::-1]],
-            layout["block_size"][::-1],
-            16 << layout["swizzle"] if layout["swizzle"] else 0,
-            fill_nan,
-        )
-        self.values += [tensor_map, *view]
-
-    def add_scratch(self, size):
-        self.scratch = np.zeros(size + SCRATCH_ALIGNMENT, np.uint8)
-        address = -(-self.scratch.ctypes.data // SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT
-        self.memory.append((address, size, "scratch"))
-        self.values += [address, 0]  # The second is the profiler's scratch.
-
-    def encode(self, sizes):
-        return [
-            value if isinstance(value, bytes) else (value % 256**size).to_bytes(size, "little")
-            for value, size in zip(self.values, sizes, strict=True)
-        ]
-
-
-class Launcher:
-    def __init__(self, source, metadata):
-        self.types = list(source.signature.values())
-        self.metadata = metadata
-
-    def __call__(self, x, y, z, stream, module, packed_metadata, launch_metadata, enter_hook, exit_hook, *values):
-        metadata = self.metadata
-        arguments = Arguments(metadata.tensordesc_meta)
-        for kind, value in flatten(self.types, values):
-            arguments.add(kind, value)
-        arguments.add_scratch(x * y * z * metadata.global_scratch_size)
-        parameters = arguments.encode(module.parameter_sizes(metadata.name))
-        block = (32 * metadata.num_warps, 1, 1)
-        print(module.run(metadata.name, (x, y, z), block, metadata.shared, parameters, arguments.memory), end="")
-
-
-class Driver:
-    """As much of a Triton driver as a launch needs."""
-
-    launcher_cls = Launcher
-
-    def __init__(self, capability):
-        self.capability = capability
-        self.utils = self
-        self.edit_ptx = lambda ptx: ptx
-
-    def get_current_target(self):
-        return GPUTarget("cuda", self.capability, 32)
-
-    def get_current_device(self):
-        return self.capability  # Triton keeps its compiled kernels by device.
-
-    def get_current_stream(self, device):
-        return 0
-
-    def get_device_properties(self, device):
-        return {"max_shared_mem": 227 << 10, "multiprocessor_count": 132}
-
-    def load_binary(self, name, ptx, shared_bytes, device):
-        module = sim.Module(self.edit_ptx(ptx.decode()))
-        return module, module, 0, 0, 1024
-
-
-def keep_ptx(backend, stages, options, language, capability):
-    stages["cubin"] = lambda ptx, metadata: ptx.encode()
-
-
-def install(capability, cache_dir):
-    """The cache must be this driver's own, because its "cubins" hold PTX."""
-    triton.knobs.cache.dir = str(cache_dir)
-    triton.knobs.runtime.add_stages_inspection_hook = keep_ptx
-    driver = Driver(capability)
-    triton.runtime.driver.set_active(driver)
-    return driver
-
-
-def main():
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--arch", type=int, default=90)
     parser.add_argument("script", type=Path)
@@ -151,7 +25,3 @@ def main():
     sys.argv = [str(options.script), *options.arguments]
     sys.path[0] = str(options.script.parent)
     runpy.run_path(str(options.script), run_name="__main__")
-
-
-if __name__ == "__main__":
-    main()

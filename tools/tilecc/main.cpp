@@ -158,6 +158,7 @@ void write(const std::string& path, std::string_view bytes) {
 BundledCode compile_for(int capability, const Request& request, api::Source& source,
                         const frontend::NativeKernel& kernel, const Signature& signature) {
   runtime::Settings settings = runtime::Settings::from_environment();
+  settings.optimisations.turn_off(gpu::Optimisation::Persistence);       // A bundle is launched on its own grid.
   if (!settings.assembler) settings.assembler = cuda::Assembler::Ptxas;  // Its start-up does not matter here.
   const runtime::Destination target{runtime::Device::Cuda, capability, capability};
   frontend::Options lowering = runtime::lowering_options(target, request.options, settings);

@@ -81,6 +81,9 @@ class Metadata:
 class LazyDict:
     """What a launch hook gets. `get()` calls the kernel's `launch_metadata` function, if it has one."""
 
+    launch: tuple[CompiledKernel, Any, tuple[Any, ...]]
+    """The kernel, the grid and the arguments."""
+
     def __init__(self, data: dict[str, Any]) -> None:
         self.data = data
         self.extras: list[tuple[Callable[..., Mapping[str, Any]], tuple[Any, ...]]] = []
@@ -185,6 +188,7 @@ class CompiledKernel:
 
     def launch_metadata(self, grid: Any, stream: int | None, *args: Any) -> LazyDict:
         metadata = LazyDict({"name": self.name, "function": self.function, "stream": stream})
+        metadata.launch = self, grid, args
         if (describe := self._function.launch_metadata) is not None:
             metadata.add(describe, (grid, self.metadata, dict(zip(self._function.arg_names, args, strict=False))))
         return metadata

@@ -12,13 +12,14 @@ from typing import Any, Generic, TypeVar, overload
 from tilec import driver, knobs
 from tilec._core import launch as core
 from tilec.errors import LaunchError
-from tilec.kernels import ahead, coverage, hooks, intercept
+from tilec.kernels import ahead, coverage, hooks, intercept, winners
 from tilec.kernels.callable import JITCallable
 from tilec.kernels.compiled import CompiledKernel, launch
 from tilec.kernels.constexpr import ConstexprFunction, constexpr_function
 from tilec.kernels.hooks import serialize_specialization_data
 from tilec.kernels.options import IGNORED_OPTIONS, Options, parse_options
 from tilec.kernels.parameters import KernelParam, parameters_of
+from tilec.kernels.paths import find_paths_if, get_iterable_path
 from tilec.kernels.signature import ASTSource, source_of
 from tilec.memory.kinds import type_canonicalisation_dict
 from tilec.memory.stand_ins import MockTensor, TensorWrapper, reinterpret
@@ -33,6 +34,8 @@ __all__ = [
     "TensorWrapper",
     "compute_cache_key",
     "constexpr_function",
+    "find_paths_if",
+    "get_iterable_path",
     "jit",
     "reinterpret",
     "serialize_specialization_data",
@@ -195,6 +198,8 @@ class JITFunction(JITCallable, KernelInterface[T]):
             executable.test_conditions_in_kernel()
         kernel = CompiledKernel(self, executable, specialization, constants, given, options)
         kernel.lower_ms = (time.perf_counter() - start) * 1e3
+        if not self._is_twin:
+            winners.offer(kernel)
         hooks.inspect_stages(kernel)
         self._notify(knobs.runtime.jit_post_compile_hook, specialization, given, is_warmup, kernel)
         return kernel

@@ -14,12 +14,15 @@ from tilec.torch_support.import_hook import after_import
 _STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
 
 _emulating = False
+_emulates_unasked = True
 
 
-def install() -> None:
-    """Adapts PyTorch, now or when it is imported, in this process and in those that it starts."""
+def install(is_implicit: bool = False) -> None:
+    """Adapts PyTorch, now or when it is imported: in this process and, unless `is_implicit`, in those it starts."""
+    global _emulates_unasked
+    _emulates_unasked = not is_implicit
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    if _STARTUP_FOLDER not in inherited:
+    if _STARTUP_FOLDER not in inherited and not is_implicit:
         os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP_FOLDER, *inherited])
     after_import("torch", adapt_torch)
 
@@ -41,9 +44,11 @@ def _torch_finds_gpu() -> bool:
 
 
 def _needs_emulation() -> bool:
+    from tilec._core.runtime import switch_variable
     from tilec.devices import get_device
 
-    if os.environ.get("TILEC_EMULATE_CUDA") == "0":
+    asked = switch_variable("TILEC_EMULATE_CUDA")
+    if not (_emulates_unasked if asked is None else asked):
         return False
     return not _torch_finds_gpu() and get_device() != "cuda"
 

@@ -142,6 +142,7 @@ class Context {
   std::deque<RunningDot> running_dots;  ///< Oldest first.
   /// For a dot that keeps running into the next iteration: the loop's own registers, in which it accumulates.
   std::map<const ir::Op*, Tile> carried_accumulators;
+  std::optional<thread::BufferId> lingering_store;  ///< The tile that it reads.
   /// Runs once, when the next dot has its operands ready and is about to start.
   std::function<void()> before_next_wgmma;
 

@@ -65,8 +65,13 @@ class ForLoop {
         dots_(schedule_.dots),
         carried_(context, op.results) {}
 
-  void lower() {
-    if (const RingSchedule* ring = context_.schedule.ring_of(op_)) ring_.emplace(context_, op_, *ring);
+  /// The loop around this one may have a ring for it, which is filled as far as `state`.
+  void lower(Ring* filled = nullptr, const Operands& state = {}) {
+    ring_ = filled;
+    if (const RingSchedule* ring = context_.schedule.ring_of(op_)) {
+      if (filled == nullptr) ring_ = &own_ring_.emplace(context_, op_, *ring);
+      ring_->enter(filled == nullptr ? ring_->fill() : state);
+    }
 
     carried_.assign({op_.operands.begin() + 3, op_.operands.end()});
     const Operand start = context_.scalar(op_.operands[0]);
@@ -75,8 +80,12 @@ class ForLoop {
     if (b_.is_non_negative(start)) b_.with_possible_bits(index, low_bits(thread::bit_count(index.width) - 1));
     const bool may_unroll = !ring_ && !holds(op_, OpKind::Dot);
     if (may_unroll) count_trips(start);
+    if (schedule_.inner != nullptr) {
+      own_ring_.emplace(context_, *schedule_.inner, *context_.schedule.ring_of(*schedule_.inner));
+      inner_state_ = b_.copies(fill_inner_ring(start, enter));
+    }
     const Operands variables =
-        concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : Operands{}, trip_});
+        concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : inner_state_, trip_});
     if (schedule_.takes_turns) turns_.emplace(context_);
     const auto iterate = [&] { lower_iteration(index, variables); };
     if (running_.empty()) {
@@ -89,7 +98,8 @@ class ForLoop {
         await_dot(context_, running_.back().dot);
       });
     }
-    if (ring_) ring_->finish();
+    if (own_ring_) own_ring_->finish();
+    if (schedule_.inner != nullptr) await_lingering_store(context_);
     carried_.bind(op_.results);
   }
 
@@ -103,14 +113,36 @@ class ForLoop {
     trip_ = {b_.copy(constant(step.width, 0))};
   }
 
+  /// For the iteration with this index, if there `is_one`.
+  Operands fill_inner_ring(Operand index, Operand is_one) {
+    Operands state;
+    context_.in_other_iteration(op_, [&] {
+      context_.define_scalar(body_.arguments[0], index);
+      for (const Op* op : context_.schedule.ring_of(*schedule_.inner)->opening) lower_op(context_, *op);
+      state = own_ring_->fill(is_one);
+    });
+    return state;
+  }
+
+  /// Returns the state of its ring for this loop's next iteration.
+  Operands lower_inner_loop(Operand index) {
+    b_.set_location(schedule_.inner->location);
+    settle_before(context_, *schedule_.inner);
+    ForLoop(context_, *schedule_.inner).lower(&*own_ring_, inner_state_);
+    const Operand goes_on = has_next_iteration(context_, op_, index);
+    return fill_inner_ring(b_.select(goes_on, b_.add(index, context_.scalar(op_.operands[2])), index), goes_on);
+  }
+
   bool runs_ahead(const Op* load) const {
     return ring_ && std::ranges::count(context_.schedule.ring_of(op_)->loads, load) != 0;
   }
 
+  bool lags() const { return !running_.empty() || (ring_ && context_.schedule.ring_of(op_)->lags); }
+
   /// While the iteration's first dot runs there is nothing else to do, so that is when the ring moves on.
   void after_first_dot() {
     if (turns_) turns_->pass();
-    if (running_.empty()) return;
+    if (!lags()) return;
     const size_t left_running = schedule_.left_running;
     if (context_.running_dots.size() > left_running)
       await_oldest_dots(context_, context_.running_dots.size() - left_running);
@@ -127,8 +159,10 @@ class ForLoop {
     }
     if (turns_) turns_->begin_iteration(b_.compare(Predicate::Eq, index, context_.scalar(op_.operands[0])));
     if (ring_) ring_->begin_iteration();
+    Operands inner_next;
     for (const Op* inner : body_.ops) {
-      if (inner->kind == OpKind::Yield || runs_ahead(inner)) continue;
+      if (inner == schedule_.inner) inner_next = lower_inner_loop(index);
+      if (inner->kind == OpKind::Yield || runs_ahead(inner) || inner == schedule_.inner) continue;
       if (turns_ && inner == dots_.back()) context_.before_next_wgmma = [this] { turns_->take(); };
       lower_op(context_, *inner);
       if (!dots_.empty() && inner == dots_.front()) after_first_dot();
@@ -139,8 +173,8 @@ class ForLoop {
 
     const Operands next =
         concatenated({{b_.add(index, context_.scalar(op_.operands[2]))}, carried_.gather(body_.yielded())});
-    if (ring_ && running_.empty()) ring_->release();
-    const Operands ring_next = ring_ ? ring_->advance() : Operands{};
+    if (ring_ && !lags()) ring_->release();
+    const Operands ring_next = ring_ ? ring_->advance() : inner_next;
     const Operands next_trip = trip_.empty() ? Operands{} : Operands{trip_[0].plus(1)};
     const Operand goes_on =
         trip_.empty() ? has_next_iteration(context_, op_, index) : b_.compare(Predicate::LtU, next_trip[0], trips_);
@@ -169,7 +203,9 @@ class ForLoop {
   const std::vector<LoopSchedule::Running>& running_;
   const std::vector<const Op*>& dots_;
   CarriedValues carried_;
-  std::optional<Ring> ring_;
+  std::optional<Ring> own_ring_;  ///< For this loop, or for the one inside it.
+  Ring* ring_ = nullptr;          ///< The one that this loop reads.
+  Operands inner_state_;
   Operands trip_;  ///< The iteration's number, if the loop is counted.
   Operand trips_;
   std::optional<Turns> turns_;

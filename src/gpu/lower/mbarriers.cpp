@@ -5,14 +5,22 @@
 namespace tilec::gpu {
 
 Mbarriers::Mbarriers(Context& context, const std::vector<int>& arrivals)
-    : context_(context),
-      buffer_(context.b.new_buffer(8 * static_cast<int>(arrivals.size()), 8)),
-      count_(static_cast<int>(arrivals.size())) {
+    : context_(context), buffer_(context.b.new_buffer(8 * static_cast<int>(arrivals.size()), 8)), arrivals_(arrivals) {
   context.b.mark({.writes = true, .buffer = buffer_});
-  in_copy_thread(context, [&] {
-    for (int i = 0; i < count_; ++i) context.b.effect("mbarrier.init.shared::cta.b64", {at(i32(i)), i32(arrivals[i])});
-    context.b.effect("fence.proxy.async.shared::cta");
+  initialise();
+}
+
+void Mbarriers::initialise() const {
+  in_copy_thread(context_, [&] {
+    for (int i = 0; i < std::ssize(arrivals_); ++i)
+      context_.b.effect("mbarrier.init.shared::cta.b64", {at(i32(i)), i32(arrivals_[i])});
+    context_.b.effect("fence.proxy.async.shared::cta");
   });
+}
+
+void Mbarriers::reset() const {
+  retire();
+  initialise();
 }
 
 void Mbarriers::publish() const { context_.b.mark({.buffer = buffer_}); }
@@ -21,7 +29,7 @@ void Mbarriers::retire() const {
   context_.b.mark({.is_completion = true, .buffer = buffer_});
   context_.b.mark({.writes = true, .buffer = buffer_});
   in_copy_thread(context_, [&] {
-    for (int i = 0; i < count_; ++i) context_.b.effect("mbarrier.inval.shared::cta.b64", {at(i32(i))});
+    for (int i = 0; i < std::ssize(arrivals_); ++i) context_.b.effect("mbarrier.inval.shared::cta.b64", {at(i32(i))});
   });
 }
 

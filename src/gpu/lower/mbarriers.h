@@ -13,6 +13,8 @@ class Mbarriers {
   /// Makes them visible to the other threads; until then only the first warp's elected thread may use them.
   void publish() const;
   void retire() const;
+  /// Once every thread is done with them, makes them fresh again.
+  void reset() const;
 
   Operand at(Operand index) const;
   void expect_bytes(Operand index, int bytes) const;
@@ -21,9 +23,11 @@ class Mbarriers {
   void wait(Operand index, Operand parity) const;
 
  private:
+  void initialise() const;
+
   Context& context_;
   thread::BufferId buffer_;
-  int count_;
+  std::vector<int> arrivals_;
 };
 
 void in_first_warp(Context& context, const std::function<void()>& body);

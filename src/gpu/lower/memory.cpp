@@ -106,7 +106,9 @@ void lower_load(Context& context, const ir::Op& op) {
   for (const Operands& vector : words) {
     for (const Operand& element : b.unpack(vector, result.bits, access.length)) result.registers.push_back(element);
   }
-  context.define(op.result(), std::move(result));
+  const Layout& whole = context.plan.access_layouts.at(&op);
+  context.define(op.result(),
+                 result.layout.register_count() < whole.register_count() ? result.arranged(whole) : result);
 }
 
 void lower_store(Context& context, const ir::Op& op) {

@@ -88,6 +88,8 @@ void mark_copy(Context& context, const ir::Op& op, bool is_completion = false);
 void lower_load(Context& context, const ir::Op& op);
 void lower_store(Context& context, const ir::Op& op);
 void lower_tensor_store(Context& context, const ir::Op& op);
+/// After a loop whose store lingers: waits until the last has read its tile.
+void await_lingering_store(Context& context);
 void lower_atomic(Context& context, const ir::Op& op);
 /// One relaxed atomic of `op`'s kind on one element, with no result.
 void emit_reduction(Context& context, const ir::Op& op, Operand pointer, Operand value);

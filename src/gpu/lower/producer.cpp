@@ -12,9 +12,10 @@ ir::Values Producer::own(const ir::Values& values, size_t skipped) const {
   return picked;
 }
 
-Operands Producer::initial_state() const {
+Operands Producer::initial_state(Operand exists) const {
   const Operand start = context_.scalar(loop_.operands[0]);
-  Operands state = {b_.compare(ir::Predicate::Lt, start, context_.scalar(loop_.operands[1])), start};
+  Operands state = {b_.bit_and(exists, b_.compare(ir::Predicate::Lt, start, context_.scalar(loop_.operands[1]))),
+                    start};
   for (const Operand& initial : CarriedValues(context_, own(loop_.results, 0)).gather(own(loop_.operands, 3)))
     state.push_back(initial);
   for (const Op* load : ring_.loads) mark_copy(context_, *load);

@@ -12,7 +12,8 @@ class Producer {
       : context_(context), b_(context.b), loop_(loop), ring_(ring) {}
 
   /// Also orders the loads after what came before the loop; nothing in the loop conflicts with them.
-  Operands initial_state() const;
+  /// Unless the loop `exists`, the producer has no iteration.
+  Operands initial_state(Operand exists) const;
   /// Runs one iteration, if there is one left, with `start_loads` at its end. Returns the next state.
   Operands step(const Operands& state, const std::function<void()>& start_loads) const;
 

@@ -26,17 +26,27 @@ Ring::Ring(Context& context, const Op& loop, const RingSchedule& schedule)
                                      copy.form.alignment()));
   }
   b_.set_location(loop.location);
-  const Operands state = b_.copies(producer_.initial_state());
+}
+
+Operands Ring::fill(Operand is_one) {
+  const Operands state = b_.copies(producer_.initial_state(is_one));
+  if (barriers_) {
+    mark_slots(false);
+    barriers_->reset();
+  }
   mark_slots(true);
-  if (schedule.has_tensor_copies) {
+  if (schedule_.has_tensor_copies && !barriers_) {
     std::vector<int> arrivals(schedule_.slots, 1);
-    if (!schedule_.has_thread_copies) arrivals.resize(2 * arrivals.size(), context.thread_count() / 32);
-    barriers_.emplace(context, arrivals);
+    if (!schedule_.has_thread_copies) arrivals.resize(2 * arrivals.size(), context_.thread_count() / 32);
+    barriers_.emplace(context_, arrivals);
   }
   b_.count(i32(0), i32(schedule_.lead), 1, state,
            [&](Operand slot) { b_.assign_all(state, produce(state, slot, std::nullopt)); });
-  if (barriers_) barriers_->publish();
+  return state;
+}
 
+void Ring::enter(const Operands& state) {
+  if (barriers_) barriers_->publish();
   state_ = b_.copies(state);
   read_ = {b_.copy(i32(0)), b_.copy(i32(0))};
   // The writer waits for the round before its own, which in the first round counts as over.

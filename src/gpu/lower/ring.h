@@ -15,8 +15,12 @@ namespace tilec::gpu {
 /// threads wait for their own copies and meet at a barrier.
 class Ring {
  public:
-  /// Emits the first fill.
   Ring(Context& context, const ir::Op& loop, const RingSchedule& schedule);
+
+  /// Emits the first fill for a run of the loop, if there `is_one`, and returns the producer's state after it.
+  Operands fill(Operand is_one = kTrue);
+  /// Before the loop. `state` is what `fill` gave.
+  void enter(const Operands& state);
 
   /// What the loop must carry for the ring.
   Operands variables() const;
@@ -27,7 +31,7 @@ class Ring {
   void release();
   /// The next values of `variables()`.
   Operands advance() const;
-  /// After the loop, once all dots are done.
+  /// After the loop's last run, once all dots are done.
   void finish();
 
  private:

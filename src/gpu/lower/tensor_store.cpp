@@ -57,12 +57,26 @@ void store_by_elements(Context& context, const Op& op, const SharedTile& source)
   });
 }
 
+void await_reads(Context& context, thread::BufferId buffer, bool is_in_loop) {
+  in_copy_thread(context, [&] { context.b.effect("cp.async.bulk.wait_group.read 0"); });
+  context.b.mark(
+      {.space = Access::Space::SharedAsync, .is_completion = true, .outlasts_iteration = is_in_loop, .buffer = buffer});
+}
+
 }  // namespace
+
+void await_lingering_store(Context& context) {
+  if (const auto buffer = std::exchange(context.lingering_store, {})) await_reads(context, *buffer, false);
+}
 
 void lower_tensor_store(Context& context, const Op& op) {
   thread::Builder& b = context.b;
   const AsyncCopy& copy = *context.plan.copy_of(op);
-  const SharedTile source = context.staged(transferred_tile(op), copy.form);
+  const SharedTile source = context.staged(transferred_tile(op), copy.form, [&](thread::BufferId buffer) {
+    if (!copy.lingers) return;
+    context.lingering_store = buffer;
+    await_reads(context, buffer, true);
+  });
   const TensorTransfer transfer(context, op);
   const bool by_lanes = TensorTransfer::is_issued_by_lanes(copy);
   const auto by_engine = [&] {
@@ -70,7 +84,7 @@ void lower_tensor_store(Context& context, const Op& op) {
     (by_lanes ? in_first_warp : in_copy_thread)(context, [&] {
       transfer.start_store(source.address);
       b.effect("cp.async.bulk.commit_group");
-      b.effect("cp.async.bulk.wait_group.read 0");
+      if (!copy.lingers) b.effect("cp.async.bulk.wait_group.read 0");
     });
   };
   const Operand can = op.kind == OpKind::Store || by_lanes ? kTrue : engine_can_store(context, op);

@@ -51,6 +51,8 @@ VectorAccess::VectorAccess(Context& context, const ir::Op& op)
     : layout(context.plan.access_layouts.at(&op)), context_(context), op_(op), mask_(GlobalAccess::mask_of(op)) {
   const GlobalAccess access = context.plan.access(op);
   facts_ = &access.facts();
+  if (op.kind == OpKind::Load && context.plan.copy_of(op) == nullptr)
+    layout = layout.without_registers(context.plan.facts[op.result()].constant_bits());
   const IndexBits vector = access.vector_bits(layout.register_mask());
   layout = layout.with_leading_registers(vector);
   length = size_t{1} << vector.size();

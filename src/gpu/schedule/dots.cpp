@@ -127,6 +127,13 @@ void schedule_refills(const Plan& plan, RingSchedule& ring, bool lags) {
   ring.lead = lags || ring.refill == AtTop ? ring.slots - 1 : ring.slots;
 }
 
+/// Refilling a slot at the end of its own iteration makes one warp group wait there for the other, and then both do
+/// their arithmetic at once while the tensor cores stand still.
+bool lets_groups_drift(const Plan& plan, const LoopSchedule& loop, const RingSchedule& ring) {
+  return !getenv("X_NODRIFT") && !ring.has_thread_copies && !ring.has_ordinary_reads && ring.slots >= 3 &&
+         plan.schedule.warps.count >= 8 && loop.dots.size() == 1;
+}
+
 bool gains_from_turns(const Plan& plan, const LoopSchedule& loop, const RingSchedule& ring) {
   // With a smaller ring two programs share the multiprocessor, and overlap by themselves.
   return plan.schedule.ring_bytes.largest >= 96 * 1024 && !ring.has_thread_copies && plan.schedule.warps.count == 8 &&
@@ -151,6 +158,7 @@ void schedule_loop(Plan& plan, const Op& op) {
   loop.left_running = std::ranges::any_of(loop.running, is_read) && !loop.is_running(loop.dots.front()) ? 0 : 1;
   if (const auto ring = plan.schedule.rings.find(&op); ring != plan.schedule.rings.end()) {
     schedule_refills(plan, ring->second, !loop.running.empty());
+    if (lets_groups_drift(plan, loop, ring->second)) schedule_refills(plan, ring->second, true);
     loop.takes_turns = plan.options.has(Optimisation::Turns) && gains_from_turns(plan, loop, ring->second);
   }
 }

@@ -90,6 +90,7 @@ Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
   assign_layouts(*this);
   plan_async_stores(*this);
   schedule_dots(*this);
+  if (options.has(Optimisation::Persistence)) overlap_nested_loops(*this);
 }
 
 GlobalAccess Plan::access(const Op& op) const { return GlobalAccess::best(function, facts, op, options); }

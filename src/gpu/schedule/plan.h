@@ -29,6 +29,7 @@ struct AsyncCopy {
   PanelForm form;
   std::optional<TensorCopy> tensor;  ///< By the copy engine; otherwise by cp.async.
   int map = 0;                       ///< For `tensor`, its place among the kernel's tensor maps.
+  bool lingers = false;              ///< A store that may go on reading its tile into the next iteration of its loop.
 };
 
 /// Everything that is decided about an optimised function before any instruction is emitted.
@@ -88,6 +89,10 @@ std::optional<PanelForm> readable_form(const ir::Type& type, DotLayout::Side sid
 
 /// Once layouts are known, decides how dots get their operands, which of them overlap, and when rings are refilled.
 void schedule_dots(Plan& plan);
+
+/// Lets the ring of a loop inside another start during the outer loop's iteration before, and the stores after it
+/// linger.
+void overlap_nested_loops(Plan& plan);
 
 std::string print_schedule(const Plan& plan);
 

@@ -16,6 +16,8 @@ std::string print_ring(const Plan& plan, const RingSchedule& ring) {
                                  kRefills[static_cast<int>(ring.refill)]);
   text +=
       fmt::format("  producer: {} operations, {} carried values\n", ring.producer.size(), ring.producer_state.size());
+  if (ring.outer != nullptr)
+    text += fmt::format("  first filled during the iteration before of the {}\n", name_of(plan, *ring.outer));
   for (const ir::Op* load : ring.loads)
     text += fmt::format("  {}: by {}\n", name_of(plan, *load), plan.copy_of(*load)->tensor ? "TMA" : "cp.async");
   return text;

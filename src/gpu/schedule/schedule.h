@@ -30,9 +30,14 @@ struct RingSchedule {
   bool has_tensor_copies = false;
   bool has_thread_copies = false;   ///< By cp.async. The threads then meet at a barrier in every iteration.
   bool has_ordinary_reads = false;  ///< Of a slot that the copy engine fills, by anything but wgmma.
-  bool lags = false;                ///< A dot may still read a slot during the next iteration.
+  bool lags = false;                ///< A slot is left only once the next iteration's first dot has started.
   Refill refill = Refill::AtTop;
   int lead = 0;  ///< How many iterations the producer is ahead.
+
+  /// If set, the loop around this one. The ring's first fill for each of its iterations is made in the one before, as
+  /// soon as this loop has ended, so that the loads overlap what follows.
+  const ir::Op* outer = nullptr;
+  std::vector<const ir::Op*> opening;  ///< The operations of its body that the first fill needs.
 };
 
 /// How the wgmma dots of a For loop's own block overlap.
@@ -48,6 +53,7 @@ struct LoopSchedule {
   size_t left_running = 0;
   /// Two warp groups stay half an iteration apart, so that one's arithmetic overlaps the other's dots.
   bool takes_turns = false;
+  const ir::Op* inner = nullptr;  ///< The loop whose ring has this one as its `outer`.
 
   bool is_running(const ir::Op* dot) const { return std::ranges::count(running, dot, &Running::dot) != 0; }
 };

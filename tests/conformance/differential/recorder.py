@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 import torch
-from conformance.differential.frozen import freeze
 from conformance.differential.launches import Descriptor, Frozen, Launch, Reinterpreted, Tensor, tensors_in
+
+from tilec.replay.freezing import freeze
 
 FOLDER = "TILEC_RECORD_FOLDER"
 PER_KERNEL = "TILEC_RECORD_PER_KERNEL"

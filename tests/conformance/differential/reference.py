@@ -58,9 +58,8 @@ class Runner:
         driver.launcher_cls = self.launcher
 
     def launcher(self, source, metadata):
-        from sim.triton_driver import Launcher
-
         from tilec._core import sim
+        from tilec.replay.triton_on_sim import Launcher
 
         launcher = Launcher(source, metadata)
         modules = {}
@@ -131,9 +130,10 @@ def prepare(cache, capability):
     """Makes this process Triton's, and gives the function that saves a launch's reference."""
     import torch
     import triton
-    from sim import triton_driver
 
-    driver = triton_driver.install(capability, cache)
+    from tilec.replay import triton_on_sim
+
+    driver = triton_on_sim.install(capability, cache)
     driver.load_binary = lambda name, ptx, shared_bytes, device: (ptx.decode(), ptx.decode(), 0, 0, 1024)
     triton.knobs.compilation.store_binary_only = True
     triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8))

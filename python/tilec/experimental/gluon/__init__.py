@@ -28,7 +28,7 @@ class GluonJITFunction(JITFunction[Any]):
         message = f"{self.__name__} is written in Gluon, which tilec does not compile"
         error = UnsupportedLanguageConstruct(
             f"{self.file_name}:{self.def_file_line_number}: {message}\n"
-            "  help: select the library's plain Triton kernel, or run this process with TILEC_ENABLED=0"
+            "  help: select the library's plain Triton kernel, or run this process under Triton"
         )
         error.message, error.file, error.line = message, self.file_name, self.def_file_line_number
         raise error

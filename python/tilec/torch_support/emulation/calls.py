@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import torch.utils._device
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
 
 from tilec.torch_support.emulation import autocast, generators, mixing, originals
 from tilec.torch_support.emulation.placement import HOST, bearer, place_named, settle, settle_all, state, tensors_in
@@ -21,6 +22,8 @@ Function = Callable[..., Any]
 
 _convert = Tensor.to
 """PyTorch's own method, whatever a program or a subclass later puts in its place."""
+
+_FAKE = torch._C._TorchDispatchModeKey.FAKE
 
 _HANDLERS: dict[Any, Function] = {}
 """For the functions that `_call` is not right for. Each takes the function, and then its arguments."""
@@ -34,12 +37,20 @@ _UNAFFECTED = frozenset(
 """Functions that mean the same everywhere: those that parse devices and, for speed, the commonest queries."""
 
 
+def _is_on_fake_tensors(args: Any) -> bool:
+    """Those need no emulation."""
+    first = next(tensors_in(args), None)
+    return isinstance(first, FakeTensor) if first is not None else torch._C._get_dispatch_mode(_FAKE) is not None
+
+
 class _EmulatedCuda(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func in _UNAFFECTED:
             return func(*args, **kwargs)
         func = originals.function_called(func)
+        if _is_on_fake_tensors(args):
+            return func(*args, **kwargs)
         return _HANDLERS.get(func, _call)(func, *args, **kwargs)
 
 

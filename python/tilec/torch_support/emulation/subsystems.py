@@ -6,11 +6,11 @@ import functools
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorConverter
+from torch._subclasses.fake_tensor import FakeTensorConverter, FakeTensorMode
 
 from tilec.torch_support.emulation import streams
 from tilec.torch_support.emulation.calls import Function, call_suspended, is_active, suspended
-from tilec.torch_support.emulation.placement import HOST, bearer, place_named, place_of_storage, put_storage, settle
+from tilec.torch_support.emulation.placement import HOST, bearer, place_named, place_of_storage, put_storage
 
 
 def _replace_inductor_helpers() -> None:
@@ -60,22 +60,21 @@ def _as_pytorchs_own(function: Function) -> Function:
 
 
 def _trace_on_the_cpu() -> None:
-    """Autograd asks the driver for the stream of any tensor that claims to be on a GPU, even a fake one."""
-    make_fake, true_device = FakeTensorConverter.from_real_tensor, FakeTensor.device.fget
+    """Fake tensors have no memory, so they can truly be on "cuda". Graphs that will be run are traced on the CPU."""
+    make_fake = FakeTensorConverter.from_real_tensor
 
     def from_real_tensor(converter: Any, mode: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        # Autograd asks the driver for the stream of any tensor that claims to be on a GPU.
+        place = place_of_storage(bearer(tensor)) if is_active() and not tensor.requires_grad else HOST
         with suspended():
             fake = make_fake(converter, mode, tensor, *args, **kwargs)
-            settle(fake, place_of_storage(bearer(tensor)))
+        if place != HOST:
+            fake.fake_device = torch.device("cuda", place)
         return fake
 
-    def device(fake: Any) -> Any:
-        """As with real tensors, the program sees "cuda" and PyTorch's own functions do not."""
-        place = place_of_storage(bearer(fake)) if is_active() else HOST
-        return true_device(fake) if place == HOST else torch.device("cuda", place)
-
     FakeTensorConverter.from_real_tensor = from_real_tensor
-    FakeTensor.device = property(device)
+    FakeTensorMode.avoid_device_init = True
+    torch._subclasses.fake_tensor.init_gpu_context = lambda device: None
     torch.export.export = suspended()(torch.export.export)
     for scripted in (torch._C.ScriptFunction, torch._C.ScriptMethod):
         scripted.__call__ = _as_pytorchs_own(scripted.__call__)

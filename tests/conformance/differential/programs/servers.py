@@ -34,6 +34,10 @@ class Platform:
 
 _COMMON = {"triton": triton, "tl": tl, "tldevice": libdevice, "logger": mock.Mock(), "current_platform": Platform()}
 
+_ANSWERS = {"get_device_core_count": 132, "get_max_shared_memory_bytes": 232448, "is_cuda": True}
+_ANSWERS |= dict.fromkeys(["is_hip", "is_gfx95_supported", "is_gfx1250_supported", "is_npu", "is_xpu", "is_cpu"], False)
+_COMMON |= {name: lambda *_, answer=answer: answer for name, answer in _ANSWERS.items()}
+
 vllm = import_excerpts("vllm", {**_COMMON, "HAS_TRITON": True})
 _sglang = import_excerpts("sglang", _COMMON)
 

@@ -207,12 +207,29 @@ def sglang_extending():
     module.dense_prefill_attention_fwd(q, k, v, out, starts(LENGTHS), starts(LENGTHS), longest)
 
 
+def adapters():
+    owners = integers([index % 2 for index in range(37)])
+    plan = (
+        owners,
+        owners.argsort(stable=True).int(),
+        integers([19, 18, 0]),
+        integers([0, 19, 37, 37]),
+        integers([0, 1, -1]),
+    )
+    plan = *plan, torch.tensor([False]), torch.tensor([2])
+    low = torch.zeros(2, 37, 16, device="cuda")
+    weights = [random(2, 16, 272) for _ in range(2)]
+    vllm("lora.ops.triton_ops.lora_shrink_op")._lora_shrink(random(37, 272), weights, low, *plan, 0.5)
+    weights = [random(2, 144, 16) for _ in range(2)]
+    vllm("lora.ops.triton_ops.lora_expand_op")._lora_expand(low, weights, random(37, 288), *plan, 0, True)
+
+
 def sampling():
     mask = vllm("v1.sample.ops.topk_topp_triton").apply_top_k_top_p_triton
     mask(random(3, 5000, dtype=torch.float32), integers([1, 50, 5000]), floats(3) / 2)
 
 
-run_each([batch_invariant, weight_only, scaled, block_scaled, int8, experts, rotary, sampling])
+run_each([batch_invariant, weight_only, scaled, block_scaled, int8, experts, rotary, adapters, sampling])
 run_each([state_spaces, chunked_state_spaces, convolutions, lightning])
 run_each([paged_attention, prefix_attention, prefill_attention, merges, vllm_decoding])
 run_each([sglang_decoding, sglang_extending])

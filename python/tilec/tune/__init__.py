@@ -1,0 +1,1 @@
+"""`tilec tune`: finds faster launch options for the kernels of a program that nobody tuned."""

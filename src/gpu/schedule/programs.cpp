@@ -1,0 +1,187 @@
+#include "gpu/schedule/programs.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include "passes/rewrite.h"
+
+namespace tilec::gpu {
+namespace {
+
+using ir::Op;
+using ir::OpKind;
+using ir::Predicate;
+using ir::Value;
+
+constexpr unsigned kFromMemory = 8;
+
+/// A bit for each axis whose program id `value` is computed from, and kFromMemory.
+unsigned origins_of(const ir::Function& function, const analysis::Uses& uses, Value value) {
+  unsigned origins = 0;
+  std::unordered_set<uint32_t> seen;
+  for (ir::Values pending = {value}; !pending.empty();) {
+    value = pending.back();
+    pending.pop_back();
+    if (!seen.insert(value.id).second) continue;
+    const Op* op = function.definition(value);
+    if (op != nullptr && op->kind == OpKind::ProgramId) origins |= 1U << op->attributes.axis;
+    if (op != nullptr && op->is(ir::ReadsGlobal)) origins |= kFromMemory;
+    std::ranges::copy(analysis::sources_of(function, uses, value), std::back_inserter(pending));
+  }
+  return origins;
+}
+
+/// A guess at whether a scalar rises (1) or falls (-1) with the program id on `axis`. It decides only speed.
+int slope_of(const ir::Function& function, Value value, int axis, int depth = 12) {
+  const Op* op = function.definition(value);
+  if (op == nullptr || depth == 0 || !op->is(ir::Pure) || op->kind == OpKind::RemS || op->kind == OpKind::RemU)
+    return 0;
+  if (op->kind == OpKind::ProgramId) return op->attributes.axis == axis ? 1 : 0;
+  int sum = 0;
+  for (size_t i = op->kind == OpKind::Select ? 1 : 0; i < op->operands.size(); ++i)
+    sum += slope_of(function, op->operands[i], axis, depth - 1) * (op->kind == OpKind::Sub && i == 1 ? -1 : 1);
+  return std::clamp(sum, -1, 1);
+}
+
+std::vector<const Op*> loops_of_dots(const ir::Function& function) {
+  std::vector<const Op*> loops;
+  ir::walk(function.body(), [&](const Op& op) {
+    if (op.kind == OpKind::For && holds(op, OpKind::Dot)) loops.push_back(&op);
+  });
+  return loops;
+}
+
+/// Whether the loop's one dot takes one operand by the first program id alone, and the other by the second.
+bool is_plain_product(const ir::Function& function, const Op& loop) {
+  const analysis::Uses uses(function);
+  std::vector<unsigned> origins;
+  ir::walk(loop.regions[0], [&](const Op& op) {
+    for (size_t side = 0; op.kind == OpKind::Dot && side < 2; ++side)
+      origins.push_back(origins_of(function, uses, op.operands[side]) & 3);
+  });
+  std::ranges::sort(origins);
+  return origins == std::vector<unsigned>{1, 2};
+}
+
+Value grid_query(ir::Builder& b, OpKind kind, int axis) {
+  return b.value(kind, {}, ir::Type::of(ir::Scalar::I32), {.axis = axis});
+}
+
+/// Says that `id` is no larger than the hardware's own would be, which analyses count on.
+Value as_program_id(ir::Builder& b, Value id, int axis) {
+  return b.binary(OpKind::And, id, b.i32(axis == 0 ? 0x7FFFFFFF : 0xFFFF));
+}
+
+using Ids = std::array<Value, 3>;
+
+/// Makes the queries of this kind under `block` give `values`.
+void answer(const ir::Block& block, OpKind kind, const Ids& values) {
+  ir::walk(block, [&](Op& op) {
+    if (op.kind != kind) return;
+    op.operands = {values[op.attributes.axis]};
+    op.kind = OpKind::Bitcast;
+    op.attributes = {};
+  });
+}
+
+/// Within each group of `height` rows of the grid, runs down the columns.
+void run_down_columns(ir::Builder& b, Ids& ids, Value height) {
+  const Value row = b.binary(OpKind::RemU, ids[1], height);
+  const Value top = b.binary(OpKind::Sub, ids[1], row);
+  const Value rows = b.binary(OpKind::MinU, height, b.binary(OpKind::Sub, grid_query(b, OpKind::NumPrograms, 1), top));
+  const Value place = b.binary(OpKind::Add, b.binary(OpKind::Mul, row, grid_query(b, OpKind::NumPrograms, 0)), ids[0]);
+  ids[0] = b.binary(OpKind::DivU, place, rows);
+  ids[1] = b.binary(OpKind::Add, top, b.binary(OpKind::RemU, place, rows));
+}
+
+}  // namespace
+
+bool has_independent_programs(const ir::Function& function) {
+  const analysis::Uses uses(function);
+  bool can_tell = function.is_thread_level();
+  ir::walk(function.body(), [&](const Op& op) {
+    const bool is_atomic = op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas;
+    const bool reads_machine = op.kind == OpKind::InlineAsm && op.attributes.text.find('%') != std::string::npos;
+    can_tell |= op.attributes.is_volatile || reads_machine || (is_atomic && !uses.of(op.result()).empty());
+    can_tell |= op.kind == OpKind::Print || op.kind == OpKind::Assert;  // They name the block.
+  });
+  return !can_tell;
+}
+
+bool reorder_programs(ir::Function& function, std::vector<Remark>& remarks) {
+  const std::vector<const Op*> loops = loops_of_dots(function);
+  if (loops.empty() || !has_independent_programs(function)) return false;
+  std::array<int, 3> slopes{};
+  for (int axis = 0; axis < 3; ++axis) {
+    for (const Op* loop : loops)
+      slopes[axis] += slope_of(function, loop->operands[1], axis) - slope_of(function, loop->operands[0], axis);
+  }
+  const bool is_product = loops.size() == 1 && slopes == std::array{0, 0, 0} && is_plain_product(function, *loops[0]);
+  if (slopes[0] == 0 && slopes[1] <= 0 && slopes[2] <= 0 && !is_product) return false;
+
+  ir::Block opening;
+  ir::Builder b(function, opening);
+  b.set_location(loops[0]->location);
+  Ids ids;
+  for (int axis = 0; axis < 3; ++axis) ids[axis] = grid_query(b, OpKind::ProgramId, axis);
+  const Value width = grid_query(b, OpKind::NumPrograms, 0);
+  if (is_product) {
+    run_down_columns(b, ids, b.select(b.compare(Predicate::Lt, width, b.i32(1 << 28)), b.i32(8), b.i32(1)));
+  } else if (slopes[0] != 0) {
+    // With the usual tiles, what this many programs of attention read fits the L2 cache.
+    constexpr int kProgramsInGroup = 512;
+    run_down_columns(b, ids, b.binary(OpKind::MaxU, b.binary(OpKind::DivU, b.i32(kProgramsInGroup), width), b.i32(1)));
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    const Value last = b.binary(OpKind::Sub, grid_query(b, OpKind::NumPrograms, axis), b.i32(1));
+    ids[axis] = as_program_id(b, slopes[axis] > 0 ? b.binary(OpKind::Sub, last, ids[axis]) : ids[axis], axis);
+  }
+  answer(function.body(), OpKind::ProgramId, ids);
+  function.body().ops.insert(function.body().ops.begin(), opening.ops.begin(), opening.ops.end());
+  remarks.push_back({function.location(loops[0]->location).source, "program-order",
+                     is_product ? "programs that share operands run together" : "the longest programs start first"});
+  return true;
+}
+
+bool gains_from_persistence(const Plan& plan, int shared_bytes) {
+  const std::vector<const Op*> loops = loops_of_dots(plan.function);
+  if (loops.size() != 1 || plan.uses.parent(*loops[0]) != nullptr || plan.schedule.dots.empty()) return false;
+  const RingSchedule* ring = plan.schedule.ring_of(*loops[0]);
+  const auto is_same_everywhere = [&](Value bound) { return origins_of(plan.function, plan.uses, bound) == 0; };
+  const auto feeds_loop = [&](const auto& copy) {
+    return plan.uses.parent(*copy.first) == nullptr && copy.first->is(ir::ReadsGlobal);
+  };
+  return ring != nullptr && ring->has_tensor_copies && 2 * shared_bytes > plan.options.target.shared_bytes &&
+         std::all_of(loops[0]->operands.begin(), loops[0]->operands.begin() + 3, is_same_everywhere) &&
+         std::ranges::none_of(plan.copies, feeds_loop) && has_independent_programs(plan.function);
+}
+
+void make_persistent(ir::Function& function) {
+  const ir::Type i32 = ir::Type::of(ir::Scalar::I32);
+  Ids sides;
+  for (int axis = 0; axis < 3; ++axis)
+    sides[axis] = function.add_parameter({.name = std::string("grid.") + "xyz"[axis], .non_negative = true}, i32);
+  const ir::Block program{{}, std::exchange(function.body().ops, {})};
+  const ir::LocationId location = program.ops.front()->location;
+
+  std::vector<ir::Block> body(1);
+  const Value number = function.add_argument(body[0], i32);
+  ir::Builder b(function, body[0]);
+  b.set_location(location);
+  const Value row = b.binary(OpKind::DivU, number, sides[0]);
+  const Ids ids = {as_program_id(b, b.binary(OpKind::RemU, number, sides[0]), 0),
+                   as_program_id(b, b.binary(OpKind::RemU, row, sides[1]), 1),
+                   as_program_id(b, b.binary(OpKind::DivU, row, sides[1]), 2)};
+  answer(program, OpKind::ProgramId, ids);
+  answer(program, OpKind::NumPrograms, sides);
+  body[0].ops.insert(body[0].ops.end(), program.ops.begin(), program.ops.end());
+  b.yield({});
+
+  b.set_block(function.body());
+  const Value count = b.binary(OpKind::Mul, b.binary(OpKind::Mul, sides[0], sides[1]), sides[2]);
+  b.op(OpKind::For, {grid_query(b, OpKind::ProgramId, 0), count, grid_query(b, OpKind::NumPrograms, 0)}, {}, {},
+       std::move(body));
+}
+
+}  // namespace tilec::gpu

@@ -1,0 +1,26 @@
+#pragma once
+
+// Which block runs which program. Triton promises no order among programs, but locks and look-back scans count on the
+// usual one, so these apply only where programs are independent.
+
+#include <vector>
+
+#include "gpu/schedule/plan.h"
+
+namespace tilec::gpu {
+
+/// Whether no program can tell when, or where, another runs.
+bool has_independent_programs(const ir::Function& function);
+
+/// Maps the blocks' numbers to other program ids: the longest programs first, and beside those that share their
+/// operands. Returns whether it changed anything.
+bool reorder_programs(ir::Function& function, std::vector<Remark>& remarks);
+
+/// Whether a kernel is one loop of dots, of one length in every program, that has a multiprocessor to itself.
+bool gains_from_persistence(const Plan& plan, int shared_bytes);
+
+/// Makes each block run every program whose number, modulo the number of blocks, is its own. Three new parameters give
+/// the grid of programs, which must be fewer than 2^31.
+void make_persistent(ir::Function& function);
+
+}  // namespace tilec::gpu
