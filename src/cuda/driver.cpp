@@ -53,6 +53,8 @@ struct Library {
   if (!library.find(api.name, #name suffix)) missing = #name;
     TILEC_DRIVER_FUNCTIONS(TILEC_FIND)
 #undef TILEC_FIND
+    library.find(api.capture_info, "cuStreamGetCaptureInfo_v3");
+    library.find(api.set_capture_dependencies, "cuStreamUpdateCaptureDependencies_v2");
     Status (*get_version)(int*) = nullptr;
     if (!library.find(get_version, "cuDriverGetVersion") || api.cuInit == nullptr || api.cuGetErrorName == nullptr ||
         api.cuGetErrorString == nullptr || api.cuDeviceGetCount == nullptr) {

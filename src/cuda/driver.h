@@ -35,6 +35,14 @@ struct LaunchAttribute {
   alignas(8) int value[16] = {};
 };
 
+using GraphNode = struct OpaqueNode*;
+
+/// CUgraphEdgeData
+struct GraphEdge {
+  uint8_t from_port = 0, to_port = 0, type = 0, reserved[5] = {};
+  bool operator==(const GraphEdge&) const = default;
+};
+
 /// CUlaunchConfig
 struct LaunchConfig {
   unsigned grid[3], block[3], shared_bytes;
@@ -90,6 +98,10 @@ struct Driver {
 #define TILEC_FIELD(name, suffix, ...) Status (*name)(__VA_ARGS__) = nullptr;
   TILEC_DRIVER_FUNCTIONS(TILEC_FIELD)
 #undef TILEC_FIELD
+
+  // From CUDA 12.3 on, and null before.
+  Status (*capture_info)(Stream, int*, uint64_t*, void*, const GraphNode**, const GraphEdge**, size_t*) = nullptr;
+  Status (*set_capture_dependencies)(Stream, GraphNode*, const GraphEdge*, size_t, unsigned) = nullptr;
 
   int version = 0;  ///< 1000 * major + 10 * minor
   int device_count = 0;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "cuda/capture.h"
 #include "cuda/driver.h"
 
 namespace tilec::cuda {
@@ -21,10 +22,18 @@ struct Function {
   int max_threads = 0;
 
   bool is_cooperative = false;
-  bool starts_early = false;  ///< It may start before the launch ahead of it has finished.
+  bool starts_early = false;   ///< It may start before the launch ahead of it has finished, as the user asked.
+  bool awaits_launch = false;  ///< It waits for that launch before its first access. See launch_overlapping.
 
   /// `parameters` has a pointer to the bytes of each parameter.
   Status launch(const std::array<int32_t, 3>& grid, Stream stream, void** parameters) const {
+    int is_capturing = 0;
+    if (awaits_launch && stream != nullptr) driver().cuStreamIsCapturing(stream, &is_capturing);
+    if (is_capturing == 0) return enqueue(grid, stream, parameters);
+    return launch_overlapping(stream, [&] { return enqueue(grid, stream, parameters); });
+  }
+
+  Status enqueue(const std::array<int32_t, 3>& grid, Stream stream, void** parameters) const {
     const auto side = [&](int axis) { return static_cast<unsigned>(grid[axis]); };
     if (!is_cooperative && !starts_early)
       return driver().cuLaunchKernel(handle, side(0), side(1), side(2), threads, 1, 1, shared_bytes, stream, parameters,

@@ -95,7 +95,7 @@ struct Kernel {
   /// It is launched on a row of blocks, one for each multiprocessor, and takes the grid as three more i32 parameters
   /// before its maps. A grid of 2^31 programs needs the kernel without the copy engine.
   bool is_persistent = false;
-  bool awaits_launch = false;  ///< It may start before the launch ahead of it has finished.
+  bool awaits_launch = false;  ///< See cuda::Function.
   std::vector<TensorMapRecipe> tensor_maps;
   std::vector<Remark> remarks;
 };

@@ -56,12 +56,10 @@ const cuda::Function& Variant::load(cuda::Context context) {
     throw LaunchError(fmt::format("the NVIDIA driver (CUDA {}) is too old to load the machine code of {}",
                                   cuda::version_text(cuda::driver().version), built.name));
   }
-  constexpr int kFirstToCaptureEarlyStarts = 12030;
   const KernelOptions& options = request_.options;
   function->is_cooperative = options.cooperative;
-  function->starts_early = options.is_dependent
-                               ? gpu::target_of(request_.target.capability).has_dependent_launch
-                               : kernel.awaits_launch && cuda::driver().version >= kFirstToCaptureEarlyStarts;
+  function->starts_early = options.is_dependent && gpu::target_of(request_.target.capability).has_dependent_launch;
+  function->awaits_launch = kernel.awaits_launch;
   const cuda::Function& loaded = loaded_.add(std::make_unique<cuda::Function>(*function));
   lock.unlock();
   if (settings_.observer) settings_.observer(BuildEvent::Loaded, built);

@@ -50,7 +50,7 @@ def test_a_block_runs_many_tiles(device, function, grid, adds, depth):
     compiled = function[grid](device.array(a), device.array(b), c, m, n, depth, adds, num_warps=8, num_stages=3)
     extra = np.arange(2)[:, None, None] + (*grid, 1, 1)[2] + 3 * adds
     np.testing.assert_array_equal(c, a[:, :depth].astype("float32") @ b[:depth].astype("float32") + extra)
-    if device.capability == 90 and not adds:
+    if (device.name, device.capability, adds) == ("sim", 90, False):  # On a GPU, the fixture hides what overlaps.
         assert "during the iteration before" in compiled.build.remarks
         assert ("persistence" in compiled.build.remarks) == (function is product)
 
@@ -107,8 +107,8 @@ def test_scales_are_loaded_an_iteration_ahead_and_never_past_the_last(device, st
     b[100:] = 1
     parts = np.einsum("msk,nsk->smn", a.reshape(128, 8, 64).astype("float32"), b.reshape(128, 8, 64).astype("float32"))
     np.testing.assert_array_equal(out, (parts * scales.T[:, :, None] * scales[0, :, None, None])[:steps].sum(0))
-    assert "not pipelined" not in compiled.build.remarks
-    assert device.capability < 90 or "one iteration ahead" in compiled.build.remarks
+    assert device.name == "cuda" or "not pipelined" not in compiled.build.remarks
+    assert device.capability < 90 or device.name == "cuda" or "one iteration ahead" in compiled.build.remarks
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_launches_start_early_only_if_they_wait():
     assert "griddepcontrol.wait" in function[(1,)](out, 3).asm["ptx"]
     assert "griddepcontrol" not in function[(1,)](out, 3, launch_pdl=True).asm["ptx"]
     assert "griddepcontrol" not in function[(1,)](out, 3, launch_cooperative_grid=True).asm["ptx"]
-    assert (state.early_launches, state.cooperative_launches) == (2, 1)
+    assert (state.early_launches, state.cooperative_launches) == (1, 1)
 
 
 @on_mock_gpu()

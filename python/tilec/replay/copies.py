@@ -31,7 +31,7 @@ class Copies:
             block = torch.zeros(size + 2 * ALIGNMENT, dtype=torch.uint8, device=device)
             self._blocks.append(block)
             self.regions.append(block[(address - block.data_ptr()) % ALIGNMENT :][:size])
-            self.regions[-1].copy_(torch.from_numpy(np.fromfile(folder / f"{index}.bytes", np.uint8)))
+            self.regions[-1].copy_(torch.from_numpy(np.memmap(folder / f"{index}.bytes", np.uint8, "c")))
         for place in self.launch.tables:
             word = self._bytes_at(place)[:8].view(torch.int64)
             word.fill_(self._bytes_at(int(word)).data_ptr())

@@ -11,6 +11,13 @@ void settle_before(Context& context, const Op& op) {
   if (holds(op, OpKind::Dot) && !context.running_dots.empty()) await_dot(context, context.running_dots.back().dot);
 }
 
+Operand kept_possible(Context& context, const Op& op, Operand condition) {
+  if (condition.is_constant() || context.schedule.dots.empty() || !holds(op, OpKind::Dot)) return condition;
+  thread::Builder& b = context.b;
+  return b.bit_or(condition,
+                  b.pure("setp.lt.s32", Width::Pred, {b.pure("mov.u32 $0, %nctaid.x", Width::B32, {}), i32(0)}));
+}
+
 CarriedValues::CarriedValues(Context& context, const ir::Values& results, Operands variables)
     : context_(context), results_(results), variables_(std::move(variables)), starts_{0} {
   for (const Value result : results) {
@@ -45,7 +52,7 @@ void CarriedValues::bind(const ir::Values& values) const {
 
 void lower_if(Context& context, const Op& op) {
   settle_before(context, op);
-  const Operand condition = context.scalar(op.operands[0]);
+  const Operand condition = kept_possible(context, op, context.scalar(op.operands[0]));
   const CarriedValues results(context, op.results);
   const auto side = [&](const ir::Block& block) {
     lower_block(context, block);
@@ -63,7 +70,7 @@ void lower_while(Context& context, const Op& op) {
   context.b.loop(kTrue, carried.variables(), [&] {
     carried.bind(op.regions[0].arguments);
     lower_block(context, op.regions[0]);
-    context.b.leave_if(context.scalar(op.regions[0].yielded()[0]).negated());
+    context.b.leave_if(kept_possible(context, op, context.scalar(op.regions[0].yielded()[0])).negated());
     carried.bind(op.regions[1].arguments);
     lower_block(context, op.regions[1]);
     context.disown_moving_pointers(op);

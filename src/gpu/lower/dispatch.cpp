@@ -128,7 +128,6 @@ void lower_kernel(Context& context) {
   }
   prefetch_tensor_maps(context);
   if (context.schedule.awaits_launch) order_launches(context, "wait");
-  if (context.schedule.awaits_launch && getenv("X_TRIG")) order_launches(context, "launch_dependents");
   if (function.is_thread_level()) allocate_reduction_scratch(context);
   lower_block(context, function.body());
 }

@@ -75,7 +75,8 @@ class ForLoop {
 
     carried_.assign({op_.operands.begin() + 3, op_.operands.end()});
     const Operand start = context_.scalar(op_.operands[0]);
-    const Operand enter = b_.compare(Predicate::Lt, start, context_.scalar(op_.operands[1]));
+    const Operand enter =
+        kept_possible(context_, op_, b_.compare(Predicate::Lt, start, context_.scalar(op_.operands[1])));
     const Operand index = b_.copy(start);
     if (b_.is_non_negative(start)) b_.with_possible_bits(index, low_bits(thread::bit_count(index.width) - 1));
     const bool may_unroll = !ring_ && !holds(op_, OpKind::Dot);

@@ -127,6 +127,8 @@ void plan_ring(Plan& plan, const Op& loop, int extra_slots) {
     const ir::Type& tile = plan.function.type(load.result());
     const bool for_dot = feeds_dot(plan.uses, load.result());
     if (!tile.is_tile() || (!for_dot && !is_requested && bytes_of(tile) > kSmallestTensorCopy)) continue;
+    const analysis::Uses::Use* only = plan.uses.only(load.result());
+    if (only != nullptr && only->op->kind == OpKind::Yield) continue;  // It is already an iteration ahead.
     const char* obstacle = loop_obstacle != nullptr ? loop_obstacle : obstacle_to_copying(plan, load);
 
     if (obstacle == nullptr) obstacle = slice.add(load);

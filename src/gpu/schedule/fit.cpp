@@ -23,8 +23,8 @@ int choose_extra_slots(const std::function<Measured(int)>& measure) {
     if (programs(requested - rings.largest + rings.expected) > programs(requested) &&
         programs(measure(-1).shared_bytes) > programs(requested))
       return -1;
-    if (2 * requested > limit && rings.slot > 0 && rings.largest < (getenv("X_DEEP") ? 6 : 4) * rings.slot &&
-        requested + rings.slot <= limit && measure(1).shared_bytes <= limit)
+    if (2 * requested > limit && rings.slot > 0 && rings.largest < 6 * rings.slot && requested + rings.slot <= limit &&
+        measure(1).shared_bytes <= limit)
       return 1;
   }
   int extra_slots = 0;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "gpu/schedule/programs.h"
 #include "support/bits.h"
 
 namespace tilec::gpu {
@@ -84,7 +85,8 @@ Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
       aliasing(source),
       residence(classify_values(source)) {
   schedule.warps = {.count = static_cast<int>(ceil_div(threads, 32))};
-  schedule.awaits_launch = options.target.has_dependent_launch && options.has(Optimisation::DependentLaunch);
+  schedule.awaits_launch = options.target.has_dependent_launch && options.has(Optimisation::DependentLaunch) &&
+                           has_independent_programs(source);
   plan_dots(*this);
   plan_async_loads(*this, extra_slots);
   assign_layouts(*this);

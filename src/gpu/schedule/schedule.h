@@ -81,7 +81,7 @@ struct Schedule {
   std::unordered_map<const ir::Op*, LoopSchedule> loops;  ///< For every For.
   std::unordered_map<const ir::Op*, DotSchedule> dots;
   RingBytes ring_bytes;
-  /// The kernel waits for the launch before it ahead of its first access, so it may always start early.
+  /// The kernel waits for the launch before it ahead of its first access, and its programs wait for nothing else.
   bool awaits_launch = false;
 
   const RingSchedule* ring_of(const ir::Op& loop) const {

@@ -1,0 +1,26 @@
+"""Runs every case once, in several processes, as the program of the wide benchmark:
+
+    tilec compare --jobs 14 --json wide.json benchmarks/libraries/launch_all.py
+    tilec tune benchmarks/libraries/launch_all.py
+
+An autotuned kernel has one config, the middle one of its list. Cases whose library cannot be imported are left out.
+"""
+
+import os
+import subprocess
+import sys
+
+from cases import CASES, Sizes
+from measure import keep_one_config, run_once
+
+if __name__ == "__main__" and len(sys.argv) == 1:
+    jobs = os.cpu_count() - 1
+    children = [subprocess.Popen([sys.executable, __file__, *list(CASES)[first::jobs]]) for first in range(jobs)]
+    sys.exit(max(child.wait() for child in children))
+elif __name__ == "__main__":
+    keep_one_config(0.5)
+    for case in sys.argv[1:]:
+        try:
+            run_once(case, Sizes(batch=2))
+        except Exception as error:
+            print(f"{case}: {type(error).__name__}: {error}"[:200])
