@@ -13,6 +13,9 @@ namespace {
 using ir::Op;
 using ir::OpKind;
 
+/// For the prefetched tiles and the carried ones together.
+constexpr int kBytesPerThread = 160;
+
 /// Whether `value` is part of an address or a mask, which a ring's producer may need.
 bool feeds_load(const analysis::Uses& uses, ir::Value value) {
   std::unordered_set<const Op*> seen;
@@ -37,8 +40,7 @@ class Chooser {
     if (loop.attributes.num_stages != 0 || options_.num_stages < 2) return false;
     const int bytes = bytes_of(function_.type(load.result()));
     if (holds(loop, OpKind::Dot)) return bytes <= 8 * threads_ && is_beside_copy_engine(loop, load);
-    return getenv("X_PRE") != nullptr && hides_latency(loop) &&
-           (taken_[&loop] += bytes) + carried_bytes(loop) <= atoi(getenv("X_PRE")) * threads_;
+    return hides_latency(loop) && (taken_[&loop] += bytes) + carried_bytes(loop) <= kBytesPerThread * threads_;
   }
 
  private:
@@ -52,14 +54,14 @@ class Chooser {
            !feeds_dot(uses_, load.result()) && !feeds_load(uses_, load.result());
   }
 
-  /// The assembler overlaps iterations itself, unless a store or an exchange between threads is in the way.
-  static bool hides_latency(const Op& loop) {
-    return std::ranges::any_of(loop.regions[0].ops,
-                               [](const Op* op) {
-                                 return op->kind == OpKind::Reduce || op->kind == OpKind::Scan ||
-                                        op->is(ir::WritesGlobal);
-                               }) ||
-           getenv("X_ALL") != nullptr;
+  /// The assembler overlaps iterations itself, unless a store or an exchange between threads is in the way. A loop
+  /// that steps along a row by blocks is short and has many programs beside it, so it needs its registers more.
+  bool hides_latency(const Op& loop) const {
+    const auto is_in_the_way = [](const Op* op) {
+      return op->kind == OpKind::Reduce || op->kind == OpKind::Scan || op->is(ir::WritesGlobal);
+    };
+    return function_.constant_int(loop.operands[2]).value_or(1) < 16 &&
+           std::ranges::any_of(loop.regions[0].ops, is_in_the_way);
   }
 
   int carried_bytes(const Op& loop) const {

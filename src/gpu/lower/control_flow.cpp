@@ -12,9 +12,10 @@ void settle_before(Context& context, const Op& op) {
 }
 
 Operand kept_possible(Context& context, const Op& op, Operand condition) {
-  if (condition.is_constant() || context.schedule.dots.empty() || !holds(op, OpKind::Dot)) return condition;
+  if (context.schedule.dots.empty() || !holds(op, OpKind::Dot)) return condition;
+  if (condition == kTrue && op.kind != OpKind::If) return condition;
   thread::Builder& b = context.b;
-  return b.bit_or(condition,
+  return b.bit_xor(condition,
                   b.pure("setp.lt.s32", Width::Pred, {b.pure("mov.u32 $0, %nctaid.x", Width::B32, {}), i32(0)}));
 }
 

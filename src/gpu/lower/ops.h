@@ -110,7 +110,7 @@ Operand has_next_iteration(Context& context, const ir::Op& loop, Operand index);
 /// Waits for the running dots before a region that starts its own, since waits count groups along one path.
 /// A program must not end with a copy under way either.
 void settle_before(Context& context, const ir::Op& op);
-/// `condition`, which guards a region of `op`, in a form that the assembler cannot prove false if the region has wgmma.
+/// `condition`, which guards a region of `op`, in a form that the assembler cannot evaluate if the region has wgmma.
 /// When it removes such a region, it may remove the accumulator's initial value too.
 Operand kept_possible(Context& context, const ir::Op& op, Operand condition);
 void lower_if(Context& context, const ir::Op& op);
