@@ -4,6 +4,7 @@
 #   make test      runs the C++ and Python tests; PYTEST_ARGS is passed on
 #   make lint      checks formatting, types and the floors of src/ and python/
 #   make bench     measures tilec beside Triton and PyTorch
+#   make wheels    builds manylinux_2_28 wheels into dist/, for each of WHEEL_PYTHONS
 #   make sanitize  runs the C++ tests under ASan and UBSan, and then under TSan
 #
 # Packages go into .venv. With PYTHON=/path/to/python they go into that environment instead.
@@ -14,6 +15,7 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_ARGS ?=
 PYTEST_ARGS ?=
+WHEEL_PYTHONS ?= 3.10 3.11 3.12 3.13 3.14
 
 python := $(or $(shell command -v $(PYTHON)),$(abspath $(PYTHON)))
 stamps := $(BUILD)/installed-$(firstword $(shell echo $(python) | cksum))
@@ -22,7 +24,7 @@ launcher := $(if $(shell command -v ccache),\
   '-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_SLOPPINESS=pch_defines$(comma)time_macros;ccache')
 export PATH := $(dir $(python)):$(PATH)
 
-.PHONY: demo test lint bench sanitize build configure format clean
+.PHONY: demo test lint bench wheels sanitize build configure format clean
 .PRECIOUS: $(stamps)/%
 
 demo: configure
@@ -35,6 +37,9 @@ test: build $(stamps)/test
 
 bench: build $(stamps)/test
 	$(python) benchmarks/run.py --build $(BUILD)
+
+wheels:
+	.ci/wheels $(WHEEL_PYTHONS)
 
 sanitize: sanitize-address sanitize-thread
 

@@ -140,8 +140,8 @@ const Binding kBinding("check", [](nb::module_& module) {
       .value("OUTSIDE_ARGUMENTS", Undo::OutsideArguments)
       .value("ALL", Undo::All);
   nb::class_<check::Options>(module, "Options")
-      .def(nb::init<Undo, bool, bool, bool, bool>(), "undo"_a, "index_overflow"_a, "races"_a, "masked_lanes"_a,
-           "division_by_zero"_a);
+      .def(nb::init<Undo, bool, bool, bool, bool, bool>(), "undo"_a, "index_overflow"_a, "races"_a, "masked_lanes"_a,
+           "division_by_zero"_a, "nans"_a);
   nb::class_<Difference>(module, "Difference")
       .def_ro("largest", &Difference::largest)
       .def_ro("index", &Difference::index)

@@ -8,6 +8,7 @@
 #include "binding/launch_torch.h"
 #include "binding/module.h"
 #include "passes/passes.h"
+#include "support/spelling.h"
 
 namespace tilec::python {
 
@@ -67,6 +68,7 @@ struct PendingSpecialization {
     lowering.debug = flag("debug") || Dispatcher::intercepted;
     lowering.sanitize_overflow = flag("sanitize_overflow") && !Dispatcher::intercepted;
     lowering.coverage = coverage;
+    lowering.can_inspect = target.device == runtime::Device::Cpu && !num_threads;
     lowering.is_checked = Dispatcher::intercepted;
     if (const auto precision = text("default_dot_input_precision"))
       lowering.default_dot_precision = runtime::parse_precision(*precision);
@@ -186,12 +188,15 @@ void Dispatcher::Call::set(PyObject* name, PyObject* value) {
   const Outcome outcome = try_set(name, value);
   if (outcome == Outcome::Set) return;
   const nb::str keyword{nb::handle(name)};
+  std::vector<std::string> known;
+  for (const auto& each : dispatcher_.names_) known.emplace_back(nb::str(each).c_str());
+  const std::string advice = did_you_mean(keyword.c_str(), known);
   raise_error("ArgumentError",
               outcome == Outcome::Repeated
                   ? fmt::format("{}() got multiple values for argument '{}'", dispatcher_.name_, keyword.c_str())
                   : fmt::format("Keyword argument {} was specified but unrecognised: it is neither a parameter of {} "
-                                "nor a launch option",
-                                keyword.c_str(), dispatcher_.name_));
+                                "nor a launch option{}",
+                                keyword.c_str(), dispatcher_.name_, advice.empty() ? "" : "; " + advice));
 }
 
 PyObject* Dispatcher::Call::find_parameter(PyObject* name) const {

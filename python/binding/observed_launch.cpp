@@ -49,9 +49,21 @@ ObservedLaunch::ObservedLaunch(nb::handle staged)
     const nb::gil_scoped_acquire gil;
     staged.attr("print")(to_text(lines));
   };
+  inspect_in_python(launch);
   launch.warn = [staged](std::string_view report) {
     const nb::gil_scoped_acquire gil;
     staged.attr("warn")(to_text(report));
+  };
+}
+
+void inspect_in_python(cpu::Launch& launch) {
+  launch.inspect = [grid = launch.grid](std::string_view text, std::span<const cpu::Inspected> operands,
+                                        const std::array<int32_t, 3>& id) {
+    const nb::gil_scoped_acquire gil;
+    nb::list elements;
+    for (const auto& [shape, bytes] : operands)
+      elements.append(nb::make_tuple(shape, nb::bytes(bytes.data(), bytes.size())));
+    nb::module_::import_("tilec.kernels.debugging").attr("inspect")(to_text(text), elements, id, grid);
   };
 }
 

@@ -31,6 +31,9 @@ class ObservedLaunch {
   std::vector<cpu::Storage> storages_;
 };
 
+/// Sends a kernel's `print` and `breakpoint` to Python.
+void inspect_in_python(cpu::Launch& launch);
+
 /// Decodes UTF-8, replacing what is not.
 nb::object to_text(std::string_view text);
 

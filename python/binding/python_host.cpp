@@ -49,6 +49,12 @@ nb::object find_attribute(nb::handle object, nb::handle name) {
   return {};
 }
 
+std::vector<std::string> texts_of(nb::handle names) {
+  std::vector<std::string> texts;
+  for (const nb::handle name : names) texts.push_back(to_text(nb::str(name)));
+  return texts;
+}
+
 /// Runs `action`, and reports an ordinary Python exception as a fault of the kernel.
 template <class Action>
 auto guarded(const Action& action) {
@@ -89,6 +95,7 @@ class PythonFunction final : public Wrapped<frontend::JitFunction> {
 
   frontend::Definition definition() const override;
   MaybeValue lookup(std::string_view name) const override;
+  std::vector<std::string> visible_names() const override { return texts_of(object.attr("fn").attr("__globals__")); }
   MaybeValue default_of(std::string_view parameter) const override;
 
  private:
@@ -363,6 +370,10 @@ Value PythonHost::to_value(nb::handle object) {
 nb::object PythonHost::to_python(const Value& value) { return converter_->to_python(value); }
 
 const Watches& PythonHost::watches() const { return converter_->watches; }
+
+std::vector<std::string> PythonHost::attribute_names(const Value& object) {
+  return guarded([&] { return texts_of(checked(PyObject_Dir(converter_->to_python(object).ptr()))); });
+}
 
 MaybeValue PythonHost::attribute(const Value& object, std::string_view name) {
   return guarded([&] {

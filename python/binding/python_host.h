@@ -36,6 +36,7 @@ class PythonHost final : public frontend::Host {
   const Watches& watches() const;
 
   std::optional<frontend::Value> attribute(const frontend::Value& object, std::string_view name) override;
+  std::vector<std::string> attribute_names(const frontend::Value& object) override;
   frontend::Value call(frontend::Compiler& compiler, const frontend::Value& callee,
                        const frontend::CallArguments& arguments) override;
   frontend::Value apply(std::string_view function, const frontend::Values& operands) override;

@@ -9,6 +9,7 @@
 
 #include "binding/launch_torch.h"
 #include "binding/module.h"
+#include "binding/observed_launch.h"
 #include "ir/text.h"
 #include "runtime/cache_folder.h"
 #include "runtime/executable.h"
@@ -63,6 +64,7 @@ void run_on_host(Executable& executable, const runtime::Grid& grid, const std::v
     return to_storages(nb::cast<StoragePairs>(more_storages()));
   };
   launch.poll = check_signals;
+  inspect_in_python(launch);
   launch.print = [](std::string_view text) { write_lines("stdout", text); };
   launch.warn = [](std::string_view text) { write_lines("stderr", text); };
   const nb::gil_scoped_release release;

@@ -92,9 +92,6 @@ class Im2colDescriptor:
         self.dilation = _for_each_axis("dilation", dilation, spatial, 1)
         self.padding = _for_each_axis("padding", padding, spatial, 0)
 
-        if any(side & (side - 1) for side in self.block_shape):
-            raise LaunchError(f"im2col descriptor: each side of the block must be a power of 2, got {block_shape}")
-
         # The rules on alignment are those of any descriptor.
         whole = TensorDescriptor.from_tensor(tensor, (*[1] * spatial, *self.block_shape))
         self.base, self.shape, self.strides = tensor, tuple(whole.shape), tuple(whole.strides)

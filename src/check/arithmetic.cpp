@@ -138,6 +138,16 @@ void label_wraps(Program& program, const ir::Op& op, WrapWatch watch) {
   if (program[op.result()].form != cpu::Form::Affine) label_wraps_as<int32_t>(program, op);
 }
 
+std::string bad_index_message(const ir::Function& function, const ir::Op& slice, int64_t start) {
+  const int axis = slice.attributes.axis;
+  const int extent = function.type(slice.operands[0]).shape[axis];
+  const int length = function.type(slice.result()).shape[axis];
+  if (start < 0) start -= extent;  // As it was written.
+  const std::string what =
+      length == 1 ? fmt::format("the index {}", start) : fmt::format("a slice of {} from {}", length, start);
+  return fmt::format("{} is out of range for axis {} of a tile, whose extent is {}", what, axis, extent);
+}
+
 void label_zero_divisors(Program& program, const ir::Op& op) {
   const cpu::Tile& divisor = program[op.operands[1]];
   if (divisor.is_uniform() && divisor.scalar() != 0) return;

@@ -25,4 +25,7 @@ struct BrokenPromise {
 /// The first element for which a Hint or Assume is false. Undefined elements are passed over.
 std::optional<BrokenPromise> find_broken_promise(const cpu::Program& program, const ir::Op& op, const Regions& regions);
 
+/// For a Slice whose run-time start, as the operation takes it, leaves the tile.
+std::string bad_index_message(const ir::Function& function, const ir::Op& slice, int64_t start);
+
 }  // namespace tilec::check

@@ -25,14 +25,16 @@ enum class Kind : uint8_t {
   Misaligned,
   DroppedValue,
   EarlyAccess,
+  BadIndex,
+  Nan,
 };
 
 /// The name in reports, such as "out-of-bounds".
 constexpr std::string_view name_of(Kind kind) {
-  constexpr std::string_view kNames[] = {"out-of-bounds", "outside-view", "index-overflow", "race",
-                                         "uninitialized", "false-hint",   "bad-descriptor", "division-by-zero",
-                                         "deadlock",      "assert",       "misaligned",     "dropped-value",
-                                         "early-access"};
+  constexpr std::string_view kNames[] = {
+      "out-of-bounds", "outside-view",   "index-overflow",   "race",      "uninitialized",
+      "false-hint",    "bad-descriptor", "division-by-zero", "deadlock",  "assert",
+      "misaligned",    "dropped-value",  "early-access",     "bad-index", "nan"};
   return kNames[static_cast<int>(kind)];
 }
 

@@ -32,8 +32,8 @@ ir::Values address_operands(const ir::Op& access) {
 
 bool passes_wraps(const ir::Op& op) {
   using enum ir::OpKind;
-  constexpr ir::OpKind kPassing[] = {Add,    Sub,  Mul,       Shl,     ExtS,  ExtU, Bitcast, Select,
-                                     AddPtr, Hint, Broadcast, Reshape, Trans, Join, Split,   Gather};
+  constexpr ir::OpKind kPassing[] = {Add,  Sub,       Mul,     Shl,   ExtS, ExtU,  Bitcast, Select, AddPtr,
+                                     Hint, Broadcast, Reshape, Trans, Join, Split, Gather,  Slice,  Concat};
   if (op.kind == Reduce || op.kind == Scan) return ir::simple_combiner(op) == Add;
   return std::ranges::find(kPassing, op.kind) != std::end(kPassing);
 }

@@ -34,7 +34,7 @@ Label highest(const Label* labels, int count) {
 /// The labels that a result of `op` keeps: all from this one up.
 Label lowest_kept(const Program& program, const ir::Op& op, ir::Value result) {
   if (program.type(result).full->pointer) return 0;
-  return make_label(passes_wraps(op) ? Mark::Wrapped : Mark::MaskedLane);
+  return make_label(passes_wraps(op) ? Mark::Wrapped : Mark::Nan);
 }
 
 /// For each element, the highest label of the operands, which have one shape.
@@ -155,6 +155,15 @@ Buffer rearranged_labels(const Program& program, const ir::Op& op, size_t result
   return result;
 }
 
+Buffer sliced_labels(const Program& program, const ir::Op& op) {
+  Buffer result =
+      cpu::sliced_or_joined(program, op, kBytes, [&](ir::Value tile) { return dense_labels(program, tile); });
+  const Label of_start = op.kind == OpKind::Slice ? program[op.operands.back()].label : 0;
+  for (int lane = 0; of_start != 0 && lane < program.type(op.result()).count; ++lane)
+    result.data<Label>()[lane] = std::max(result.data<Label>()[lane], of_start);
+  return result;
+}
+
 /// In a new buffer.
 Buffer result_labels(const Program& program, const ir::Op& op, size_t result_index) {
   switch (op.kind) {
@@ -163,6 +172,8 @@ Buffer result_labels(const Program& program, const ir::Op& op, size_t result_ind
     case OpKind::Scan: return combined_labels(program, op);
     case OpKind::Dot: return dot_labels(program, op);
     case OpKind::Histogram: return histogram_labels(program, op);
+    case OpKind::Slice:
+    case OpKind::Concat: return sliced_labels(program, op);
     case OpKind::Broadcast:
     case OpKind::Trans:
     case OpKind::Join:
@@ -177,8 +188,8 @@ Buffer result_labels(const Program& program, const ir::Op& op, size_t result_ind
 
 /// Whether the labels of the results vary, although each operand has just one.
 bool picks_among_operands(const ir::Op& op) {
-  return op.kind == OpKind::Select || op.kind == OpKind::Join || op.kind == OpKind::Histogram ||
-         has_absorbing_value(op);
+  return op.kind == OpKind::Select || op.kind == OpKind::Join || op.kind == OpKind::Concat ||
+         op.kind == OpKind::Histogram || has_absorbing_value(op);
 }
 
 }  // namespace

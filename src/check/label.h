@@ -10,6 +10,7 @@ namespace tilec::check {
 enum class Mark : uint8_t {
   Region,       ///< Nothing is wrong. For a pointer, the index says where it came from.
   Wrapped,      ///< The rest have the id of the operation at fault as their index.
+  Nan,          ///< See NanTracker for its index.
   MaskedLane,   ///< Loaded under a false mask, with no `other`.
   ZeroDivisor,  ///< An integer quotient or remainder by zero.
   Unwritten,    ///< Loaded from memory that was never written.

@@ -3,6 +3,7 @@
 #include "check/access_checks.h"
 #include "check/arithmetic.h"
 #include "check/journal.h"
+#include "check/nans.h"
 
 namespace tilec::check {
 namespace {
@@ -54,10 +55,17 @@ class Sanitizer final : public cpu::Observer {
     if (Finding* finding = is_early_ ? reporter_.report(program, Kind::EarlyAccess, op, {}, 0) : nullptr)
       finding->message = "with launch_pdl, this access comes before gdc_wait(), while the kernel before may still run";
     accesses_.check(program, op, access);
+    if (options_.nans && ir::changes_memory(op)) nans_.check_write(program, op, access);
     if (options_.undo != Options::Undo::None && ir::changes_memory(op)) journal_.record(access);
   }
 
   void after(cpu::Program& program, const ir::Op& op) override {
+    label_results(program, op);
+    if (op.kind == OpKind::Slice && op.operands.size() > 1) check_start(program, op);
+    if (options_.nans) nans_.label_results(program, op);
+  }
+
+  void label_results(cpu::Program& program, const ir::Op& op) {
     if (op.kind == OpKind::Assume) return check_promise(program, op);
     is_early_ &= op.kind != OpKind::AwaitLaunch && op.attributes.text.find("griddepcontrol.wait") == std::string::npos;
     if (op.kind == OpKind::InlineAsm) accesses_.pass_inline(op);
@@ -104,6 +112,17 @@ class Sanitizer final : public cpu::Observer {
   }
 
  private:
+  void check_start(cpu::Program& program, const ir::Op& slice) {
+    const cpu::Tile& start = program[slice.operands[1]];
+    if (!is_defined(start.label) ||
+        (start.scalar() >= 0 && start.scalar() <= ir::last_start(program.function(), slice)))
+      return;
+    if (Finding* finding = reporter_.report(program, Kind::BadIndex, slice, {}, 0))
+      finding->message = bad_index_message(program.function(), slice, start.scalar());
+    // What was read is of no use, but an assignment leaves the tile itself whole.
+    set_label(program[slice.result()], make_label(Mark::Reported));
+  }
+
   void check_promise(cpu::Program& program, const ir::Op& op) {
     if (op.attributes.text.starts_with(ir::kDroppedValue)) {
       Finding* finding = reporter_.report(program, Kind::DroppedValue, op, {}, 0);
@@ -120,6 +139,7 @@ class Sanitizer final : public cpu::Observer {
   const Options& options_;
   Regions regions_;
   Reporter reporter_;
+  NanTracker nans_{reporter_};
   AccessChecks accesses_;
   Journal journal_;
   bool is_early_ = false;  ///< The program has yet to wait for the launch before.
@@ -145,7 +165,8 @@ void find_overflows(const cpu::Kernel& kernel, cpu::Launch launch, std::span<con
                     std::vector<Finding>& findings) {
   if (!options.index_overflow) return;
   options.undo = Options::Undo::All;
-  options.races = false;
+  options.races = options.nans = false;
+  launch.inspect = nullptr;
   launch.print = launch.warn = [](std::string_view) {};
   std::vector<Finding> all;
   sanitize(kernel, std::move(launch), tensors, options, all);

@@ -18,6 +18,7 @@ struct Options {
   bool races = true;
   bool masked_lanes = true;
   bool division_by_zero = true;
+  bool nans = false;
 
   bool starts_early = false;  ///< The launch may overlap the one before it, until it waits for that.
 };

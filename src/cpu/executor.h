@@ -21,6 +21,9 @@ struct Storage {
   uint64_t bytes = 0;
 };
 
+/// A tile's shape, and its elements in row-major order.
+using Inspected = std::pair<ir::Shape, std::string>;
+
 /// Everything that one launch needs. The callbacks are optional and are never called two at a time. All but `poll`
 /// may be called from a worker thread. An exception from one ends the launch and is rethrown by Kernel::launch.
 struct Launch {
@@ -39,6 +42,9 @@ struct Launch {
   /// Takes one report for each source line that strayed outside memory, once for each Kernel. The default is standard
   /// error.
   std::function<void(std::string_view)> warn;
+  /// Takes the text of an Inspect, the elements of each operand and the program's id. A kernel that has one runs its
+  /// programs in order, on the launching thread.
+  std::function<void(std::string_view, std::span<const Inspected>, const std::array<int32_t, 3>&)> inspect;
   /// 0 is one for each core that the process may use. Short launches stay on the launching thread.
   int threads = 0;
   /// Sees every operation, for the sanitizer and the profile. See observer.h.

@@ -31,8 +31,9 @@ struct MemoryOperands {
   bool is_view = false;
 };
 
-/// "load", "store" or "atomic".
+/// "load", "store", "atomic" or "slice".
 inline const char* access_noun(const ir::Op& op) {
+  if (op.kind == ir::OpKind::Slice) return "slice";
   if (!op.is(ir::WritesGlobal)) return "load";
   return op.is(ir::ReadsGlobal) ? "atomic" : "store";
 }

@@ -30,9 +30,10 @@ class Invariants {
 
  private:
   bool qualifies(const ir::Op& op) {
-    // An observer wants to see each hint, and each pointer that is made from an integer.
+    // An observer wants to see each hint and slice, and each pointer that is made from an integer.
     const bool is_plain = op.is(ir::Pure) && !op.is(ir::Costly) && op.results.size() == 1 &&
-                          op.kind != OpKind::ProgramId && op.kind != OpKind::Hint && op.kind != OpKind::Bitcast;
+                          op.kind != OpKind::ProgramId && op.kind != OpKind::Hint && op.kind != OpKind::Bitcast &&
+                          op.kind != OpKind::Slice;
     if (!is_plain || !std::ranges::all_of(op.operands, [&](ir::Value value) { return values_[value.id]; }))
       return false;
     const ir::Type& type = function_.type(op.result());
@@ -221,7 +222,7 @@ class Planner {
         plan_.has_inline_asm = true;
         return plan_inline_asm(add(op), function_);
       case Bitcast: case Hint: case Broadcast: case Reshape: case Trans: case Join: case Split: case Gather:
-      case Histogram:
+      case Histogram: case Slice: case Concat:
         return plan_rearrangement(add(op));
       case Reduce: case Scan:
         return add_combination(op);
@@ -232,6 +233,9 @@ class Planner {
       case CheckDescriptor: case Barrier: case Exit: case Assert: case Assume: case Print:
       case AwaitLaunch: case ReleaseLaunch:
         if (const auto probe = probe_number(op); probe >= plan_.probe_flags.size()) plan_.probe_flags.resize(*probe + 1);
+        return plan_effect(add(op));
+      case Inspect:
+        plan_.inspects = true;
         return plan_effect(add(op));
       case If: return add_if(op);
       case For: return add_for(op);

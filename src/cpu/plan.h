@@ -74,6 +74,7 @@ class Plan {
   uint32_t first_varying_step = 0;
   int while_loops = 0;
   bool has_inline_asm = false;
+  bool inspects = false;
   mutable std::vector<uint8_t> probe_flags;  ///< Accessed atomically.
 
  private:

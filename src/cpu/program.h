@@ -105,6 +105,10 @@ class Program {
 /// The coordinates of a row-major position in `shape`.
 std::vector<int> lane_coordinates(const ir::Shape& shape, int lane);
 
+/// The result of a Slice or a Concat, with `elements_of` each tile in the place of its own.
+Buffer sliced_or_joined(const Program& program, const ir::Op& op, int bytes,
+                        const std::function<Buffer(ir::Value)>& elements_of);
+
 /// The first element of a boolean tile that is false, or -1.
 int first_false_lane(const Program& program, ir::Value mask);
 

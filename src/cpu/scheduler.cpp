@@ -117,7 +117,7 @@ class Scheduler {
       : plan_(plan),
         host_(launch),
         grid_(launch),
-        may_add_threads_(launch.observer == nullptr && launch.threads != 1) {}
+        may_add_threads_(launch.observer == nullptr && launch.threads != 1 && !plan.inspects) {}
 
   void run() {
     Worker& own = workers_.emplace_back(plan_, host_, grid_);

@@ -54,6 +54,8 @@ Evaluator::Variables Evaluator::assigned_in(syntax::Statements first, syntax::St
   Names names;
   add_assigned_names(first, names);
   add_assigned_names(second, names);
+  add_indexed_names(first, names);
+  add_indexed_names(second, names);
   return variables_named(std::move(names));
 }
 

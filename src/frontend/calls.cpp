@@ -48,6 +48,8 @@ void Evaluator::Frame::set_flags(const Value& skip, const Value& leave_loop, con
 
 Value Evaluator::evaluate_call(const Expression& expression) {
   const Value callee = evaluate(expression[0]);
+  const bool prints = is_builtin(callee, "builtins.print") && !frame_->function.is_plain();
+  std::vector<size_t> fstrings;
   CallArguments arguments;
   for (const Expression* argument : expression.children.subspan(1)) {
     if (argument->is(Node::Keyword)) {
@@ -58,11 +60,16 @@ Value Evaluator::evaluate_call(const Expression& expression) {
         arguments.keywords.emplace_back(key.str(), subscript(mapping, key));
     } else if (argument->is(Node::Starred)) {
       for (Value& item : iterate(host_, evaluate((*argument)[0]))) arguments.positional.push_back(std::move(item));
+    } else if (prints && argument->is(Node::FString)) {
+      fstrings.push_back(arguments.positional.size());
+      arguments.positional.push_back(Value::tuple(evaluate_fstring_parts(*argument)));
     } else {
       arguments.positional.push_back(evaluate(*argument));
     }
   }
   locate(expression.span);
+  if (prints) return print(std::move(arguments), fstrings);
+  if (is_builtin(callee, "builtins.breakpoint")) return evaluate_breakpoint();
   return call(callee, std::move(arguments));
 }
 

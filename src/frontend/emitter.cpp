@@ -40,10 +40,6 @@ void check_shape(const ir::Shape& shape) {
   int64_t size = 1;
   for (const int extent : shape) {
     if (extent <= 0) throw error("every extent of a tile must be positive, got {}", to_string(shape));
-    if (!is_power_of_two(extent)) {
-      throw error("every extent of a tile must be a power of two, got {} in {}", extent, to_string(shape))
-          .with_help(fmt::format("use {} and mask the extra elements", std::bit_ceil(static_cast<uint32_t>(extent))));
-    }
     size *= extent;
     if (size > ir::kMaxTileElements) {
       throw error("a tile holds at most {} elements, and the shape {} has more", ir::kMaxTileElements, to_string(shape))

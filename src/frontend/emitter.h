@@ -17,7 +17,7 @@ Type natural_type(const Value& value);
 /// The common shape under NumPy's rules.
 ir::Shape broadcast_shape(const ir::Shape& left, const ir::Shape& right);
 
-/// Refuses extents that are not powers of two, and tiles that are too large.
+/// Refuses tiles that are empty or too large.
 void check_shape(const ir::Shape& shape);
 std::string to_string(const ir::Shape& shape);
 

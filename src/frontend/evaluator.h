@@ -114,7 +114,15 @@ class Evaluator final : public Compiler {
   Value evaluate_comparisons(const Expression& expression);
   Value evaluate_conditional(const Expression& expression);
   Value evaluate_fstring(const Expression& expression);
+  /// The text of one field of an f-string.
+  std::string formatted(const Expression& field, Value value);
+  std::string advice_on(const Value& object, std::string_view attribute) const;
   void comprehend(const Expression& expression, size_t clause, Values& results);
+
+  // debugging.cpp
+  Value evaluate_breakpoint();
+  Values evaluate_fstring_parts(const Expression& expression);
+  Value print(CallArguments arguments, const std::vector<size_t>& fstrings);
 
   // closures.cpp
   Value make_lambda(const Expression& expression);
@@ -122,7 +130,6 @@ class Evaluator final : public Compiler {
 
   // operators.cpp
   Value contains(const Value& container, const Value& item);
-  Value index_tensor(const Tensor& tensor, const Value& index);
   std::optional<Value> special_method(const Value& object, std::string_view prefix, std::string_view name);
 
   // attributes.cpp
@@ -147,6 +154,8 @@ class Evaluator final : public Compiler {
   void execute_raise(const Statement& statement);
   bool execute_append(const Expression& expression);
   void assign(const Expression& target, const Value& value, bool keeps_constants);
+  /// Rebinds the name that `target` indexes, with `change(object, index)` in the place of that item.
+  void assign_item(const Expression& target, const std::function<Value(const Value&, const Value&)>& change);
   void unpack(const Expression& target, const Value& value, bool keeps_constants);
   Value decay(const Value& value);
 

@@ -1,5 +1,6 @@
 #include "frontend/error.h"
 #include "frontend/evaluator.h"
+#include "support/spelling.h"
 #include "syntax/literals.h"
 
 namespace tilec::frontend {
@@ -31,6 +32,7 @@ Value Evaluator::evaluate(const Expression& expression) {
   switch (expression.kind) {
     case Node::Name: return read(expression.text);
     case Node::None: return {};
+    case Node::Ellipsis: return *library_member("builtins.Ellipsis");
     case Node::True:
     case Node::False: return Value::boolean(expression.is(Node::True));
     case Node::Real: return Value::real(syntax::real_value(expression.text));
@@ -108,7 +110,12 @@ Value Evaluator::read(std::string_view name) {
     }
   }
   if (std::optional<Value> value = find_outside(name)) return std::move(*value);
-  throw error("'{}' is not defined", name);
+  std::vector<std::string> names = frame_->function.visible_names();
+  for (const auto& [other, variable] : frame_->variables) {
+    if (variable.value) names.emplace_back(other);
+  }
+  std::ranges::copy(library_names("builtins"), std::back_inserter(names));
+  throw error("'{}' is not defined", name).with_help(did_you_mean(name, names));
 }
 
 Values Evaluator::evaluate_items(syntax::Expressions items) {
@@ -146,7 +153,26 @@ Value Evaluator::evaluate_attribute(const Expression& expression) {
   frame_->span = expression.span;
   if (!object.is(Kind::Foreign)) locate(expression.span);
   if (std::optional<Value> value = attribute(object, expression.text)) return std::move(*value);
-  throw error("{} has no attribute '{}'", object.describe(), expression.text);
+  throw error("{} has no attribute '{}'", object.describe(), expression.text)
+      .with_help(advice_on(object, expression.text));
+}
+
+std::string Evaluator::advice_on(const Value& object, std::string_view attribute) const {
+  const auto* module = object.as<Module>();
+  const bool is_library = module != nullptr || object.is_tensor() ||
+                          (object.is(Kind::Foreign) && object.repr().find(".language") != std::string::npos);
+  if (is_library && library_member("extra.libdevice." + std::string(attribute)))
+    return fmt::format("use libdevice.{}, after `from triton.language.extra import libdevice`", attribute);
+  std::vector<std::string> names;
+  if (object.is(Kind::Foreign)) {
+    names = host_.attribute_names(object);
+  } else if (is_library) {
+    names = library_names(module != nullptr && module->path.find('.') != std::string::npos ? module->path : "");
+    if (object.is_tensor()) names.insert(names.end(), {"dtype", "numel", "shape", "to"});
+  } else if (const auto* tuple = object.as<Tuple>()) {
+    names = tuple->fields;
+  }
+  return did_you_mean(attribute, names);
 }
 
 /// Compile-time operands short-circuit. Run-time ones are all evaluated, and combine element by element.
@@ -212,22 +238,16 @@ Value Evaluator::evaluate_conditional(const Expression& expression) {
   return decay(*chosen.value);
 }
 
+std::string Evaluator::formatted(const Expression& field, Value value) {
+  if (!field.text.empty() && field.text != "s") value = Value::string(value.repr());
+  if (field.children[1] != nullptr) return host_.apply("format", {value, evaluate(field[1])}).str();
+  return (value.is(Kind::Foreign) ? host_.apply("format", {value}) : value).str();
+}
+
 Value Evaluator::evaluate_fstring(const Expression& expression) {
   std::string text;
-  for (const Expression* part : expression.children) {
-    if (part->is(Node::String)) {
-      text += part->text;
-      continue;
-    }
-    Value value = evaluate((*part)[0]);
-    if (!part->text.empty() && part->text != "s") value = Value::string(value.repr());
-    if (part->children[1] != nullptr) {
-      value = host_.apply("format", {value, evaluate((*part)[1])});
-    } else if (value.is(Kind::Foreign)) {
-      value = host_.apply("format", {value});
-    }
-    text += value.str();
-  }
+  for (const Expression* part : expression.children)
+    text += part->is(Node::String) ? std::string(part->text) : formatted(*part, evaluate((*part)[0]));
   return Value::string(std::move(text));
 }
 

@@ -45,6 +45,8 @@ class JitFunction : public HostObject {
   virtual bool is_plain() const { return false; }
   /// A variable of an enclosing function or of the module.
   virtual std::optional<Value> lookup(std::string_view name) const = 0;
+  /// Some or all of the names that `lookup` knows, for advice on a misspelt one.
+  virtual std::vector<std::string> visible_names() const { return {}; }
   /// The default that a parameter was given when the function was defined. Without one, the front end evaluates the
   /// default's expression.
   virtual std::optional<Value> default_of(std::string_view /*parameter*/) const { return std::nullopt; }
@@ -98,6 +100,8 @@ class Host {
 
   /// `object.name` for a compile-time value, or nothing if there is no such attribute.
   virtual std::optional<Value> attribute(const Value& object, std::string_view name) = 0;
+  /// For advice on a misspelt one.
+  virtual std::vector<std::string> attribute_names(const Value& /*object*/) { return {}; }
   /// Runs a Foreign callable, such as a `constexpr_function`.
   virtual Value call(Compiler& compiler, const Value& callee, const CallArguments& arguments) = 0;
   /// Runs a function of Python's `operator` or `builtins` module, such as "add", "getitem" or "format".
@@ -109,6 +113,9 @@ class Host {
 /// A member of the library by its path under `triton.language`, such as "load", "float32", "math" or
 /// "extra.libdevice.tanh"; the empty path is the module itself. This is how a Host turns `tl.load` into a Value.
 std::optional<Value> library_member(std::string_view path);
+
+/// The public members of a module of the library.
+std::vector<std::string> library_names(std::string_view module);
 
 /// The inverse of `library_member`, for the library's functions, classes and modules.
 std::optional<std::string> library_path(const Value& value);

@@ -264,6 +264,7 @@ void Evaluator::unroll(const Statement& statement, const std::function<bool()>& 
     Names names;
     if (statement.target != nullptr) add_target_names(*statement.target, names);
     add_assigned_names(statement.body, names);
+    add_indexed_names(statement.body, names);
     bool has_next = false;
     unless(broke, variables_named(std::move(names)), [&] {
       has_next = advance();

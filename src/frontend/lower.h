@@ -63,6 +63,8 @@ struct Options {
   bool coverage = false;
   /// It will run under the sanitizer, so what only the front end can see is marked too: see ir::kDroppedValue.
   bool is_checked = false;
+  /// It will run on the CPU executor for a host that takes cpu::Launch::inspect, so `print` and `breakpoint` use that.
+  bool can_inspect = false;
   /// For an fp32 `tl.dot` that names no `input_precision` (TRITON_F32_DEFAULT). Unset means tf32.
   std::optional<ir::Precision> default_dot_precision;
 };

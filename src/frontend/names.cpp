@@ -20,7 +20,21 @@ bool mentions(const Expression* expression, std::string_view name) {
 bool reads(const Statement& statement, std::string_view name) {
   if (statement.is(StatementKind::AugAssign) && mentions(statement.target, name)) return true;
   if (statement.is(StatementKind::Assert) && mentions(statement.items[0], name)) return true;
-  return mentions(statement.value, name);
+  const auto indexes = [&](const Expression* item) {
+    return item->is(ExpressionKind::Subscript) && mentions(item, name);
+  };
+  return mentions(statement.value, name) ||
+         (statement.is(StatementKind::Assign) && std::ranges::any_of(statement.items, indexes));
+}
+
+void add_indexed_name(const Expression& target, Names& names) {
+  if (target.is(ExpressionKind::Tuple) || target.is(ExpressionKind::List)) {
+    for (const Expression* item : target.children) add_indexed_name(*item, names);
+  } else if (target.is(ExpressionKind::Subscript) && target[0].is(ExpressionKind::Name)) {
+    names.push_back(target[0].text);
+  } else if (target.is(ExpressionKind::Subscript)) {
+    add_indexed_name(target[0], names);
+  }
 }
 
 }  // namespace
@@ -30,6 +44,18 @@ void add_target_names(const Expression& target, Names& names) {
     names.push_back(target.text);
   } else if (!target.is(ExpressionKind::Attribute) && !target.is(ExpressionKind::Subscript)) {
     for (const Expression* item : target.children) add_target_names(*item, names);
+  }
+}
+
+void add_indexed_names(syntax::Statements statements, Names& names) {
+  for (const Statement* statement : statements) {
+    if (statement->is(StatementKind::Def)) continue;
+    if (statement->target != nullptr) add_indexed_name(*statement->target, names);
+    for (const Expression* item : statement->items) {
+      if (statement->is(StatementKind::Assign)) add_indexed_name(*item, names);
+    }
+    add_indexed_names(statement->body, names);
+    add_indexed_names(statement->otherwise, names);
   }
 }
 

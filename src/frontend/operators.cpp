@@ -1,5 +1,6 @@
 #include "frontend/error.h"
 #include "frontend/evaluator.h"
+#include "frontend/indexing.h"
 
 namespace tilec::frontend {
 
@@ -51,26 +52,9 @@ Value Evaluator::contains(const Value& container, const Value& item) {
 }
 
 Value Evaluator::subscript(const Value& object, const Value& index) {
-  if (object.is_tensor() || object.is_number()) return index_tensor(emit_.to_tensor(object), index);
+  if (object.is_tensor() || object.is_number()) return index_tile(emit_, emit_.to_tensor(object), index);
   if (const auto method = special_method(object, "", "getitem")) return call(*method, {{index}});
   return fold_subscript(host_, object, index);
-}
-
-Value Evaluator::index_tensor(const Tensor& tensor, const Value& index) {
-  const Values items = index.is(Kind::Tuple) ? index.items() : Values{index};
-  ir::Shape shape = tensor.type.shape;
-  for (size_t axis = 0; axis < items.size(); ++axis) {
-    const auto* slice = items[axis].as<Slice>();
-    if (items[axis].is_none() && (axis <= shape.size() || !tensor.type.is_tile())) {
-      shape.insert(shape.begin() + static_cast<ptrdiff_t>(std::min(axis, shape.size())), 1);
-    } else if (items[axis].is_none()) {
-      throw error("there are too many indices for a tile of shape {}", to_string(tensor.type.shape));
-    } else if (slice == nullptr || !slice->start.is_none() || !slice->stop.is_none() || !slice->step.is_none()) {
-      throw error("unsupported tensor index: {}; only ':' and None are allowed", items[axis].describe())
-          .with_help("pick elements with tl.gather, tl.split, or tl.where and tl.sum");
-    }
-  }
-  return emit_.reshape(tensor, shape);
 }
 
 Value Evaluator::apply(std::string_view function, const Values& operands) {

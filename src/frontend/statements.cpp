@@ -2,6 +2,7 @@
 
 #include "frontend/error.h"
 #include "frontend/evaluator.h"
+#include "frontend/indexing.h"
 #include "support/interrupt.h"
 
 namespace tilec::frontend {
@@ -77,6 +78,14 @@ void Evaluator::execute(const Statement& statement) {
       return;
     }
     case StatementKind::AugAssign: {
+      if (statement.target->is(Node::Subscript)) {
+        return assign_item(*statement.target, [&](const Value& object, const Value& index) {
+          const Value left = subscript(object, index);
+          const Value right = evaluate(*statement.value);
+          locate(statement.span);
+          return binary(statement.op, left, right);
+        });
+      }
       const Value left = evaluate(*statement.target);
       const Value right = evaluate(*statement.value);
       locate(statement.span);
@@ -177,10 +186,7 @@ Value Evaluator::decay(const Value& value) {
 void Evaluator::assign(const Expression& target, const Value& value, bool keeps_constants) {
   frame_->span = target.span;
   if (target.is(Node::Tuple) || target.is(Node::List)) return unpack(target, value, keeps_constants);
-  if (target.is(Node::Subscript)) {
-    throw error("an item cannot be assigned to: tiles and tuples never change")
-        .with_help("build a new value, with tl.where for a tile");
-  }
+  if (target.is(Node::Subscript)) return assign_item(target, [&](const Value&, const Value&) { return value; });
   if (!target.is(Node::Name))
     throw error("an attribute cannot be assigned to")
         .with_help("build a new value, with tl.aggregate_replace for an aggregate");
@@ -192,6 +198,24 @@ void Evaluator::assign(const Expression& target, const Value& value, bool keeps_
     locate(target.span);
     variable.value = decay(value);
   }
+}
+
+void Evaluator::assign_item(const Expression& target, const std::function<Value(const Value&, const Value&)>& change) {
+  const auto changed = [&](const Value& object) -> Value {
+    if (!object.is_tensor()) {
+      throw error("an item of {} cannot be assigned to: only those of a tile can", object.describe())
+          .with_help("build a new value");
+    }
+    const Value index = evaluate(target[1]);
+    locate(target.span);
+    const Value item = change(object, index);
+    locate(target.span);
+    return replace_in_tile(emit_, object.tensor(), index, item);
+  };
+  if (target[0].is(Node::Subscript))
+    return assign_item(target[0],
+                       [&](const Value& object, const Value& index) { return changed(subscript(object, index)); });
+  assign(target[0], changed(evaluate(target[0])), false);
 }
 
 void Evaluator::unpack(const Expression& target, const Value& value, bool keeps_constants) {

@@ -12,6 +12,7 @@
 #include "gpu/schedule/fit.h"
 #include "gpu/schedule/programs.h"
 #include "ir/text.h"
+#include "passes/passes.h"
 
 namespace tilec::gpu {
 namespace {
@@ -28,13 +29,9 @@ void check_supported(const ir::Function& function, const Options& options) {
   ir::walk(function.body(), [&](const Op& op) {
     for (const ir::Value result : op.results) {
       const ir::Type& type = function.type(result);
-      if (!analysis::has_index_bits(type.shape)) {
-        throw function.error_at(
-            op, fmt::format("on a GPU every extent of a tile must be a power of two, got {}", type.to_string()));
-      }
-      if (type.size() > kMostElementsPerThread * 32 * options.num_warps) {
-        OutOfResources error("elements of one tile in each thread", type.size() / 32 / options.num_warps,
-                             kMostElementsPerThread);
+      const int64_t most = std::min(kMostElementsPerThread, ir::kMaxTileElements / 32 / options.num_warps);
+      if (type.size() > most * 32 * options.num_warps) {
+        OutOfResources error("elements of one tile in each thread", type.size() / 32 / options.num_warps, most);
         error.set_location(function.location(op.location).source);
         throw std::move(error).with_help("use a smaller tile or more warps");
       }
@@ -158,6 +155,11 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
 }  // namespace
 
 Kernel compile(const ir::Function& source, const Options& options) {
+  if (passes::needs_splitting(source)) {
+    ir::Function pieces = source.clone();
+    passes::split_tiles(pieces);
+    return compile(pieces, options);
+  }
   try {
     check_supported(source, options);
     return compile_supported(source, options);

@@ -78,7 +78,8 @@ void optimise(ir::Function& function, const Options& options, std::vector<Remark
     passes::drop_ignored_hints(function);
     passes::rewrite_ops(function, [&](ir::Builder&, const Op& op) {
       has_views |= ir::is_view_access(op.kind);
-      return op.kind != OpKind::Assume && op.kind != OpKind::CheckDescriptor;  // They are for the sanitizer.
+      // They are for the CPU executor.
+      return op.kind != OpKind::Assume && op.kind != OpKind::CheckDescriptor && op.kind != OpKind::Inspect;
     });
   });
   run("simplify", [&] { clean_up(function); });

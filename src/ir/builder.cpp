@@ -67,4 +67,16 @@ Value Builder::along_axis(Value operand, int axis, const Shape& shape) {
   return broadcast(reshape(operand, line), shape);
 }
 
+Value Builder::combine(OpKind reduce_or_scan, OpKind combiner, Value tile, const Attributes& attributes) {
+  Type result = type(tile);
+  std::vector<Block> regions(1);
+  const Value left = function_->add_argument(regions[0], result.element());
+  const Value right = function_->add_argument(regions[0], result.element());
+  Builder inner(*function_, regions[0]);
+  inner.set_location(location_);
+  inner.yield({inner.binary(combiner, left, right)});
+  if (reduce_or_scan == OpKind::Reduce) result.shape.erase(result.shape.begin() + attributes.axis);
+  return op(reduce_or_scan, {tile}, {result}, attributes, std::move(regions))->result();
+}
+
 }  // namespace tilec::ir

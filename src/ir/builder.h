@@ -52,6 +52,9 @@ class Builder {
   /// Spreads a tile of rank 1 along `axis` of `shape`.
   Value along_axis(Value operand, int axis, const Shape& shape);
 
+  /// A Reduce or Scan of one tile whose region is the one operation `combiner`.
+  Value combine(OpKind reduce_or_scan, OpKind combiner, Value tile, const Attributes& attributes);
+
   void yield(Values values) { op(OpKind::Yield, std::move(values)); }
 
  private:

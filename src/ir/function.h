@@ -168,6 +168,13 @@ inline bool is_atomic_load(const Op& op) {
 /// Whether a memory operation can change memory.
 inline bool changes_memory(const Op& op) { return op.is(WritesGlobal) && !is_atomic_load(op); }
 
+/// The highest run-time start that keeps a Slice inside its source.
+inline int last_start(const Function& function, const Op& slice) {
+  const int axis = slice.attributes.axis;
+  return function.type(slice.operands[0]).shape[axis] - 1 -
+         (function.type(slice.result()).shape[axis] - 1) * slice.attributes.dims[1];
+}
+
 /// A Print's text as it stands in each line, between the program's id or the element's index and the value.
 std::string print_prefix(const Op& print);
 

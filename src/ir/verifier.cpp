@@ -108,6 +108,27 @@ class TypeRules {
   }
   bool join_type() const { return in(0) == in(1) && gives(joined(in(0))); }
   bool split_type() const { return any_results() && types(op_.results) == Types(2, out()) && in(0) == joined(out()); }
+  /// Whether an operand is the result in all but its extent along the axis.
+  bool is_part(size_t index) const {
+    Type part = in(index);
+    if (!any_result() || !has_axis() || part.rank() != out().rank()) return false;
+    part.shape[op_.attributes.axis] = out().shape[op_.attributes.axis];
+    return gives(part);
+  }
+  bool slice_type() const {
+    const std::vector<int>& dims = op_.attributes.dims;
+    if (!is_part(0) || dims.size() != 2 || (count() > 1 && !is_word(1))) return false;
+    const int64_t last = dims[0] + int64_t{dims[1]} * (out().shape[op_.attributes.axis] - 1);
+    return std::min<int64_t>(dims[0], last) >= 0 && std::max<int64_t>(dims[0], last) < in(0).shape[op_.attributes.axis];
+  }
+  bool concat_type() const {
+    int extent = 0;
+    for (size_t index = 0; index < count(); ++index) {
+      if (!is_part(index)) return false;
+      extent += in(index).shape[op_.attributes.axis];
+    }
+    return extent == out().shape[op_.attributes.axis];
+  }
   bool gather_type() const {
     if (!has_axis() || in(1).rank() != in(0).rank()) return false;
     Shape shape = in(0).shape;

@@ -14,6 +14,12 @@ namespace tilec::passes {
 /// later uses too. Leaves what it made unused for remove_dead_code.
 void simplify(ir::Function& function);
 
+/// Whether the function has an extent that is not a power of two, a Slice or a Concat.
+bool needs_splitting(const ir::Function& function);
+
+/// Rewrites those in terms of tiles whose extents are powers of two. Expects the function as the front end left it.
+void split_tiles(ir::Function& function);
+
 /// Removes operations and carried values that no effect depends on, cycles through loops included.
 void remove_dead_code(ir::Function& function);
 
@@ -55,8 +61,8 @@ void expand_dots(ir::Function& function, bool has_fp8);
 
 /// Does in 64 bits the signed 32-bit arithmetic behind addresses, masks, loop bounds and branches, for a launch on a
 /// tensor of 2^31 elements or more. Unsigned arithmetic, explicit narrowing and hashes keep their width.
-/// Expects the function as the front end left it.
-void widen_indices(ir::Function& function);
+/// Expects the function as the front end left it. With `has_any_grid`, every axis may be as long as the first.
+void widen_indices(ir::Function& function, bool has_any_grid = false);
 
 /// The text of the assertions that guard_shared_arrays adds.
 inline constexpr std::string_view kOutsideSharedArray = "this access is outside the shared array that it came from";

@@ -29,8 +29,9 @@ bool reduces(OpKind kind) {
 /// Whether, as long as nothing overflows, it gives the same number on operands that are sign-extended.
 bool has_wide_form(const Op& op) {
   if (op.kind == OpKind::CmpI) return op.attributes.predicate < ir::Predicate::LtU;
-  constexpr OpKind kOthers[] = {OpKind::Or,   OpKind::Xor,    OpKind::MinS, OpKind::MinU,  OpKind::MaxS,
-                                OpKind::AbsS, OpKind::Select, OpKind::Hint, OpKind::AddPtr};
+  constexpr OpKind kOthers[] = {OpKind::Or,     OpKind::Xor,   OpKind::MinS,   OpKind::MinU,
+                                OpKind::MaxS,   OpKind::AbsS,  OpKind::Select, OpKind::Hint,
+                                OpKind::AddPtr, OpKind::Slice, OpKind::Concat};
   return !op.attributes.is_unsigned &&
          (can_overflow(op.kind) || reduces(op.kind) || analysis::only_moves_elements(op.kind) ||
           std::ranges::count(kOthers, op.kind) != 0);
@@ -38,10 +39,11 @@ bool has_wide_form(const Op& op) {
 
 class Widener {
  public:
-  explicit Widener(ir::Function& function)
+  /// Ranges come from `model`, which has the same values.
+  Widener(ir::Function& function, const ir::Function& model)
       : function_(function),
         uses_(function),
-        facts_(function),
+        facts_(model),
         may_wrap_(function.value_count()),
         is_hash_(function.value_count()),
         visited_(function.value_count()) {}
@@ -147,7 +149,7 @@ class Widener {
     if (!passes_on && !is_followed(*op)) return;
     const bool compares_wide =
         op->kind == OpKind::CmpI && (may_wrap_[op->operands[0].id] || may_wrap_[op->operands[1].id]);
-    for (size_t i = 0; i < (op->kind == OpKind::Hint ? 1 : op->operands.size()); ++i)
+    for (size_t i = 0; i < (op->kind == OpKind::Hint || op->kind == OpKind::Slice ? 1 : op->operands.size()); ++i)
       demand(*op, i, is_i32(value) || compares_wide);
   }
 
@@ -198,6 +200,12 @@ class Widener {
 
 }  // namespace
 
-void widen_indices(ir::Function& function) { Widener(function).run(); }
+void widen_indices(ir::Function& function, bool has_any_grid) {
+  const ir::Function model = function.clone();
+  ir::walk(model.body(), [&](Op& op) {
+    if (has_any_grid && (op.kind == OpKind::ProgramId || op.kind == OpKind::NumPrograms)) op.attributes.axis = 0;
+  });
+  Widener(function, model).run();
+}
 
 }  // namespace tilec::passes

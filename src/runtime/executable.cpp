@@ -7,6 +7,7 @@
 #include <limits>
 #include <optional>
 
+#include "gpu/schedule/programs.h"
 #include "passes/passes.h"
 #include "runtime/variant.h"
 
@@ -46,17 +47,21 @@ std::vector<sim::MemoryRange> named_memory(const ir::Function& function, const c
 }  // namespace
 
 Grid checked_grid(const std::array<int64_t, 3>& sides, const std::string& kernel) {
-  constexpr std::array<uint64_t, 3> kLimits = {std::numeric_limits<int32_t>::max(), 65535, 65535};
+  constexpr int64_t kMostRows = int64_t{gpu::kLongestSide} * gpu::kLongestSide;
   if (std::ranges::min(sides) <= 0) return {0, 1, 1};
   Grid grid;
   for (size_t axis = 0; axis < 3; ++axis) {
-    if (static_cast<uint64_t>(sides[axis]) > kLimits[axis]) {
+    if (sides[axis] > INT32_MAX) {
       throw LaunchError(fmt::format("the grid of {} is too large on axis {}: {} programs, and the limit is {}", kernel,
-                                    axis, sides[axis], kLimits[axis]))
-          .with_help(axis > 0 ? "put the largest extent on axis 0, which takes 2147483647"
-                              : "give each program more of the work");
+                                    axis, sides[axis], INT32_MAX))
+          .with_help("give each program more of the work");
     }
     grid[axis] = static_cast<int32_t>(sides[axis]);
+  }
+  if (sides[1] * sides[2] > kMostRows) {
+    throw LaunchError(
+        fmt::format("the grid of {} is too large on axes 1 and 2 together: {} programs, and the limit is {}", kernel,
+                    sides[1] * sides[2], kMostRows));
   }
   return grid;
 }
@@ -72,10 +77,19 @@ frontend::Options lowering_options(const Destination& target, const KernelOption
   return lowering;
 }
 
+/// The function for a grid that has to be folded.
+struct Executable::Folded {
+  Folded(ir::Function source, int capability)
+      : function((gpu::fold_grid(source), std::move(source))), analysis(function, capability) {}
+
+  ir::Function function;
+  LaunchAnalysis analysis;
+};
+
 /// The function as it is for one set of facts, and its builds.
 struct Executable::Version {
-  Version(const Executable& owner, const LaunchFacts& known)
-      : facts(known), function(owner.analysis_.specialise(facts)), settings(owner.settings_) {
+  Version(Executable& owner, const LaunchFacts& known)
+      : facts(known), function(owner.analysis(facts.is_folded).specialise(facts)), settings(owner.settings_) {
     KernelOptions options = owner.options_;
     if (facts.winner != 0) {
       const Winner& winner = owner.winners_[facts.winner - 1];
@@ -111,6 +125,7 @@ struct Executable::Version {
 class Executable::Parameters {
  public:
   InlineVector<void*, 104> pointers;
+  std::vector<uint64_t> folded_values;
   TensorMaps maps;
   Grid programs{};
   Grid blocks{};  ///< The same, unless the kernel is persistent.
@@ -133,6 +148,14 @@ Stage Executable::last_stage() const {
   return target_.device == Device::Cuda ? Stage::Cubin : target_.device == Device::Sim ? Stage::Ptx : Stage::TileIr;
 }
 
+const LaunchAnalysis& Executable::analysis(bool is_folded) {
+  if (!is_folded) return analysis_;
+  std::call_once(folds_, [&] {
+    folded_ = std::make_unique<Folded>((coverage_ ? coverage_->gpu_function() : function_).clone(), target_.capability);
+  });
+  return folded_->analysis;
+}
+
 Executable::Version& Executable::version_for(const LaunchFacts& facts) {
   const auto fits = [&](const Version& version) { return version.facts == facts; };
   Version* found = latest_.load(std::memory_order_acquire);
@@ -147,10 +170,12 @@ Executable::Version& Executable::version_for(const LaunchFacts& facts) {
   return *found;
 }
 
-Executable::Version& Executable::version_for(const Grid& grid, std::span<const uint64_t> values,
-                                             Footprints footprints) {
-  LaunchFacts facts = analysis_.facts_of(grid, values, footprints);
-  if (!settings_.optimisations.has(gpu::Optimisation::LaunchFacts)) return version_for({.is_large = facts.is_large});
+Executable::Version& Executable::version_for(const Grid& grid, std::span<const uint64_t> values, Footprints footprints,
+                                             bool is_folded) {
+  LaunchFacts facts = analysis(is_folded).facts_of(grid, values, footprints);
+  facts.is_folded = is_folded;
+  if (!settings_.optimisations.has(gpu::Optimisation::LaunchFacts))
+    return version_for({.is_large = facts.is_large, .is_folded = is_folded});
   if (!winners_.empty())
     facts.winner = nearest_winner(winners_, uint64_t{1} * grid[0] * grid[1] * grid[2], bytes_of(footprints));
   if (!analysis_.has_conditions()) return version_for(facts);
@@ -194,7 +219,8 @@ void Executable::prepare(cuda::Assembler assembler) {
 }
 
 void Executable::check_fits() {
-  if (!gpu::surely_fits(function_, options_.num_warps, options_.num_stages, gpu::target_of(target_.capability)))
+  if (!gpu::surely_fits(analysis_.function(), options_.num_warps, options_.num_stages,
+                        gpu::target_of(target_.capability)))
     build(Stage::Ptx);
 }
 
@@ -207,7 +233,7 @@ const cpu::Kernel& Executable::cpu_kernel(bool is_large) {
   std::unique_ptr<cpu::Kernel>& kernel = cpu_kernels_[is_large ? 1 : 0];
   if (!kernel) {
     ir::Function function = function_.clone();
-    if (is_large) passes::widen_indices(function);
+    if (is_large) passes::widen_indices(function, true);
     kernel = std::make_unique<cpu::Kernel>(function);
   }
   return *kernel;
@@ -227,21 +253,29 @@ const cuda::Function& Executable::load(const cuda::ActiveContext& gpu) {
   return latest().launched(Stage::Cubin).function_in(gpu.context);
 }
 
-Variant& Executable::bind(const Grid& grid, std::span<const uint64_t> values, Footprints footprints,
-                          int multiprocessors, Parameters& parameters) {
-  parameters.blocks = parameters.programs = grid;
+Variant& Executable::bind(Grid grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
+                          Parameters& parameters) {
   TILEC_ASSERT(values.size() == function_.parameters().size());
+  const bool is_folded = std::max(grid[1], grid[2]) > gpu::kLongestSide;
+  if (is_folded) {
+    parameters.folded_values.assign(values.begin(), values.end());
+    if (coverage_) parameters.folded_values.push_back(coverage_->flags());
+    parameters.folded_values.insert(parameters.folded_values.end(), grid.begin() + 1, grid.end());
+    values = parameters.folded_values;
+    grid = gpu::folded_grid(grid);
+  }
+  parameters.blocks = parameters.programs = grid;
   // A parameter narrower than 64 bits is the first bytes of its value, on the little-endian hosts that CUDA has.
   for (const uint64_t& value : values) parameters.pointers.push_back(const_cast<uint64_t*>(&value));
-  if (coverage_) parameters.pointers.push_back(&coverage_->flags());
-  Version& version = version_for(grid, values, footprints);
+  if (coverage_ && !is_folded) parameters.pointers.push_back(&coverage_->flags());
+  Version& version = version_for(grid, values, footprints, is_folded);
   Variant& usual = version.at(last_stage());
   const gpu::Kernel& kernel = usual.build().kernel;
   const std::vector<gpu::TensorMapRecipe>& recipes = kernel.tensor_maps;
   if (recipes.empty()) return usual;
   const int64_t count = int64_t{grid[0]} * grid[1] * grid[2];
   const bool fits = (!kernel.is_persistent || count <= std::numeric_limits<int32_t>::max()) &&
-                    usual.recent_maps().encode(function_, recipes, values, target_.device, parameters.maps);
+                    usual.recent_maps().encode(version.function, recipes, values, target_.device, parameters.maps);
   version.fell_back.store(!fits, std::memory_order_relaxed);
   if (!fits) return *version.without_maps;
   if (kernel.is_persistent) {

@@ -28,7 +28,7 @@ using Grid = std::array<int32_t, 3>;
 
 class Variant;
 
-/// Throws LaunchError if a side is more than a GPU takes. The limits are the same on every device, so that a test on
+/// Throws LaunchError if the grid is more than a GPU takes. The limits are the same on every device, so that a test on
 /// the CPU finds the fault. As in Triton, a side that is 0 or negative makes the grid empty, whatever the others are.
 Grid checked_grid(const std::array<int64_t, 3>& sides, const std::string& kernel);
 
@@ -101,15 +101,18 @@ class Executable {
   std::vector<check::CoverageEvent> take_coverage();
 
  private:
+  struct Folded;
   struct Version;
   class Parameters;
 
   Stage last_stage() const;
   Version& latest();
-  Version& version_for(const Grid& grid, std::span<const uint64_t> values, Footprints footprints);
+  Version& version_for(const Grid& grid, std::span<const uint64_t> values, Footprints footprints,
+                       bool is_folded = false);
+  const LaunchAnalysis& analysis(bool is_folded);
   Version& version_for(const LaunchFacts& facts);
   /// The variant that can run this launch, and its parameters.
-  Variant& bind(const Grid& grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
+  Variant& bind(Grid grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
                 Parameters& parameters);
 
   ir::Function function_;
@@ -118,6 +121,8 @@ class Executable {
   Settings settings_;
   std::unique_ptr<Coverage> coverage_;
   LaunchAnalysis analysis_;
+  std::unique_ptr<Folded> folded_;
+  std::once_flag folds_;
 
   std::vector<Winner> winners_;
   std::atomic<bool> guesses_ = false;

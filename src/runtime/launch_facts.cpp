@@ -21,10 +21,20 @@ std::vector<Shortcut> useful_shortcuts(const ir::Function& function, int capabil
   return shortcuts;
 }
 
+std::optional<ir::Function> pieces_of(const ir::Function& function) {
+  if (!passes::needs_splitting(function)) return std::nullopt;
+  ir::Function pieces = function.clone();
+  passes::split_tiles(pieces);
+  return pieces;
+}
+
 }  // namespace
 
 LaunchAnalysis::LaunchAnalysis(const ir::Function& function, int capability)
-    : function_(function), conditions_(function, useful_shortcuts(function, capability)) {
+    : source_(function),
+      pieces_(pieces_of(function)),
+      function_(pieces_ ? *pieces_ : function),
+      conditions_(function_, useful_shortcuts(function_, capability)) {
   const ir::Values& parameters = function.body().arguments;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const ir::Type& type = function.type(parameters[i]);
@@ -95,9 +105,12 @@ void LaunchAnalysis::find_overlaps(std::span<const uint64_t> values, Footprints 
 }
 
 ir::Function LaunchAnalysis::specialise(const LaunchFacts& facts) const {
-  ir::Function function = function_.clone();
-  conditions_.apply(function, facts.conditions);
+  // Indices are widened before tiles are split, so that the same ones are as on the CPU.
+  const bool starts_afresh = facts.is_large && pieces_;
+  ir::Function function = (starts_afresh ? source_ : function_).clone();
+  if (!starts_afresh) conditions_.apply(function, facts.conditions);
   if (facts.is_large) passes::widen_indices(function);
+  if (starts_afresh) passes::split_tiles(function);
   if (!facts.knows_memory) return function;
 
   const auto memory = [&](size_t pointer) -> int& { return function.parameter(pointers_[pointer].parameter).memory; };

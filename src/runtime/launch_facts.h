@@ -27,6 +27,7 @@ struct LaunchFacts {
   bool knows_memory = false;
   std::vector<Overlap> overlaps;  ///< Those in which one side is written.
   bool is_large = false;
+  bool is_folded = false;   ///< See gpu::fold_grid.
   uint64_t conditions = 0;  ///< See analysis::LaunchConditions.
   /// The code was made ahead of any launch, so it tests the conditions itself. Launches take it and compile no other.
   bool is_guess = false;
@@ -52,6 +53,8 @@ class LaunchAnalysis {
   /// The pointer parameters that the function may write through.
   std::vector<size_t> written_parameters() const;
   bool is_large(Footprints footprints) const;
+  /// As the GPU's back end takes it.
+  const ir::Function& function() const { return function_; }
   bool has_conditions() const { return !conditions_.empty(); }
 
   ir::Function specialise(const LaunchFacts& facts) const;
@@ -66,6 +69,8 @@ class LaunchAnalysis {
 
   void find_overlaps(std::span<const uint64_t> values, Footprints footprints, LaunchFacts& facts) const;
 
+  const ir::Function& source_;
+  std::optional<ir::Function> pieces_;  ///< See passes::split_tiles.
   const ir::Function& function_;
   std::vector<Pointer> pointers_;
   analysis::LaunchConditions conditions_;

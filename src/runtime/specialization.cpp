@@ -25,7 +25,7 @@ template <class... Values>
 void validate_block(const DescriptorView& view, std::string_view name) {
   int64_t elements = 1;
   for (const int64_t side : view.block_shape) {
-    if (!is_power_of_two(side)) refuse_descriptor(name, "each side of the block must be a power of 2, got {}", side);
+    if (side <= 0) refuse_descriptor(name, "each side of the block must be positive, got {}", side);
     if (side > ir::kMaxTileElements || (elements *= side) > ir::kMaxTileElements) {
       refuse_descriptor(name, "a block holds at most {} elements, which a side of {} passes", ir::kMaxTileElements,
                         side);

@@ -14,6 +14,7 @@ void Error::set_location(SourceLocation where) {
 }
 
 void Error::add_help(std::string help) {
+  if (help.empty()) return;
   remarks_.push_back("help: " + std::move(help));
   render();
 }

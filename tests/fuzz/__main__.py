@@ -36,6 +36,9 @@ def parse_options():
     parser.add_argument("--devices", default="cpu,sim", type=lambda text: text.split(","), help="default: cpu,sim")
     parser.add_argument("--arch", help="such as sm_80; default: the GPU's, or sm_90")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument(
+        "--step", type=int, default=1, help="between seeds; from 3, by 4, all have slices and odd extents"
+    )
     parser.add_argument("--count", type=int, help="how many seeds; default: 1000, or no limit with --seconds")
     parser.add_argument("--seconds", type=float, help="start no case after this long")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes; default: one for each core")
@@ -57,7 +60,7 @@ class Campaign:
     def __init__(self, options):
         self.options = options
         count = options.count or (None if options.seconds else 1000)
-        self.sources = iter(options.replay or itertools.islice(itertools.count(options.first), count))
+        self.sources = iter(options.replay or itertools.islice(itertools.count(options.first, options.step), count))
         self.start = time.monotonic()
         self.outcomes = collections.Counter()
         self.failures = collections.defaultdict(list)

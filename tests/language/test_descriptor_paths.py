@@ -187,7 +187,6 @@ def test_packed_fp4(device, offset, unpack):
         (lambda x: Im2colDescriptor(x[..., 4:], [32, 16], 3), "4 bytes past"),
         (lambda x: Im2colDescriptor(x[..., ::2], [32, 16], 3), "stride is 2"),
         (lambda x: Im2colDescriptor(x[0, 0], [32, 16], 3), "3 to 5 axes"),
-        (lambda x: Im2colDescriptor(x, [24, 16], 3), r"power of 2, got \[24"),
         (lambda x: Im2colDescriptor(x, [32, 16], (3, 3, 3)), "kernel_size must be 2 integers"),
         (lambda x: Im2colDescriptor(x, [32, 16], 3, stride=0), "at least 1, got 0"),
         (lambda x: Im2colDescriptor(x, [32, 16], 3, dilation=4), "spans 9"),

@@ -10,10 +10,8 @@ PRELUDE = "i = tl.arange(0, 16)\nh = i.to(tl.float16)\nm = tl.zeros((16, 32), tl
 
 # The statements, the text that the carets mark, and a part of the report.
 FAULTS = [
-    ("tl.arange(0, 768)", "tl.arange(0, 768)", "use 1024 and mask"),
     ("tl.arange(0, n)", "tl.arange(0, n)", "got a run-time int32"),
     ("c = 16\ntl.arange(0, c)", "tl.arange(0, c)", "write `name: tl.constexpr"),
-    ("tl.zeros((4, 3), tl.int8)", "tl.zeros((4, 3), tl.int8)", "got 3 in [4, 3]"),
     ("tl.zeros((2048, 1024), tl.int8)", "tl.zeros((2048, 1024), tl.int8)", "at most 1048576 elements"),
     ("y = 1 + (i + m)", "i + m", "[16] and [16, 32]"),
     ("i + missing", "missing", "'missing' is not defined"),
@@ -30,8 +28,8 @@ FAULTS = [
     ("libdevice.tanh(h)", "libdevice.tanh(h)", "it takes (fp32) or (fp64)"),
     ("h.to(tl.int32, bitcast=True)", "h.to(tl.int32, bitcast=True)", "fp16 has 16 bits and int32 has 32"),
     ("i.to(tl.float8e4b8)", "i.to(tl.float8e4b8)", "not supported in this architecture"),
-    ("i[3]", "i[3]", "unsupported tensor index: the integer 3"),
-    ("i[3] = 1", "i[3]", "cannot be assigned to"),
+    ("i[0.5]", "i[0.5]", "indexed by integers, slices"),
+    ("i.shape[0] = 1", "i.shape[0]", "cannot be assigned to"),
     ("(1, 2)[n]", "(1, 2)[n]", "tl.static_range"),
     ("a, b, c = 1, 2", "a, b, c", "2 values into 3 names"),
     ("m.reshape(64, 4)", "m.reshape(64, 4)", "512 elements"),
@@ -86,7 +84,7 @@ def test_the_report_has_the_chain_of_calls():
     scope = define("""
         @triton.jit
         def columns(x, WIDTH):
-            é = 1; return x + tl.arange(0, WIDTH)
+            é = 1; return x + tl.arange(0, 8)[WIDTH]
 
         @triton.jit
         def layer_norm(x, N: tl.constexpr):
@@ -95,10 +93,9 @@ def test_the_report_has_the_chain_of_calls():
     error = failure_of(scope["layer_norm"], np.zeros(1), 256)
     assert (error.line, error.column) == (3, 23)
     assert str(error).replace(error.file, "norm.py").splitlines() == [
-        "norm.py:3:23: error: tl.arange needs a power-of-two length, got 768",
-        "    é = 1; return x + tl.arange(0, WIDTH)",
-        "                      ^^^^^^^^^^^^^^^^^^^",
-        "  help: use 1024 and mask the extra elements",
+        "norm.py:3:23: error: the index 768 is out of range for axis 0 of a tile of shape [8]",
+        "    é = 1; return x + tl.arange(0, 8)[WIDTH]",
+        "                      ^^^^^^^^^^^^^^^^^^^^^^",
         "  note: called from layer_norm (norm.py:7) with WIDTH=768",
         "  note: in the kernel layer_norm with N=256",
     ]

@@ -244,7 +244,7 @@ def test_list_that_holds_itself_is_an_error():
     "grid, message",
     [
         ((2**31,), "too large on axis 0: 2147483648 programs, and the limit is 2147483647"),
-        ((1, 1, 65536), "too large on axis 2: 65536 programs, and the limit is 65535"),
+        ((1, 65536, 65536), "too large on axes 1 and 2 together: 4294967296 programs, and the limit is 4294836225"),
         ((2.0,), r"must be a tuple of 1 to 3 integers, got \(2.0,\)"),
         ((1, 1, 1, 2), "must be a tuple of 1 to 3 integers"),
         ((), "must be a tuple of 1 to 3 integers"),

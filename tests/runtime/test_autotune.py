@@ -47,8 +47,8 @@ def test_off_a_gpu_the_first_config_that_compiles_runs_once(device):
 def test_error_is_raised_when_no_config_compiles():
     with pytest.raises(triton.compiler.errors.CompileTimeAssertionFailure):
         tuned((256, 512))[grid](*arrays(), N)
-    with pytest.raises(triton.CompilationError, match="power"):
-        tuned((24, 32))[grid](*arrays(), N)
+    with pytest.raises(triton.CompilationError, match="above its start"):
+        tuned((0, 32))[grid](*arrays(), N)
     with pytest.raises(ValueError, match="Conflicting meta-parameters: BLOCK"):
         tuned()[grid](*arrays(), N, BLOCK=8)
 

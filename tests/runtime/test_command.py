@@ -43,7 +43,7 @@ def test_module_and_command_run_as_under_python(tmp_path):
 
 
 def test_traceback_starts_in_the_users_script(tmp_path):
-    done = tilec_run(write_script(tmp_path, FILL_KERNEL, "run_fill(12)"), check=False)
+    done = tilec_run(write_script(tmp_path, FILL_KERNEL, "run_fill(0)"), check=False)
     assert done.returncode == 1 and "script.py" in done.stderr.splitlines()[1]
     assert "script.py:8:" in done.stderr and "cli.py" not in done.stderr
 
@@ -98,7 +98,7 @@ def test_alias_shares_tilecs_modules_and_invents_none():
     assert tilec.language.__spec__.name == "tilec.language"
     assert driver.active is triton.runtime.driver.active and driver.active.get_current_target().backend == "cuda"
     assert importlib.metadata.version("triton") == triton.__version__ == "3.9.0" != tilec.__version__
-    for name, missing in [("flagtune", "flagtune"), ("experimental.tle", "experimental"), ("tools.no", "tools.no")]:
+    for name, missing in [("flagtune", "flagtune"), ("nope.tle", "nope"), ("tools.no", "tools.no")]:
         with pytest.raises(ModuleNotFoundError) as caught:
             importlib.import_module(f"triton.{name}")
         assert caught.value.name == f"triton.{missing}"

@@ -48,7 +48,7 @@ def test_bad_descriptor_is_refused_when_it_is_made(make, message):
 @pytest.mark.parametrize(
     "field, value, message",
     [
-        ("block_shape", [8, 12], "each side of the block must be a power of 2, got 12"),
+        ("block_shape", [8, 0], "each side of the block must be positive, got 0"),
         ("block_shape", [8, 2], "the block's last side must span at least 16 bytes, got 8"),
         ("block_shape", [2048, 1024], "a block holds at most 1048576 elements"),
         ("strides", [10, 1], "strides must be 16-byte aligned"),

@@ -49,8 +49,8 @@ def test_lists_kernels():
         ("*fp33,*fp32,*fp32,i32,8", "gives `*fp33` for parameter `a`, which is neither a type"),
         ("*fp32:12,*fp32,*fp32,i32,8", "for parameter `a`, but only a pointer or an integer takes a hint"),
         ("*fp32,*fp32,*fp32,i32,i32", "for parameter `BLOCK`, which is a tl.constexpr and needs a value"),
-        ("tensordesc<fp16[3]>,*fp32,*fp32,i32,8", "each side of a block must be a power of 2"),
-        ("*fp32,*fp32,*fp32,i32,100", "streaming.py:"),
+        ("tensordesc<fp16[0]>,*fp32,*fp32,i32,8", "each side of a block must be positive"),
+        ("*fp32,*fp32,*fp32,i32,0", "streaming.py:"),
     ],
 )
 def test_wrong_signature_is_refused_by_name(tmp_path, signature, message):

@@ -42,7 +42,7 @@ Argument parse_descriptor(std::string_view entry, const KernelParameter& paramet
   ir::Shape block;
   for (const std::string_view side : split_list(entry.substr(bracket + 1, close - bracket - 1))) {
     block.push_back(parse_number<int>(side).value_or(0));
-    if (!is_power_of_two(block.back())) refuse(entry, parameter, "but each side of a block must be a power of 2");
+    if (block.back() <= 0) refuse(entry, parameter, "but each side of a block must be positive");
   }
   if (!element || block.empty() || block.size() > 5) refuse(entry, parameter, kExpected);
   return Argument::descriptor(*element, std::move(block));

@@ -21,7 +21,7 @@ class Difference:
 
 class Options:
     def __init__(
-        self, undo: Undo, index_overflow: bool, races: bool, masked_lanes: bool, division_by_zero: bool
+        self, undo: Undo, index_overflow: bool, races: bool, masked_lanes: bool, division_by_zero: bool, nans: bool
     ) -> None: ...
 
 def sanitize(executable: Executable, launch: Any, options: Options, found: list[dict[str, Any]]) -> None:

@@ -14,15 +14,18 @@ __all__ = ["KINDS", "CheckError", "Finding", "Report", "check"]
 
 
 @contextmanager
-def check(*, symbolic: bool = False, suppress: Iterable[str] = (), raises: bool = True) -> Iterator[Report]:
+def check(
+    *, symbolic: bool = False, nan: bool = False, suppress: Iterable[str] = (), raises: bool = True
+) -> Iterator[Report]:
     """Runs every launch inside the block, in threads and children too, under the sanitizer, and gives the report.
 
-    With `symbolic`, launches are proved and not run. `suppress` names kinds to leave out. If `raises`, leaving the
-    block with a finding raises CheckError, also in the place of an exception that the finding may have caused.
+    With `symbolic`, launches are proved and not run. With `nan`, a NaN that is stored is traced to where it was made.
+    `suppress` names kinds to leave out. If `raises`, leaving the block with a finding raises CheckError, also in the
+    place of an exception that the finding may have caused.
     """
     from tilec.check.session import Session
 
-    session = Session(symbolic=symbolic, suppress=suppress)
+    session = Session(symbolic=symbolic, nan=nan, suppress=suppress)
     try:
         with session.active_in_children():
             yield session.report

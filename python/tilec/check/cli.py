@@ -32,7 +32,9 @@ def output_path(text: str) -> str:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--symbolic", action="store_true", help="prove bounds and overflow for all programs, without running kernels")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--symbolic", action="store_true", help="prove bounds and overflow for all programs, without running kernels")
+    mode("--nan", action="store_true", help="say where each NaN that reaches a store was first made")
     add("--json", metavar="FILE", type=output_path, help="write the report as JSON")
     add("--sarif", metavar="FILE", type=output_path, help="write the report as SARIF, for code scanning")
     add("--suppress", metavar="KINDS", type=_kinds, action="append", default=[], help="such as race,masked-lane")
@@ -52,7 +54,7 @@ def _publish(report: Report, args: argparse.Namespace) -> None:
 def run(args: argparse.Namespace, run_program: Callable[[], None]) -> int:
     """The program runs in a child, which returns from here to end as Python ends, while this process reports."""
     report = Report()
-    with mailbox.opened(report.merge, symbolic=args.symbolic, suppress=parse_kinds(args.suppress)) as box:
+    with mailbox.opened(report.merge, symbolic=args.symbolic, nan=args.nan, suppress=parse_kinds(args.suppress)) as box:
         if (child := supervisor.fork()) == 0:
             join_parent()
             run_program()

@@ -21,6 +21,8 @@ KINDS = {
     "shared-race": "Two threads make conflicting accesses to shared memory with no barrier between them.",
     "barrier-divergence": "Only some of the threads that a barrier, a shuffle or a vote needs reach it.",
     "early-access": "A launch with launch_pdl touches memory before it has waited for the launch before it.",
+    "bad-index": "A run-time index or slice leaves its tile.",
+    "nan": "A NaN reaches a store. Only --nan looks for this.",
     "dropped-value": "A name is used after a run-time branch set it over None, which left it None.",
     "tuned-in-place": "Timing a tuned kernel changes its result, since it updates an argument that is not restored.",
     "config-mismatch": "Two configs of a tuned kernel give different results.",

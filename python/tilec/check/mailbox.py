@@ -27,8 +27,8 @@ _inherited: list[Any] = json.loads(os.environ.get(VARIABLE, "[]"))
 _lock = threading.RLock()
 
 
-def inherited_options() -> tuple[bool, list[str]]:
-    return _inherited[-1][2], _inherited[-1][3]
+def inherited_options() -> tuple[bool, bool, list[str]]:
+    return _inherited[-1][2], _inherited[-1][3], _inherited[-1][4]
 
 
 def _append(message: object) -> None:
@@ -92,10 +92,10 @@ def _publish() -> None:
 
 
 @contextlib.contextmanager
-def opened(take: Callable[[Report], None], *, symbolic: bool, suppress: Iterable[str]) -> Iterator[Mailbox]:
+def opened(take: Callable[[Report], None], *, symbolic: bool, nan: bool, suppress: Iterable[str]) -> Iterator[Mailbox]:
     """Processes that start meanwhile are checked with these options, and `take` has all their reports by the end."""
     mailbox, owner = Mailbox(take), os.getpid()
-    entry = [str(mailbox.folder), owner, symbolic, sorted(suppress)]
+    entry = [str(mailbox.folder), owner, symbolic, nan, sorted(suppress)]
     with _lock:
         _inherited.append(entry)
         _publish()

@@ -51,7 +51,7 @@ class _Checker:
         tilec.install()
         self.whole_run = ExitStack()
         self.whole_run.enter_context(self._session.active())
-        opened = mailbox.opened(self._session.take, symbolic=False, suppress=self._session.suppress)
+        opened = mailbox.opened(self._session.take, symbolic=False, nan=False, suppress=self._session.suppress)
         self._mailbox = self.whole_run.enter_context(opened)
         self._outside_tests = self._session.report
         self._launches = 0

@@ -81,9 +81,12 @@ def record(report: Report) -> None:
 class Session:
     """An interceptor that adds to `report`, also what the sessions inside it and child processes find."""
 
-    def __init__(self, *, symbolic: bool = False, suppress: Iterable[str] = ()) -> None:
+    def __init__(self, *, symbolic: bool = False, nan: bool = False, suppress: Iterable[str] = ()) -> None:
+        if symbolic and nan:
+            raise ValueError("finding NaNs needs the kernels to run, which a symbolic check never does")
         self.report = Report()
         self.symbolic = symbolic
+        self.nan = nan
         self.suppress = parse_kinds(suppress)
         self._tracks_allocations = not symbolic and not self.suppress & {"uninitialized", "empty-memory"}
         self._lock = threading.Lock()
@@ -101,7 +104,7 @@ class Session:
     @contextmanager
     def active_in_children(self) -> Iterator[None]:
         """As `active`, and the processes that start meanwhile report here too."""
-        with self.active(), mailbox.opened(self.take, symbolic=self.symbolic, suppress=self.suppress):
+        with self.active(), mailbox.opened(self.take, symbolic=self.symbolic, nan=self.nan, suppress=self.suppress):
             yield
 
     def take(self, report: Report) -> None:
@@ -181,6 +184,7 @@ class Session:
             races="race" not in self.suppress,
             masked_lanes=not self.suppress & {"uninitialized", "masked-lane"},
             division_by_zero="division-by-zero" not in self.suppress,
+            nans=self.nan,
         )
         staged = StagedLaunch(launch, needs_data=True, tracks_allocations=self._tracks_allocations)
         found: list[dict[str, Any]] = []
@@ -225,5 +229,5 @@ _until_exit = ExitStack()
 
 def join_parent() -> None:
     """Checks this process from now on, for the session above it."""
-    symbolic, suppress = mailbox.inherited_options()
-    _until_exit.enter_context(Session(symbolic=symbolic, suppress=suppress).active())
+    symbolic, nan, suppress = mailbox.inherited_options()
+    _until_exit.enter_context(Session(symbolic=symbolic, nan=nan, suppress=suppress).active())

@@ -94,7 +94,8 @@ def stand_ins(source: ASTSource, guesses: bool) -> dict[str, Any]:
 def _twin(source: ASTSource) -> Any:
     """A copy of the function whose annotations are the signature."""
     original = source.fn
-    twin = type(original).__new__(type(original))
+    kind: Any = type(original)
+    twin = kind.__new__(kind)
     vars(twin).update({name: value for name, value in vars(original).items() if name != "_dispatcher"})
     twin.params = []
     for parameter in original.params:

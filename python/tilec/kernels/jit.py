@@ -231,7 +231,8 @@ class JITFunction(JITCallable, KernelInterface[T]):
             data = serialize_specialization_data(f"{self.module}.{self.__qualname__}", *parts, target)
         except TypeError:
             data = None
-        details = {"key": key, "kernel": kernel, "signature": source.signature, "constants": source.constants}
+        details: dict[str, Any] = {"key": key, "kernel": kernel}
+        details |= {"signature": source.signature, "constants": source.constants}
         details |= {"attrs": source.attrs, "configs": [source.attrs], "device": driver.default.get_current_device()}
         details |= {"specialization_data": data, "is_warmup": is_warmup, "extern_libs": ()}
         arguments = ", ".join(f"{name}: {kind}" for name, kind in source.signature.items())

@@ -89,7 +89,7 @@ def num_programs(axis: Any) -> Any:
 
 @library_function
 def arange(start: Any, end: Any) -> Any:
-    """The int32 tile `start`, `start + 1` ... `end - 1`, whose length must be a power of two."""
+    """The int32 tile `start`, `start + 1` ... `end - 1`."""
 
 
 @library_function
@@ -154,7 +154,7 @@ def split(a: Any) -> Any:
 
 @library_function
 def cat(input: Any, other: Any, can_reorder: bool = False, dim: Any = 0) -> Any:
-    """Concatenates two tiles of one shape."""
+    """Concatenates two tiles that differ only along `dim`."""
 
 
 @library_function

@@ -135,7 +135,7 @@ def sort(x: Any, dim: Any = None, descending: bool = False) -> Any:
 
 @library_function
 def topk(x: Any, k: Any, dim: Any = None, descending: bool = True) -> Any:
-    """The `k` largest values, or smallest, in order. `k` is a power of two."""
+    """The `k` largest values, or smallest, in order."""
 
 
 @library_function

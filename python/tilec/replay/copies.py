@@ -94,7 +94,8 @@ class Copies:
                 if self._region_of(pointer.view.storage_address) == index:
                     dtype = _DTYPES.get(pointer.dtype, torch.uint8)
                     skip = (pointer.view.address - self.launch.regions[index].address) % dtype.itemsize
-                    largest, fault = difference(*(each[skip:].clone() for each in runs), dtype, tolerance, rounds)
+                    ours, theirs, first = (each[skip:].clone() for each in runs)
+                    largest, fault = difference(ours, theirs, first, dtype, tolerance, rounds)
                     readings.append(Difference(largest, fault and f"`{name}`: {fault}"))
             found.append(min(readings, key=lambda each: each.fault is not None))
         return max(found, key=lambda each: (each.fault is not None, each.largest))

@@ -111,6 +111,8 @@ Element LaunchModel::compute(ir::Value value, const Index& index) {
     case OpKind::Trans:
     case OpKind::Join:
     case OpKind::Split:
+    case OpKind::Slice:
+    case OpKind::Concat:
     case OpKind::Gather: return of_rearrangement(*op, value, index);
     default: break;
   }
@@ -271,6 +273,26 @@ Element LaunchModel::of_rearrangement(const ir::Op& op, ir::Value result, const 
   } else if (op.kind == OpKind::Split) {
     std::ranges::copy(index, source.begin());
     source.back() = terms_.constant(position_in(op.results, result));
+  } else if (op.kind == OpKind::Slice) {
+    Term first = terms_.constant(op.attributes.dims[0]);
+    if (op.operands.size() > 1) {
+      const Term start = element(op.operands[1]).value;
+      const Term last = terms_.constant(ir::last_start(function_, op));
+      first = terms_.select(terms_.less(start, first), first, terms_.select(terms_.less(last, start), last, start));
+    }
+    source = index;
+    source[op.attributes.axis] = terms_.add(first, terms_.scale(index[op.attributes.axis], op.attributes.dims[1]));
+  } else if (op.kind == OpKind::Concat) {
+    source = index;
+    Element picked;
+    int first = 0;
+    for (const ir::Value part : op.operands) {
+      source[op.attributes.axis] = terms_.sub(index[op.attributes.axis], terms_.constant(first));
+      const Element own = element(part, source);
+      picked = first == 0 ? own : choose(terms_.less(source[op.attributes.axis], Terms::kFalse), picked, own);
+      first += function_.type(part).shape[op.attributes.axis];
+    }
+    return picked;
   } else if (op.kind == OpKind::Gather) {
     const int extent = from[op.attributes.axis];
     const Term picked = element(op.operands[1], index).value;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "check/arithmetic.h"
 #include "check/symbolic/model.h"
 #include "check/symbolic/solver.h"
 #include "cpu/memory_operands.h"
@@ -48,6 +49,7 @@ class Prover {
 
   Term visit(const ir::Op& op, Term path) {
     if (op.is(ir::ReadsGlobal | ir::WritesGlobal)) add_verdict(site_of(op, path));
+    if (op.kind == OpKind::Slice && op.operands.size() > 1) judge_start(op, path);
     if (op.kind == OpKind::Exit) return Terms::kFalse;
     if (op.kind == OpKind::If) {
       const Term condition = model_.element(op.operands[0]).value;
@@ -70,6 +72,17 @@ class Prover {
     }
     verdicts.push_back(judge(site));
     previous_.emplace(std::move(site));
+  }
+
+  void judge_start(const ir::Op& slice, Term path) {
+    const Term start = model_.element(slice.operands[1]).value;
+    AccessVerdict& result = verdicts.emplace_back(AccessVerdict{&slice});
+    previous_.reset();
+    const auto witness = refute(terms_.all(path, terms_.outside(start, {0, ir::last_start(function_, slice)})), result);
+    if (!witness) return;
+    result.witness = finding_at({slice}, Kind::BadIndex, *witness);
+    result.witness->message =
+        bad_index_message(function_, slice, static_cast<int64_t>(evaluate(terms_, start, *witness).low));
   }
 
   Term visit_loop(const ir::Op& loop, Term path) {

@@ -134,6 +134,21 @@ void split_elements(void* first, void* second, const void* source, int bytes, in
   });
 }
 
+void slice_elements(void* result, const void* source, int bytes, const AxisView& from, int first, int step,
+                    int length) {
+  const CopyAxis axes[] = {{from.outer, from.extent * from.inner}, {length, step * from.inner}, {from.inner, 1}};
+  copy_strided(result, static_cast<const std::byte*>(source) + static_cast<size_t>(first) * from.inner * bytes, bytes,
+               axes);
+}
+
+void insert_elements(void* result, const void* part, int bytes, const AxisView& whole, int first, int length) {
+  const size_t row = static_cast<size_t>(whole.inner) * bytes;
+  for (size_t outer = 0; outer < static_cast<size_t>(whole.outer); ++outer) {
+    std::memcpy(static_cast<std::byte*>(result) + (outer * whole.extent + first) * row,
+                static_cast<const std::byte*>(part) + outer * length * row, length * row);
+  }
+}
+
 void gather_elements(void* result, const void* source, int bytes, const int32_t* indices, const AxisView& from,
                      int result_extent) {
   with_unsigned(bytes, [&]<class T>(T) {

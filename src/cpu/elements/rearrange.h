@@ -37,6 +37,9 @@ void transpose_elements(void* result, const void* source, int bytes, const ir::S
 /// `count` is the size of each half.
 void join_elements(void* result, const void* first, const void* second, int bytes, int count);
 void split_elements(void* first, void* second, const void* source, int bytes, int count);
+void slice_elements(void* result, const void* source, int bytes, const AxisView& from, int first, int step, int length);
+/// Writes one operand of a Concat, whose elements start at `first` along the axis.
+void insert_elements(void* result, const void* part, int bytes, const AxisView& whole, int first, int length);
 void gather_elements(void* result, const void* source, int bytes, const int32_t* indices, const AxisView& from,
                      int result_extent);
 

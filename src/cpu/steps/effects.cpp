@@ -50,6 +50,16 @@ void run_print(Program& program, const Step& step) {
   program.host().print(lines);
 }
 
+void run_inspect(Program& program, const Step& step) {
+  std::vector<Inspected> operands;
+  for (const ir::Value operand : step.op->operands) {
+    const TileType& type = program.type(operand);
+    operands.emplace_back(type.full->shape, std::string(program.dense(operand).data<char>(),
+                                                        static_cast<size_t>(type.count) * type.bytes));
+  }
+  if (const auto& inspect = program.host().launch().inspect) inspect(step.op->attributes.text, operands, program.id());
+}
+
 void run_assert(Program& program, const Step& step) {
   const ir::Op& op = *step.op;
   const int lane = first_false_lane(program, op.operands[0]);
@@ -133,6 +143,7 @@ void plan_effect(Step& step) {
     case ir::OpKind::CheckDescriptor: step.action = run_check_descriptor; break;
     case ir::OpKind::Assert: step.action = run_assert; break;
     case ir::OpKind::Print: step.action = run_print; break;
+    case ir::OpKind::Inspect: step.action = run_inspect; break;
     case ir::OpKind::Exit:
       step.action = [](Program& program, const Step&) { program.stop(Program::State::Finished); };
       break;

@@ -130,6 +130,12 @@ void run_gather(Program& program, const Step& step) {
   program.set_dense(op.result(), std::move(result));
 }
 
+void run_slice_or_concat(Program& program, const Step& step) {
+  const ir::Op& op = *step.op;
+  const auto elements_of = [&](ir::Value tile) { return program.dense(tile); };
+  program.set_dense(op.result(), sliced_or_joined(program, op, program.type(op.result()).bytes, elements_of));
+}
+
 void run_histogram(Program& program, const Step& step) {
   const ir::Op& op = *step.op;
   const TileType& bins = program.type(op.result());
@@ -146,6 +152,29 @@ void run_histogram(Program& program, const Step& step) {
 
 }  // namespace
 
+Buffer sliced_or_joined(const Program& program, const ir::Op& op, int bytes,
+                        const std::function<Buffer(ir::Value)>& elements_of) {
+  const int axis = op.attributes.axis;
+  const ir::Shape& shape = program.type(op.result()).full->shape;
+  Buffer result = program.allocate(program.type(op.result()).count, bytes);
+  if (op.kind == ir::OpKind::Slice) {
+    const int64_t first = op.operands.size() == 1 ? op.attributes.dims[0]
+                                                  : std::clamp<int64_t>(program[op.operands[1]].scalar(), 0,
+                                                                        ir::last_start(program.function(), op));
+    slice_elements(result.data(), elements_of(op.operands[0]).data(), bytes,
+                   {program.type(op.operands[0]).full->shape, axis}, static_cast<int>(first), op.attributes.dims[1],
+                   shape[axis]);
+    return result;
+  }
+  int first = 0;
+  for (const ir::Value part : op.operands) {
+    const int length = program.type(part).full->shape[axis];
+    insert_elements(result.data(), elements_of(part).data(), bytes, {shape, axis}, first, length);
+    first += length;
+  }
+  return result;
+}
+
 void plan_rearrangement(Step& step) {
   switch (step.op->kind) {
     case ir::OpKind::Hint:
@@ -155,6 +184,8 @@ void plan_rearrangement(Step& step) {
     case ir::OpKind::Trans: step.action = run_trans; break;
     case ir::OpKind::Join: step.action = run_join; break;
     case ir::OpKind::Split: step.action = run_split; break;
+    case ir::OpKind::Slice:
+    case ir::OpKind::Concat: step.action = run_slice_or_concat; break;
     case ir::OpKind::Gather: step.action = run_gather; break;
     case ir::OpKind::Histogram: step.action = run_histogram; break;
     default: TILEC_UNREACHABLE();

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "frontend/evaluator.h"
+#include "support/spelling.h"
 
 namespace tilec::frontend {
 
@@ -31,7 +32,8 @@ Call::Call(Evaluator& evaluator, const Builtin& builtin, CallArguments arguments
     if (index == std::ssize(parameters)) {
       if (!builtin.takes_any_keyword)
         throw error("{} has no parameter '{}'", name(), keyword)
-            .with_note("its parameters are " + builtin.parameter_list());
+            .with_note("its parameters are " + builtin.parameter_list())
+            .with_help(did_you_mean(keyword, {parameters.begin(), parameters.end()}));
       other_keywords_.emplace_back(keyword, std::move(value));
       continue;
     }

@@ -7,6 +7,7 @@
 #include "frontend/library/call.h"
 #include "frontend/library/registry.h"
 #include "frontend/library/vectorize.h"
+#include "support/bits.h"
 
 namespace tilec::frontend {
 namespace {
@@ -206,7 +207,8 @@ Value map_elementwise(Call& call) {
   const ir::Shape& shape = inputs[0].type.shape;
   const auto size = static_cast<int>(inputs[0].type.size());
   const int pack = call.integer("pack", 1);
-  if (pack < 1 || size % pack != 0) throw call.bad_argument("pack", "a divisor of the number of elements");
+  if (!is_power_of_two(pack) || size % pack != 0)
+    throw call.bad_argument("pack", "a power of two that divides the number of elements");
 
   ir::Builder& builder = call.emit.builder();
   ir::Block body;

@@ -139,14 +139,17 @@ Value atomic(Call& call) {
   ir::Attributes attributes = atomic_attributes(call);
   AtomicKind& kind = attributes.atomic = call.detail<AtomicKind>();
   const bool orders = kind == AtomicKind::MinS || kind == AtomicKind::MaxS;
-  if (type.bits() < (kind == AtomicKind::Add && type.is_float() ? 16 : 32) ||
+  if (type.bits() < ((kind == AtomicKind::Add || orders) && type.is_float() ? 16 : 32) ||
       (type.is_float() && kind >= AtomicKind::And && kind <= AtomicKind::Xor)) {
     throw error("{} does not support {}", call.name(), type.element().to_string());
   }
   ir::Values operands{pointers.id, stored_form(call, "val", pointers)};
   const std::optional<Tensor> mask = mask_of(call, pointers);
-  if (orders && type.is_float()) return float_extremum(call, pointers, {operands[1], type}, mask, attributes);
-  if (orders && !type.is_signed()) kind = kind == AtomicKind::MaxS ? AtomicKind::MaxU : AtomicKind::MinU;
+  if (orders && type.is_float() && type.bits() > 16)
+    return float_extremum(call, pointers, {operands[1], type}, mask, attributes);
+  if (orders && type.is_float()) kind = kind == AtomicKind::MaxS ? AtomicKind::FMax : AtomicKind::FMin;
+  if (orders && !type.is_float() && !type.is_signed())
+    kind = kind == AtomicKind::MaxS ? AtomicKind::MaxU : AtomicKind::MinU;
   if (kind == AtomicKind::Add && type.is_float()) kind = AtomicKind::FAdd;
   if (kind <= AtomicKind::FAdd && !pointers.type.is_tile() && is_zero(call.emit.function(), operands[1]))
     kind = AtomicKind::Load;

@@ -69,6 +69,9 @@ Value device_print(Call& call) {
   return {};
 }
 
+/// For a name that only the evaluator gives a meaning.
+Value only_in_kernels(Call& call) { throw error("{} cannot be called here", call.name()); }
+
 Value fixed_answer(Call& call) { return Value::boolean(call.detail<bool>()); }
 
 Value capability_at_least(Call& call) {
@@ -99,6 +102,8 @@ Value order_launches(Call& call) {
 
 constexpr BuiltinSpec kBuiltins[] = {
     {"assume", "cond", assume},
+    {"builtins.Ellipsis", "", only_in_kernels},
+    {"builtins.breakpoint", "", only_in_kernels},
     {"builtins.print", "prefix *args hex?", device_print},
     {"debug_barrier", "", barrier},
     {"device_assert", "cond msg? mask?", device_assert},

@@ -7,6 +7,7 @@
 #include "frontend/library/call.h"
 #include "frontend/library/registry.h"
 #include "frontend/library/vectorize.h"
+#include "support/bits.h"
 
 namespace tilec::frontend {
 namespace {
@@ -77,6 +78,9 @@ Tensors reduce(Call& call, Tensors inputs, const Combiner& combiner) {
     kept[axis] = 1;
   } else {
     std::ranges::fill(kept, 1);
+    // Flattening other extents would move elements between threads.
+    while (inputs[0].type.rank() > 1 && !is_power_of_two(inputs[0].type.size()))
+      inputs = combine(call, OpKind::Reduce, inputs, {.axis = inputs[0].type.rank() - 1}, combiner);
     for (Tensor& input : inputs) input = call.emit.reshape(input, {static_cast<int>(input.type.size())});
   }
   Tensors results = combine(call, OpKind::Reduce, inputs, {.axis = axis}, combiner);
@@ -186,7 +190,8 @@ Value histogram(Call& call) {
   const ir::Shape bins{call.integer("num_bins")};
   check_shape(bins);
   if (input.type.bits() == 64) input = emit.extremum(false, emit.cast(input, DType::UInt64), Value::integer(bins[0]));
-  const ir::Shape flat{static_cast<int>(input.type.size())};
+  const ir::Shape flat =
+      is_power_of_two(input.type.size()) ? ir::Shape{static_cast<int>(input.type.size())} : input.type.shape;
   ir::Values operands{emit.reshape(emit.cast(input, DType::Int32), flat).id};
   if (call.has("mask")) operands.push_back(emit.reshape(emit.mask(call["mask"], input.type.shape), flat).id);
   return emit.make(OpKind::Histogram, std::move(operands), Type::of(DType::Int32, bins));

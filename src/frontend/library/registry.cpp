@@ -110,6 +110,19 @@ std::optional<Value> library_member(std::string_view path) {
   return path.find('.') == std::string_view::npos ? find(standard_functions(), path) : std::nullopt;
 }
 
+std::vector<std::string> library_names(std::string_view module) {
+  const std::string prefix = module.empty() ? "" : std::string(module) + ".";
+  std::vector<std::string> names;
+  for (const Table* table : {&core_members(), &standard_functions(), &libdevice_members()}) {
+    for (const auto& [path, member] : *table) {
+      if (!path.starts_with(prefix)) continue;
+      const std::string_view name = path.substr(prefix.size());
+      if (!name.starts_with('_') && name.find('.') == std::string_view::npos) names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
 std::optional<std::string> library_path(const Value& value) {
   if (const auto* builtin = value.as<Builtin>()) return std::string(builtin->spec.path);
   if (const auto* module = value.as<Module>()) return module->path;

@@ -1,9 +1,9 @@
 // Making tiles and changing their shapes.
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
+#include "frontend/indexing.h"
 #include "frontend/library/call.h"
 #include "frontend/library/registry.h"
 #include "support/bits.h"
@@ -28,10 +28,6 @@ Value arange(Call& call) {
   const int start = call.integer("start");
   const int64_t length = int64_t{call.integer("end")} - start;
   if (length <= 0) throw error("tl.arange needs an end above its start, got {} to {}", start, call.integer("end"));
-  if (!is_power_of_two(length)) {
-    throw error("tl.arange needs a power-of-two length, got {}", length)
-        .with_help(fmt::format("use {} and mask the extra elements", std::bit_ceil(static_cast<uint64_t>(length))));
-  }
   if (length > ir::kMaxTileElements)
     throw error("a tile holds at most {} elements, but tl.arange was asked for {}", ir::kMaxTileElements, length);
   const Tensor indices = call.emit.make(OpKind::Arange, {}, Type::of(DType::Int32, {static_cast<int>(length)}));
@@ -138,11 +134,16 @@ Value interleave(Call& call) {
 Value concatenate(Call& call) {
   const Tensor input = call.tile("input");
   const Tensor other = call.tile("other");
-  if (input.type.shape != other.type.shape) {
-    throw error("tl.cat needs tiles of one shape, got {} and {}", to_string(input.type.shape),
-                to_string(other.type.shape));
-  }
   const int axis = call.wrap_axis(call.integer("dim", 0), input.type.rank());
+  if (input.type.shape != other.type.shape || !is_power_of_two(input.type.size())) {
+    Type expected = input.type;
+    if (other.type.rank() == expected.rank()) expected.shape[axis] = other.type.shape[axis];
+    if (other.type != expected) {
+      throw error("tl.cat needs tiles of one type that differ only on axis {}, got {} and {}", axis,
+                  input.type.to_string(), other.type.to_string());
+    }
+    return concatenate_tiles(call.emit, {input, other}, axis);
+  }
   std::vector<int> order = identity_order(input.type.rank());
   order.insert(order.begin() + axis, input.type.rank());
   ir::Shape shape = input.type.shape;
@@ -179,6 +180,7 @@ Value flip(Call& call) {
   const int axis = call.wrap_axis(call.integer("dim", -1), x.type.rank());
   const int extent = x.type.shape[axis];
   if (extent == 1) return x;
+  if (!is_power_of_two(extent)) return slice_tile(call.emit, x, axis, extent - 1, extent, -1);
   ir::Builder& builder = call.emit.builder();
   const ir::Value forward = builder.arange(extent);
   const ir::Value backward = builder.binary(OpKind::Xor, forward, builder.integer(builder.type(forward), extent - 1));

@@ -90,9 +90,16 @@ def _as_rows(x):
 
 def topk(x, k, dim=None, descending=True):
     x = _swap_with_last(x, dim)
-    tl.static_assert(
-        0 < k <= x.shape[-1] and k & (k - 1) == 0, f"k must be a power of two up to {x.shape[-1]}, not {k}"
-    )
+    tl.static_assert(0 < k <= x.shape[-1], f"k must be from 1 to {x.shape[-1]}, not {k}")
+    width: tl.constexpr = 1 << tl._log2(2 * x.shape[-1] - 1)
+    if width != x.shape[-1]:
+        # Copies of each row's worst element sort to its end.
+        worst = tl.min(x, -1, keep_dims=True) if descending else tl.max(x, -1, keep_dims=True)
+        x = tl.cat(x, tl.broadcast_to(worst.to(x.dtype), (*x.shape[:-1], width - x.shape[-1])), dim=-1)
+    return _swap_with_last(_best(x, 1 << tl._log2(2 * k - 1), descending)[..., :k], dim)
+
+
+def _best(x, k, descending):
     rows = _as_rows(x)
     for level in tl.static_range(1, tl._log2(k) + 1):
         rows = _merge(rows, 1 << level, descending)
@@ -101,7 +108,7 @@ def topk(x, k, dim=None, descending=True):
         runs = tl.reshape(rows, (rows.shape[0], rows.shape[1] // (2 * k), 2, k))
         best = tl.max(runs, 2) if descending else tl.min(runs, 2)
         rows = _merge(tl.reshape(best, (rows.shape[0], rows.shape[1] // 2)), k, descending)
-    return _swap_with_last(tl.reshape(rows, (*x.shape[:-1], k)), dim)
+    return tl.reshape(rows, (*x.shape[:-1], k))
 
 
 def sort(x, dim=None, descending=False):
@@ -110,6 +117,8 @@ def sort(x, dim=None, descending=False):
 
 def bitonic_merge(x, dim=None, descending=False):
     x = _swap_with_last(x, dim)
+    if x.shape[-1] & (x.shape[-1] - 1):
+        return _swap_with_last(sort(x, None, descending), dim)
     return _swap_with_last(tl.reshape(_merge(_as_rows(x), x.shape[-1], descending), x.shape), dim)
 
 

@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "support/bits.h"
+
 namespace tilec::frontend {
 namespace {
 
@@ -85,16 +87,17 @@ class Vectorizer {
         break;
       default:
         if (op.kind == OpKind::Constant || (op.is(ir::Elementwise) && !(active && op.attributes.is_volatile))) break;
-        if (!active && (op.kind == OpKind::Print || op.kind == OpKind::AtomicCas)) break;
+        if (!active && (op.kind == OpKind::Print || op.kind == OpKind::Inspect || op.kind == OpKind::AtomicCas)) break;
         throw function_.error_at(op, "this operation is not supported here, in a function of single elements");
     }
     return builder_.op(op.kind, std::move(operands), types, op.attributes)->results;
   }
 
   ir::Value any(ir::Value mask) {
-    if (shape_.empty()) return mask;
-    return combine_with(builder_, OpKind::Reduce, OpKind::Or,
-                        builder_.reshape(mask, {static_cast<int>(ir::element_count(shape_))}), {});
+    if (!shape_.empty() && is_power_of_two(ir::element_count(shape_)))
+      mask = builder_.reshape(mask, {static_cast<int>(ir::element_count(shape_))});
+    while (builder_.type(mask).is_tile()) mask = builder_.combine(OpKind::Reduce, OpKind::Or, mask, {});
+    return mask;
   }
 
   /// The state is the loop's own, then a For's index, then which elements are still looping.
@@ -141,19 +144,6 @@ class Vectorizer {
 ir::Values vectorize(ir::Builder& builder, const ir::Block& block, const ir::Values& arguments,
                      const ir::Shape& shape) {
   return Vectorizer(builder, shape).run(block, arguments, {});
-}
-
-ir::Value combine_with(ir::Builder& builder, OpKind reduce_or_scan, OpKind combiner, ir::Value tile,
-                       const ir::Attributes& attributes) {
-  ir::Type type = builder.type(tile);
-  std::vector<ir::Block> regions(1);
-  const ir::Value left = builder.function().add_argument(regions[0], type.element());
-  const ir::Value right = builder.function().add_argument(regions[0], type.element());
-  ir::Builder inner(builder.function(), regions[0]);
-  inner.set_location(builder.location());
-  inner.yield({inner.binary(combiner, left, right)});
-  if (reduce_or_scan == OpKind::Reduce) type.shape.erase(type.shape.begin() + attributes.axis);
-  return builder.op(reduce_or_scan, {tile}, {type}, attributes, std::move(regions))->result();
 }
 
 }  // namespace tilec::frontend

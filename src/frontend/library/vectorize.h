@@ -11,8 +11,4 @@ namespace tilec::frontend {
 /// Throws CompileError at an operation that has no such form.
 ir::Values vectorize(ir::Builder& builder, const ir::Block& block, const ir::Values& arguments, const ir::Shape& shape);
 
-/// Reduces `tile` along `axis`, or scans it, with one binary operation.
-ir::Value combine_with(ir::Builder& builder, ir::OpKind reduce_or_scan, ir::OpKind combiner, ir::Value tile,
-                       const ir::Attributes& attributes);
-
 }  // namespace tilec::frontend

@@ -95,26 +95,33 @@ void lower_print(Context& context, const ir::Op& op) {
   if (op.operands.empty())
     print_line(context, context.is_leader(), text_address(context, who + prefix + "\n"), program);
 
+  auto unpadded = op.attributes.dims.begin() + std::ssize(op.operands);
   for (size_t i = 0; i < op.operands.size(); ++i) {
     const ir::Type& type = context.type(op.operands[i]);
+    ir::Shape shape = type.shape;
+    for (int& extent : shape) extent = unpadded == op.attributes.dims.end() ? extent : *unpadded++;
     const Tile tile = context.get(op.operands[i], context.held_layout(op.operands[i]));
     std::string format = names_thread ? who : who + " idx (";
     for (int axis = 0; axis < type.rank(); ++axis)
-      format += fmt::format("{}%{}u", axis == 0 ? "" : ", ", std::to_string(type.shape[axis] - 1).size());
+      format += fmt::format("{}%{}u", axis == 0 ? "" : ", ", std::to_string(shape[axis] - 1).size());
     format += (names_thread ? "" : ")") + prefix + (op.operands.size() > 1 ? fmt::format("(operand {}) ", i) : "");
     Operand format_address;
     for (size_t r = 0; r < tile.registers.size(); ++r) {
       const Operand index = context.thread_offset(tile.layout.threads).plus(tile.layout.registers(r));
       Operands values = program;
+      Operand is_inside = kTrue;
       for (int axis = 0; axis < type.rank(); ++axis) {
         const uint32_t mask = analysis::axis_mask(type.shape, axis);
         values.push_back(mask == 0 ? i32(0) : b.shift_right(b.bit_and(index, mask), std::countr_zero(mask)));
+        if (shape[axis] != type.shape[axis])
+          is_inside = b.bit_and(is_inside, b.compare(ir::Predicate::Lt, values.back(), i32(shape[axis])));
       }
       const auto [value, conversion] =
           printable(context, type, tile.registers[r], op.attributes.dims[i] != 0, op.attributes.hex);
       values.push_back(value);
       if (r == 0) format_address = text_address(context, format + conversion + "\n");
-      print_line(context, context.is_first_of(context.copies_in(tile.layout)), format_address, values);
+      print_line(context, b.bit_and(is_inside, context.is_first_of(context.copies_in(tile.layout))), format_address,
+                 values);
     }
   }
 }

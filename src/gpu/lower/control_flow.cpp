@@ -16,7 +16,7 @@ Operand kept_possible(Context& context, const Op& op, Operand condition) {
   if (condition == kTrue && op.kind != OpKind::If) return condition;
   thread::Builder& b = context.b;
   return b.bit_xor(condition,
-                  b.pure("setp.lt.s32", Width::Pred, {b.pure("mov.u32 $0, %nctaid.x", Width::B32, {}), i32(0)}));
+                   b.pure("setp.lt.s32", Width::Pred, {b.pure("mov.u32 $0, %nctaid.x", Width::B32, {}), i32(0)}));
 }
 
 CarriedValues::CarriedValues(Context& context, const ir::Values& results, Operands variables)

@@ -130,8 +130,8 @@ void schedule_refills(const Plan& plan, RingSchedule& ring, bool lags) {
 /// Refilling a slot at the end of its own iteration makes one warp group wait there for the other, and then both do
 /// their arithmetic at once while the tensor cores stand still.
 bool lets_groups_drift(const Plan& plan, const LoopSchedule& loop, const RingSchedule& ring) {
-  return !ring.has_thread_copies && !ring.has_ordinary_reads && ring.slots >= 3 &&
-         plan.schedule.warps.count >= 8 && loop.dots.size() == 1;
+  return !ring.has_thread_copies && !ring.has_ordinary_reads && ring.slots >= 3 && plan.schedule.warps.count >= 8 &&
+         loop.dots.size() == 1;
 }
 
 bool gains_from_turns(const Plan& plan, const LoopSchedule& loop, const RingSchedule& ring) {

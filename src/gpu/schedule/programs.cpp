@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "passes/rewrite.h"
+#include "support/bits.h"
 
 namespace tilec::gpu {
 namespace {
@@ -155,6 +156,40 @@ bool gains_from_persistence(const Plan& plan, int shared_bytes) {
   return ring != nullptr && ring->has_tensor_copies && 2 * shared_bytes > plan.options.target.shared_bytes &&
          std::all_of(loops[0]->operands.begin(), loops[0]->operands.begin() + 3, is_same_everywhere) &&
          std::ranges::none_of(plan.copies, feeds_loop) && has_independent_programs(plan.function);
+}
+
+std::array<int32_t, 3> folded_grid(const std::array<int32_t, 3>& grid) {
+  const int64_t rows = int64_t{grid[1]} * grid[2];
+  const int64_t layers = ceil_div(rows, kLongestSide);
+  return {grid[0], static_cast<int32_t>(ceil_div(rows, layers)), static_cast<int32_t>(layers)};
+}
+
+void fold_grid(ir::Function& function) {
+  const ir::Type i32 = ir::Type::of(ir::Scalar::I32);
+  const ir::Block program{{}, std::exchange(function.body().ops, {})};
+  ir::walk(program, [&](const Op& op) {
+    if (op.kind == OpKind::Print)
+      throw function.error_at(op, "a GPU prints only where the grid's second and third sides are at most 65535");
+  });
+  ir::Builder b(function);
+  if (!program.ops.empty()) b.set_location(program.ops[0]->location);
+  Ids sides = {grid_query(b, OpKind::NumPrograms, 0)};
+  for (const int axis : {1, 2})
+    sides[axis] = function.add_parameter({.name = std::string("programs.") + "xyz"[axis], .non_negative = true}, i32);
+  const Value layer = grid_query(b, OpKind::ProgramId, 2);
+  const Value before = b.value(OpKind::Mul, {layer, grid_query(b, OpKind::NumPrograms, 1)}, i32, {.is_unsigned = true});
+  const Value row = b.value(OpKind::Add, {before, grid_query(b, OpKind::ProgramId, 1)}, i32, {.is_unsigned = true});
+  const Value depth = b.binary(OpKind::DivU, row, sides[1]);
+  answer(program, OpKind::ProgramId,
+         {grid_query(b, OpKind::ProgramId, 0), as_program_id(b, b.binary(OpKind::RemU, row, sides[1]), 0),
+          as_program_id(b, depth, 0)});
+  answer(program, OpKind::NumPrograms, sides);
+
+  std::vector<ir::Block> regions(2);
+  ir::Builder(function, regions[0]).op(OpKind::Exit, {});
+  for (ir::Block& region : regions) ir::Builder(function, region).yield({});
+  b.op(OpKind::If, {b.compare(Predicate::GeU, depth, sides[2])}, {}, {}, std::move(regions));
+  function.body().ops.insert(function.body().ops.end(), program.ops.begin(), program.ops.end());
 }
 
 void make_persistent(ir::Function& function) {

@@ -3,6 +3,7 @@
 // Which block runs which program. Triton promises no order among programs, but locks and look-back scans count on the
 // usual one, so these apply only where programs are independent.
 
+#include <array>
 #include <vector>
 
 #include "gpu/schedule/plan.h"
@@ -22,5 +23,14 @@ bool gains_from_persistence(const Plan& plan, int shared_bytes);
 /// Makes each block run every program whose number, modulo the number of blocks, is its own. Three new parameters give
 /// the grid of programs, which must be fewer than 2^31.
 void make_persistent(ir::Function& function);
+
+/// For a grid whose second or third side is more than the hardware takes. Two new parameters give those sides, and the
+/// programs are dealt out over the blocks of `folded_grid`.
+void fold_grid(ir::Function& function);
+
+inline constexpr int32_t kLongestSide = 65535;
+
+/// The second and third sides must make at most `kLongestSide` squared programs.
+std::array<int32_t, 3> folded_grid(const std::array<int32_t, 3>& grid);
 
 }  // namespace tilec::gpu

@@ -260,12 +260,12 @@ TEST(Api, BadLaunchesAreNamed) {
   EXPECT_THAT(refusal(on_cpu(), {}, x, x, x, 16, 16, named("n", 2)), HasSubstr("multiple values for argument `n`"));
   EXPECT_THAT(refusal(on_cpu(), {}, x, x, x, 16, named("BLOK", 16)), HasSubstr("`BLOK` is neither a parameter"));
   EXPECT_THAT(refusal(on_cpu(), {}, x.data(), x, x, 16, 16), HasSubstr("argument `a` has no size"));
-  EXPECT_THAT(refusal(on_cpu(), {1, 70000}, x, x, x, 16, 16), HasSubstr("too large on axis 1"));
+  EXPECT_THAT(refusal(on_cpu(), {1, 70000, 70000}, x, x, x, 16, 16), HasSubstr("too large on axes 1 and 2"));
   EXPECT_THAT(refusal(on_simulator(70), {}, x, x, x, 16, 16), HasSubstr("unknown architecture"));
   EXPECT_THAT(refusal(on_stream(), {}, x, x, x, 16, 16), HasSubstr("`a` points to memory that the current GPU cannot"));
   EXPECT_THAT(refusal(on_cpu(), {}, Descriptor(x, {5, 4}, {4, 1}, {4, 4}), x, x, 16, 16),
               HasSubstr("passes its storage"));
-  EXPECT_THAT(failure_of(TILEC_COMPILE_ERROR, [&] { add.launch(on_cpu(), {}, x, x, x, 16, 12); }),
+  EXPECT_THAT(failure_of(TILEC_COMPILE_ERROR, [&] { add.launch(on_cpu(), {}, x, x, x, 16, 0); }),
               HasSubstr("streaming.py:"));
   EXPECT_THAT(failure_of(TILEC_COMPILE_ERROR, [] { workload("streaming.py").kernel("sub"); }), HasSubstr("add_kernel"));
   EXPECT_THAT(failure_of(TILEC_COMPILE_ERROR, [] { workload("absent.py"); }), HasSubstr("absent.py"));

@@ -2,7 +2,7 @@
 
 import math
 
-from fuzz.generator import compute, control, dots, indexing, memory
+from fuzz.generator import compute, control, dots, indexing, memory, slices
 from fuzz.generator.dot_webs import dot_web_loop
 from fuzz.generator.writer import Counter, Value, Writer
 
@@ -92,6 +92,7 @@ def write_statements(writer, count):
         memory.move_rows: 1.5,
         indexing.load_anywhere: 6,
         dots.dot: 3,
+        **(slices.STATEMENTS if writer.is_odd else {}),
     }
     standalone = {write_loop: 3, write_branch: 2, dots.matmul_loop: 0.3} if writer.depth < DEEPEST else {}
     if writer.depth == 0:

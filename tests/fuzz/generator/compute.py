@@ -147,8 +147,9 @@ def permute(writer, value):
 
 def reshape(writer, value):
     shape = [1] * writer.pick({1: 2, 2: 4, 3: 2, 4: 1})
-    for _ in range(value.size.bit_length() - 1):
-        shape[writer.randrange(len(shape))] *= 2
+    for factor in range(2, value.size + 1):
+        while value.size // math.prod(shape) % factor == 0:
+            shape[writer.randrange(len(shape))] *= factor
     return reshaped(writer, f"tl.reshape({value}, {tuple(shape)})", value, shape)
 
 
@@ -180,7 +181,7 @@ def join(writer, value):
 
 
 def split(writer, value):
-    if value.shape[-1] == 1:
+    if value.shape[-1] % 2:
         return permute(writer, value)
     shape = value.shape[:-1] if value.shape[-1] == 2 else (*value.shape[:-1], value.shape[-1] // 2)
     halves = [Value(writer.name("v"), shape, value.dtype, value.bound) for _ in range(2)]
@@ -194,7 +195,9 @@ def gather(writer, value):
     if writer.chance(0.5):
         shape[axis] = min(writer.choice(writer.extents), max(writer.most_elements * shape[axis] // value.size, 1))
     places = partner(writer, tuple(shape), I32)
-    return reshaped(writer, f"tl.gather({value}, {places} & {value.shape[axis] - 1}, {axis})", value, shape)
+    extent = value.shape[axis]
+    inside = f"({places} & 0xFFFF) % {extent}" if writer.is_odd else f"{places} & {extent - 1}"
+    return reshaped(writer, f"tl.gather({value}, {inside}, {axis})", value, shape)
 
 
 def rearrange(writer, value):
@@ -266,7 +269,7 @@ def combine_pairs(writer, value):
 
 
 def histogram(writer, value):
-    bins = writer.choice([2, 8, 32, 64, 256])
+    bins = writer.odd(writer.choice([2, 8, 32, 64, 256]))
     flat = Value(f"tl.reshape({writer.cast(value, I32)}, ({value.size},))", (value.size,), I32)
     mask = f", {condition(writer, partner(writer, flat.shape))}" if writer.chance(0.3) else ""
     return writer.define(f"tl.histogram({flat} & {bins - 1}, {bins}{mask})", (bins,), I32, value.size)

@@ -71,7 +71,7 @@ def choose_sides(writer):
     )
     while max(sides[0] * sides[1], sides[2] * max(sides[:2])) > most:
         sides[sides.index(max(sides))] //= 2
-    return batch, *sides
+    return batch, *map(writer.odd, sides)
 
 
 def dot(writer, value):

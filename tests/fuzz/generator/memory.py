@@ -39,6 +39,8 @@ class Tensor:
         self.is_regular = form != "pointer" or moves_along is not None or not writer.oddity(0.7)
         self.is_aligned = "descriptor" in form or not writer.oddity(0.3 if self.is_regular else 0.6)
         self.axes = [Axis(length, [], length) for length in shape]
+        if "descriptor" in form:  # A block starts at a multiple of 16 bytes.
+            self.axes[-1].reach += -shape[-1] % (16 // dtype.size)
         self.followed = None
         """The loop whose trips a carried pointer follows, its axis and the distance."""
         batches = self._place_counters(moves_along, is_revisited)
@@ -292,7 +294,7 @@ def load_windows(writer, shape, dtype, bound):
 def load(writer, shape, dtype, bound=None, moves_along=None):
     """With `moves_along`, the tile walks that axis as the enclosing loop goes, like an operand of a matmul."""
     bound = bound or writer.choice([3, 8] if dtype.is_float else [3, 100, None])
-    if len(shape) == 2 and dtype in (F16, F32, I8) and shape[1] * dtype.size >= 16 and writer.chance(0.07):
+    if len(shape) == 2 and dtype in (F16, F32, I8) and shape[1] * dtype.size % 16 == 0 and writer.chance(0.07):
         return load_windows(writer, shape, dtype, bound)
     form = choose_form(writer, shape, dtype, 1 if moves_along is None else 2)
     tensor = Tensor(writer, shape, dtype, "input", form, bound, moves_along)
@@ -342,7 +344,8 @@ def move_rows(writer, value):
     tensor = Tensor(writer, value.shape, value.dtype, "input" if gathers else "output", "descriptor", bound=3)
     tensor.shape = (1, columns)
     first_row, first_column = (axis.first for axis in tensor.axes)
-    places = f"{first_row} + (tl.arange(0, {rows}) * {writer.choice([1, 3, 5])} + 2) % {rows}"
+    step = writer.choice([each for each in (1, 3, 5) if math.gcd(each, rows) == 1])
+    places = f"{first_row} + (tl.arange(0, {rows}) * {step} + 2) % {rows}"
     if gathers:
         return writer.define(f"{tensor.descriptor()}.gather({places}, {first_column})", value.shape, value.dtype, 3)
     return writer.emit(f"{tensor.descriptor()}.scatter({value}, {places}, {first_column})")
@@ -351,7 +354,9 @@ def move_rows(writer, value):
 def atomic_operation(writer):
     dtype = writer.choice([I32, I32, U32, I64, F32, F32, F16, BF16, F64])
     if dtype.is_float:
-        return dtype, "add" if dtype.size == 2 or writer.chance(0.7) else writer.choice(["max", "min"])
+        return dtype, "add" if (dtype.size == 2 and not writer.is_odd) or writer.chance(0.7) else writer.choice(
+            ["max", "min"]
+        )
     return dtype, writer.choice(["add", "add", "max", "min", "and", "or", "xor"])
 
 

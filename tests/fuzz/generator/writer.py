@@ -73,6 +73,17 @@ class Writer(random.Random):
         self.num_warps = self.choice([4, 8] if self.is_tidy else [1, 1, 2, 2, 4, 4, 8, 16])
         self.most_elements = min(self.choice([64, 512, 2048, 4096]), self.num_warps * 32 * 32)
         self.extents = [2 ** self.randint(0, 7) for _ in range(3)]
+        self.is_odd = seed % 4 == 3
+        """It has slices, and extents that are not powers of two, which Triton has not."""
+        self.extents = [self.odd(extent) for extent in self.extents]
+
+    def odd(self, extent):
+        """In a kernel that has them, often an extent a little below this one."""
+        if not self.is_odd or extent < 4 or self.chance(0.3):
+            return extent
+        if self.is_tidy and extent >= 32:
+            return self.randrange(extent // 2 + 8, extent, 8)
+        return self.choice([extent * 3 // 4, self.randint(extent // 2 + 1, extent - 1)])
 
     def chance(self, probability):
         return self.random() < probability

@@ -8,8 +8,8 @@ from fuzz.dtypes import BF16, BOOL, F16, F32, F64, FP8, I8, I32, U32
 from fuzz.reference.tile import Tile, as_tile, pair, require, require_exact
 
 __all__ = [
-    "abs", "arange", "argmax", "argmin", "associative_scan", "broadcast_to", "cast", "cumsum", "dot", "flip", "full",
-    "gather", "histogram", "interleave", "join", "max", "max_contiguous", "maximum", "min", "minimum",
+    "abs", "arange", "argmax", "argmin", "associative_scan", "broadcast_to", "cast", "cat", "cumsum", "dot",
+    "flip", "full", "gather", "histogram", "interleave", "join", "max", "max_contiguous", "maximum", "min", "minimum",
     "multiple_of", "permute", "range", "reduce", "reshape", "sort", "split", "static_range", "sum", "trans", "where",
     "xor_sum", "zeros",
 ]  # fmt: skip
@@ -101,6 +101,11 @@ def join(left, right):
     return Tile(np.stack(np.broadcast_arrays(left.data, right.data), -1), left.dtype)
 
 
+def cat(left, right, dim):
+    left, right = pair(left, right)
+    return Tile(np.concatenate([left.data, right.data], dim), left.dtype)
+
+
 def interleave(left, right):
     joined = join(left, right)
     return reshape(joined, (*joined.shape[:-2], -1))
@@ -178,9 +183,7 @@ def take(values, indices, axis):
 
 def reduce(values, axis, combine):
     """`values` is a tuple, and `combine` commutes."""
-    while (length := values[0].shape[axis]) > 1:
-        values = combine(*take(values, np.arange(0, length, 2), axis), *take(values, np.arange(1, length, 2), axis))
-    return tuple(take(values, 0, axis))
+    return tuple(take(associative_scan(values, axis, combine), -1, axis))
 
 
 def associative_scan(values, axis, combine, reverse=False):
@@ -189,7 +192,7 @@ def associative_scan(values, axis, combine, reverse=False):
         return tuple(flip(each, axis) for each in associative_scan([flip(v, axis) for v in values], axis, combine))
     length = values[0].shape[axis]
     places = np.arange(length)
-    for level in builtins.range(length.bit_length() - 1):
+    for level in builtins.range((length - 1).bit_length()):
         combined = combine(*take(values, np.maximum(places - 2**level, 0), axis), *values)
         moves = Tile((places >= 2**level).reshape([-1] + [1] * (values[0].data.ndim - 1 - axis)), BOOL)
         values = [where(moves, new, old) for new, old in zip(combined, values, strict=True)]

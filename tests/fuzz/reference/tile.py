@@ -83,7 +83,7 @@ class Tile:
     def __init__(self, data, dtype):
         self.data = np.asarray(data).astype(np.float64 if dtype.is_float else dtype.numpy, copy=False)
         self.dtype = dtype
-        require(self.data.size and self.data.size & (self.data.size - 1) == 0, "the shape is not a power of two")
+        require(self.data.size, "a tile cannot be empty")
 
     __add__, __radd__ = arithmetic(operator.add)
     __sub__, __rsub__ = arithmetic(operator.sub)
@@ -113,7 +113,19 @@ class Tile:
         return int(self.data)
 
     def __getitem__(self, axes):
-        return Tile(self.data[axes], self.dtype)
+        return Tile(self.data[self._plain(axes)], self.dtype)
+
+    def __setitem__(self, axes, value):
+        """Generated kernels assign only to a name that no other shares."""
+        self.data = self.data.copy()
+        self.data[self._plain(axes)] = as_tile(value, self.dtype).to(self.dtype).data
+
+    def _plain(self, axes):
+        axes = axes if isinstance(axes, tuple) else (axes,)
+        for extent, each in zip(self.shape, [each for each in axes if each is not None], strict=False):
+            if isinstance(each, slice) and isinstance(each.start, Tile):
+                require(0 <= int(each.start) < int(each.stop) <= extent, "a run-time slice leaves the tile")
+        return tuple(int(each) if isinstance(each, Tile) else each for each in axes)
 
     @property
     def shape(self):

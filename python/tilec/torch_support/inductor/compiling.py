@@ -82,7 +82,8 @@ class _ThreadsForWorkers:
 def adapt_pool(module: Any) -> bool:
     compiler = getattr(module, "AsyncCompile", None)
     if compiler is None or not hasattr(compiler, "process_pool") or not hasattr(module, "_worker_compile_triton"):
-        sys.modules["torch._inductor.config"].compile_threads = 1
+        config: Any = sys.modules["torch._inductor.config"]
+        config.compile_threads = 1
         return False
     start_processes = compiler.process_pool
     threads = functools.cache(lambda process: _ThreadsForWorkers(module, start_processes))
