@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 import triton
 import triton.language as tl
-from triton.runtime.errors import OutOfResources
+from triton.runtime.errors import OutOfResources, PTXASError
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 from attention import attention
@@ -100,7 +100,7 @@ def race(name, forms, configs, launch, out, expected):
         try:
             out.zero_()
             launch(form, *config)
-        except OutOfResources:
+        except (OutOfResources, PTXASError):
             continue
         torch.testing.assert_close(out.float(), expected.float(), rtol=2e-2, atol=2e-2)
         time = 1e3 * triton.testing.do_bench(

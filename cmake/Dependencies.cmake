@@ -14,7 +14,7 @@ function(tilec_headers_from_python target header folder_in_package advice)
   target_include_directories(${target} INTERFACE ${include_folder})
 endfunction()
 
-# A wheel must not depend on a shared library of the machine that built it.
+# A wheel must not depend on the libraries of the machine that built it.
 if(NOT SKBUILD)
   find_package(fmt 9 QUIET)
 endif()
@@ -34,7 +34,9 @@ template auto fmt::detail::dragonbox::to_decimal<double>(double) noexcept -> fmt
   add_library(fmt::fmt ALIAS fmt_functions)
 endif()
 
-find_package(nlohmann_json 3 QUIET)
+if(NOT SKBUILD)
+  find_package(nlohmann_json 3 QUIET)
+endif()
 if(NOT TARGET nlohmann_json::nlohmann_json)
   tilec_headers_from_python(nlohmann_json::nlohmann_json nlohmann/json.hpp nlohmann_json/include
                             "nlohmann-json3-dev, or nlohmann-json with pip")

@@ -59,7 +59,7 @@ def inspect_stages(kernel: Any) -> None:
     """Lets the hook wrap each stage, and runs what it made of them."""
     if (hook := knobs.runtime.add_stages_inspection_hook) is None:
         return
-    own = {stage: lambda source, metadata, stage=stage: kernel.asm[stage] for stage in _STAGES}
+    own: dict[str, Any] = {stage: lambda source, metadata, stage=stage: kernel.asm[stage] for stage in _STAGES}
     stages = dict(own)
     hook(None, stages, kernel.options, None, kernel._executable.capability)
     made = kernel.asm["source"]
