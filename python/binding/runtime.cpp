@@ -5,6 +5,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "binding/launch_torch.h"
@@ -33,7 +34,7 @@ void check_signals() {
 
 /// Python runs signal handlers only on the main thread.
 void check_signals_on_main_thread() {
-  if (gettid() == getpid()) check_signals();
+  if (syscall(SYS_gettid) == getpid()) check_signals();
 }
 
 nb::object decoded(std::string_view text) {
