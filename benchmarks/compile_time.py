@@ -64,15 +64,15 @@ def in_child(paths, function, *args):
         paths = os.pathsep.join(map(str, [*paths, HERE, HERE / "workloads"]))
         environment = {**os.environ, "PYTHONPATH": paths, "TILEC_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache}
         command = [sys.executable, "-c", "import compile_time; compile_time.serve()"]
-        request = pickle.dumps((function.__name__, args))
+        request = pickle.dumps((Path(function.__code__.co_filename).stem, function.__name__, args))
         done = subprocess.run(command, input=request, env=environment, stdout=subprocess.PIPE, check=True)
     return pickle.loads(done.stdout)
 
 
 def serve():
-    name, args = pickle.load(sys.stdin.buffer)
+    module, name, args = pickle.load(sys.stdin.buffer)
     with contextlib.redirect_stdout(sys.stderr):
-        result = globals()[name](*args)
+        result = getattr(importlib.import_module(module), name)(*args)
     pickle.dump(result, sys.stdout.buffer)
 
 

@@ -96,7 +96,7 @@ std::pair<runtime::Grid, std::vector<uint64_t>> grid_and_values(nb::handle launc
 }
 
 Executable* as_shipped(nb::handle launch, bool keeps_assertions, bool for_gpu) {
-  const auto& executable = nb::cast<const Executable&>(launch.attr("kernel"));
+  const Executable& executable = *nb::cast<const Executable*>(launch.attr("kernel"));
   ir::Function function = executable.function().clone();
   const auto strip = [&](ir::Block& block) {
     std::erase_if(block.ops, [&](const ir::Op* op) { return op->kind == ir::OpKind::Assert && !keeps_assertions; });

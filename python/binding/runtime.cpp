@@ -14,6 +14,7 @@
 #include "ir/text.h"
 #include "runtime/cache_folder.h"
 #include "runtime/executable.h"
+#include "runtime/selftest_record.h"
 #include "runtime/tuning.h"
 #include "support/environment.h"
 #include "support/interrupt.h"
@@ -268,6 +269,10 @@ const Binding kBinding("runtime", [](nb::module_& module) {
   module.def("current_capability", [] { return selection(false).target().capability; });
   module.def("shared_memory_limit", [](int capability) { return gpu::target_of(capability).shared_bytes; });
   module.def("cache_folder", [] { return owned(PyUnicode_DecodeFSDefault(cache_folder().c_str())); });
+  module.def("selftest_record", [] {
+    return owned(
+        PyUnicode_DecodeFSDefault(runtime::selftest_record(cache_folder(), *cuda::current_context().device).c_str()));
+  });
   module.def("cache_usage", [] {
     const runtime::CacheUsage usage = runtime::cache_usage(cache_folder());
     return std::pair(usage.entries, usage.bytes);

@@ -64,6 +64,7 @@ const Binding kBinding("sim", [](nb::module_& module) {
       .def("entries", &sim::Module::entries)
       .def("parameter_sizes", &sim::Module::parameter_sizes, "entry"_a)
       .def("run", run, "entry"_a, "grid"_a, "block"_a, "shared_bytes"_a, "parameters"_a, "memory"_a, "threads"_a = 0);
+  module.def("take_blackwell_forms", sim::take_blackwell_forms);
   module.def("encode_tiled", encode_tiled, "element"_a, "address"_a, "extents"_a, "byte_strides"_a, "box"_a,
              "swizzle_bytes"_a = 0, "fill_nan"_a = false);
 });

@@ -62,6 +62,10 @@ def _make_parser(command: str | None) -> argparse.ArgumentParser:
 
     for name, summary in _ENVIRONMENT.items():
         commands.add_parser(name, help=summary, description=summary)
+    summary = "check a few hundred kernels on this GPU against the CPU, and write a report"
+    selftest = commands.add_parser("selftest", help=summary, description=summary, allow_abbrev=False)
+    if command == "selftest":
+        importlib.import_module("tilec.selftest.cli").add_arguments(selftest)
     cache = commands.add_parser("cache", help="look at or empty the cache of compiled kernels")
     cache.add_argument("action", choices=["info", "clear"])
     return parser
@@ -162,8 +166,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.command == "cache":
         _cache(args.action)
         return 0
-    if args.command in _ENVIRONMENT:
+    if args.command in (*_ENVIRONMENT, "selftest"):
         try:
+            if args.command == "selftest":
+                _select_device(args)
+                return int(importlib.import_module("tilec.selftest.cli").run(args))
             getattr(importlib.import_module("tilec.environment"), args.command)()
         except (tilec.TritonError, OSError) as error:
             parser.exit(1, f"tilec: {error}\n")

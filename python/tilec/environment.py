@@ -59,14 +59,14 @@ def _active_compiler() -> str:
     return f"tilec, as Triton {version}" if f"{os.sep}_alias{os.sep}" in origin else f"Triton {version}"
 
 
-def info() -> None:
+def describe() -> dict[str, str]:
     device, capability, ptxas = get_device(), core.current_capability(), knobs.nvidia.ptxas
     if device == "cuda":
         device += f", {cuda.device_name(cuda.current_device())}"
     major, minor = divmod(cuda.driver_version(), 1000)
     in_process = "the driver or nvJitLink" if cuda.can_assemble(capability) else "none"
     entries, size = core.cache_usage()
-    rows = {
+    return {
         "tilec": core.build_identity(),
         "python": sys.executable,
         "enabled": "yes" if any(path.exists() for path in _switches()) else "no",
@@ -77,4 +77,7 @@ def info() -> None:
         "cache": f"{core.cache_folder()}, {entries} entries, {size / 1e6:.1f} MB",
         "winners": os.path.abspath(path) if os.path.exists(path := winners.path_in_use()) else "none",
     }
-    print(*(f"{name:15}{text}" for name, text in rows.items()), sep="\n")
+
+
+def info() -> None:
+    print(*(f"{name:15}{text}" for name, text in describe().items()), sep="\n")

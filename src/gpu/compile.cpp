@@ -104,10 +104,24 @@ bool improves_on(const Attempt& persistent, const Attempt& plain) {
          persistent.plan.tensor_maps == plain.plan.tensor_maps;
 }
 
+bool has_instruction_for_scales(const ir::Function& function, const Options& options) {
+  return std::ranges::none_of(
+      lay_out_dots(function, analysis::Uses(function), options, kLaneBits + log2_of(options.num_warps)),
+      [](const auto& dot) { return dot.second.is_scaled() && dot.second.unit() == DotLayout::Unit::Fma; });
+}
+
 Kernel compile_supported(const ir::Function& source, const Options& options) {
   Kernel kernel;
   ir::Function optimised = source.clone();
+  const bool has_scales =
+      passes::choose_scaled_form(optimised, options.has(Optimisation::BlockScales) &&
+                                                (options.target.has_tensor_memory || options.target.has_scaled_mma));
   optimise(optimised, options, kernel.remarks);
+  if (has_scales && !has_instruction_for_scales(optimised, options)) {
+    Options widening = options;
+    widening.optimisations.turn_off(Optimisation::BlockScales);
+    return compile_supported(source, widening);
+  }
 
   Attempts plain(std::move(optimised), options);
   if (is_hopeless(source, plain.measure(0))) throw too_large(plain.with(0));
@@ -157,6 +171,7 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
 Kernel compile(const ir::Function& source, const Options& options) {
   if (passes::needs_splitting(source)) {
     ir::Function pieces = source.clone();
+    passes::choose_scaled_form(pieces, false);
     passes::split_tiles(pieces);
     return compile(pieces, options);
   }

@@ -19,6 +19,8 @@ namespace tilec::gpu {
   X(FlattenScalings, "flatten-scalings") \
   X(Vectors, "vectors")                  \
   X(Wgmma, "wgmma")                      \
+  X(TensorMemory, "tensor-memory")       \
+  X(BlockScales, "block-scales")         \
   X(AsyncLoads, "async-loads")           \
   X(CopyEngine, "copy-engine")           \
   X(Rings, "rings")                      \

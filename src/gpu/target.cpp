@@ -27,11 +27,14 @@ constexpr Target kTargets[] = {
     with({87, "sm_87", 163 * kKiB, "8.0", "8.7"}, {&Target::is_portable}),
     with({89, "sm_89", 99 * kKiB, "8.0", "8.7"}, {&Target::is_portable, &Target::has_fp8}),
     since_hopper({90, "sm_90a", 227 * kKiB, "8.0", "8.7"}, {&Target::has_clusters, &Target::has_wgmma}),
-    since_hopper({100, "sm_100a", 227 * kKiB, "8.7", "8.8"}, {&Target::has_clusters, &Target::has_row_gather}),
-    since_hopper({103, "sm_103a", 227 * kKiB, "8.8", "8.8"}, {&Target::has_clusters}),
+    since_hopper(
+        {100, "sm_100a", 227 * kKiB, "8.7", "8.8"},
+        {&Target::has_clusters, &Target::has_row_gather, &Target::has_tensor_memory, &Target::has_tensor_memory_int8}),
+    since_hopper({103, "sm_103a", 227 * kKiB, "8.8", "8.8"},
+                 {&Target::has_clusters, &Target::has_row_gather, &Target::has_tensor_memory}),
     since_hopper({110, "sm_110a", 227 * kKiB, "9.0", "9.0"}, {&Target::has_clusters}),
-    since_hopper({120, "sm_120a", 99 * kKiB, "8.7", "8.8"}),
-    since_hopper({121, "sm_121a", 99 * kKiB, "8.8", "8.8"}),
+    since_hopper({120, "sm_120a", 99 * kKiB, "8.7", "8.8"}, {&Target::has_scaled_mma}),
+    since_hopper({121, "sm_121a", 99 * kKiB, "8.8", "8.8"}, {&Target::has_scaled_mma}),
 };
 
 }  // namespace

@@ -22,6 +22,9 @@ struct Target {
   bool has_copy_engine = false;
   bool has_clusters = false;
   bool has_wgmma = false;
+  bool has_tensor_memory = false;
+  bool has_tensor_memory_int8 = false;
+  bool has_scaled_mma = false;
   bool has_row_gather = false;  ///< By the copy engine, four rows at a time.
 };
 

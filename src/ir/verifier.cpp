@@ -166,9 +166,15 @@ class TypeRules {
     const Scalar sum = out().scalar;
     const bool mixed_fp8 = is_fp8(operand) && is_fp8(in(1).scalar);
     if (in(0).shape != left || in(1).shape != right || (operand != in(1).scalar && !mixed_fp8)) return false;
+    if (count() > 3) return count() % 2 == 1 && sum == Scalar::F32 && are_scales(count() - 2);
     if (is_integer(operand)) return operand == Scalar::I8 && sum == Scalar::I32;
     if (operand == Scalar::F64) return sum == Scalar::F64;
     return sum == Scalar::F32 || (sum == Scalar::F16 && (mixed_fp8 || operand == Scalar::F16));
+  }
+
+  bool are_scales(size_t first) const {
+    return out().rank() == 2 && in(first).rank() == 2 && in(first).shape[0] == out().shape[0] &&
+           in(first + 1) == Type{in(first).scalar, false, {out().shape[1], in(first).shape[1]}};
   }
 
   bool load_type() const {

@@ -24,7 +24,9 @@ void fuse_accumulators(ir::Function& function) {
       // Adding outside the dot is how kernels keep fp8 sums from losing bits in the multiplier's accumulator.
       if (function.constant_bits(dot->operands[2]) != 0U || ir::is_fp8(function.type(dot->operands[0]).scalar))
         continue;
-      add.operands = {dot->operands[0], dot->operands[1], add.operands[1 - side]};
+      const Value initial = add.operands[1 - side];
+      add.operands = dot->operands;
+      add.operands[2] = initial;
       add.kind = OpKind::Dot;
       add.attributes = dot->attributes;
       add.location = dot->location;
@@ -76,6 +78,18 @@ Value split_product(ir::Builder& b, const Op& dot) {
 }
 
 }  // namespace
+
+bool choose_scaled_form(ir::Function& function, bool keeps_scales) {
+  bool has_any = false;
+  ir::walk(function.body(), [&](Op& op) {
+    if (op.kind != OpKind::Dot || op.operands.size() != 7) return;
+    const ir::Values all = op.operands;
+    op.operands =
+        keeps_scales ? ir::Values{all[3], all[4], all[2], all[5], all[6]} : ir::Values{all[0], all[1], all[2]};
+    has_any = true;
+  });
+  return has_any && keeps_scales;
+}
 
 void expand_dots(ir::Function& function, bool has_fp8) {
   fuse_accumulators(function);

@@ -55,6 +55,9 @@ void carry_offsets(ir::Function& function, int64_t few_elements);
 /// Turns each view access that `keep` declines into a tile of pointers, a mask and an ordinary access.
 void expand_views(ir::Function& function, const std::function<bool(const ir::Op&)>& keep);
 
+/// Gives each Dot that has both forms either its scales or its widened operands. Returns whether any has scales.
+bool choose_scaled_form(ir::Function& function, bool keeps_scales);
+
 /// Folds `c + dot(a, b, 0)` into the dot, and spells out what multipliers do not do in one step: the split
 /// precisions, f16 accumulators and, unless `has_fp8`, fp8 operands.
 void expand_dots(ir::Function& function, bool has_fp8);

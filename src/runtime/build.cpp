@@ -9,6 +9,7 @@
 #include "gpu/module.h"
 #include "ir/text.h"
 #include "runtime/libdevice.h"
+#include "runtime/selftest_record.h"
 
 namespace tilec::runtime {
 namespace {
@@ -43,6 +44,14 @@ gpu::Optimisations optimisations_of(const BuildRequest& request, const Settings&
   if (request.options.cooperative) {
     chosen.turn_off(gpu::Optimisation::ProgramOrder);
     chosen.turn_off(gpu::Optimisation::Persistence);
+  }
+  const gpu::Target& target = gpu::target_of(request.target.capability);
+  bool has_dot = false;
+  ir::walk(request.function.body(), [&](const ir::Op& op) { has_dot |= op.kind == ir::OpKind::Dot; });
+  if (has_dot && (target.has_tensor_memory || target.has_scaled_mma) &&
+      !uses_blackwell_dots(request.target, settings)) {
+    chosen.turn_off(gpu::Optimisation::TensorMemory);
+    chosen.turn_off(gpu::Optimisation::BlockScales);
   }
   return chosen;
 }

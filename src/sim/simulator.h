@@ -85,6 +85,10 @@ class Fault : public ErrorKind<Fault, ExecutionError> {
   std::array<uint32_t, 3> block_;
 };
 
+/// Each shape, type, swizzle and other field of Blackwell's tensor-core instructions that has run in this process since
+/// the last call. Tests hold the compiler to those that Triton's PTX has exercised.
+std::vector<std::string> take_blackwell_forms();
+
 /// A parsed and decoded PTX module. Cheap to copy, and safe to run from many threads at once.
 class Module {
  public:

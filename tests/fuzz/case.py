@@ -13,6 +13,7 @@ import zlib
 from dataclasses import astuple, dataclass
 
 import numpy as np
+from sim.forms import uncalibrated_forms
 
 import tilec
 import tilec.language
@@ -260,6 +261,8 @@ class Case:
             raise
         except Exception as error:
             return Failure(device, kind_of(error), str(error))
+        if forms := uncalibrated_forms():
+            return Failure(device, "not calibrated", ", ".join(forms))
         for name, buffer in self.buffers.items():
             report = describe_difference(name, results[name], self.expected[name], self.initial[name], buffer.offset)
             if report:

@@ -1,4 +1,4 @@
-"""Kernels for the real Triton to compile and the simulator to run. Prints a JSON object: each case's error, or null.
+"""Kernels for the real Triton to compile and the simulator to run. Prints each case's error, or null, in JSON.
 
 test_calibration.py runs this in a process of its own, where `import triton` is not tilec.
 """
@@ -14,7 +14,7 @@ import triton.language as tl
 from triton.language.extra import libdevice
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from tilec.replay import triton_on_sim
+from tilec._core import sim
 
 F16, BF16, F32, F64, I8 = torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int8
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
@@ -187,11 +187,11 @@ def run_case(driver, capability, instruction, function, *arguments):
     assert re.search(instruction, function(*arguments).asm["ptx"]), f"the PTX has no {instruction}"
 
 
-def run_removal(driver, case, instruction, report):
+def run_removal(driver, cases, case, instruction, report):
     driver.edit_ptx = lambda ptx: re.sub(f"{instruction}[^;]*;", "", ptx)
     for kernel in (matmul_kernel, descriptor_kernel):
         kernel.device_caches.clear()
-    error = error_of(functools.partial(run_case, driver, *CASES[case]))
+    error = error_of(functools.partial(run_case, driver, *cases[case]))
     assert error and report in error and f"{__file__}:" in error, error
 
 
@@ -203,12 +203,16 @@ def error_of(call):
     return None
 
 
-def main():
+def main(cases, removals):
+    from tilec.replay import triton_on_sim  # It needs the real Triton, and the kernels above do not.
+
     torch.manual_seed(0)
     driver = triton_on_sim.install(90, sys.argv[1])
-    calls = [(run_case, case) for case in CASES] + [(run_removal, removal) for removal in REMOVALS]
-    print(json.dumps({str(row): error_of(functools.partial(run, driver, *row)) for run, row in calls}))
+    errors = {str(case): error_of(functools.partial(run_case, driver, *case)) for case in cases}
+    forms = sim.take_blackwell_forms()
+    errors |= {str(row): error_of(functools.partial(run_removal, driver, cases, *row)) for row in removals}
+    print(json.dumps({"errors": errors, "forms": forms}))
 
 
 if __name__ == "__main__":
-    main()
+    main(CASES, REMOVALS)

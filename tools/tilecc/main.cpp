@@ -34,6 +34,7 @@ Writes NAME.ARCH.ptx, .cubin, .json and every other stage of a kernel.
   --num-stages N          default: 3
   --maxnreg N             the most registers that a thread may use
   --bundle                also write NAME.bundle, the C header NAME.h that launches it, and NAME.c, which embeds it
+  --blackwell             use tensor memory and block-scaled dots, which have run only in the simulator
   --no-cubin              stop at PTX, which needs nothing from NVIDIA
   -D NAME=VALUE           give a global a value, in place of what the file says
   -I FOLDER               look for imports here too
@@ -53,7 +54,7 @@ struct Request {
   std::vector<int> capabilities;
   std::vector<std::string> definitions, search_paths;
   runtime::KernelOptions options;
-  bool bundle = false, cubin = true, list = false, help = false, version = false;
+  bool bundle = false, blackwell = false, cubin = true, list = false, help = false, version = false;
 };
 
 int parse_count(const std::string& option, const std::string& text) {
@@ -67,6 +68,7 @@ int parse_count(const std::string& option, const std::string& text) {
 bool set_flag(Request& request, const std::string& option) {
   if (option == "--no-cubin") return request.cubin = false, true;
   bool* flag = option == "--bundle"                   ? &request.bundle
+               : option == "--blackwell"              ? &request.blackwell
                : option == "--list"                   ? &request.list
                : option == "--version"                ? &request.version
                : option == "--help" || option == "-h" ? &request.help
@@ -158,7 +160,8 @@ void write(const std::string& path, std::string_view bytes) {
 BundledCode compile_for(int capability, const Request& request, api::Source& source,
                         const frontend::NativeKernel& kernel, const Signature& signature) {
   runtime::Settings settings = runtime::Settings::from_environment();
-  settings.optimisations.turn_off(gpu::Optimisation::Persistence);       // A bundle is launched on its own grid.
+  settings.optimisations.turn_off(gpu::Optimisation::Persistence);  // A bundle is launched on its own grid.
+  settings.blackwell_dots = request.blackwell;
   if (!settings.assembler) settings.assembler = cuda::Assembler::Ptxas;  // Its start-up does not matter here.
   const runtime::Destination target{runtime::Device::Cuda, capability, capability};
   frontend::Options lowering = runtime::lowering_options(target, request.options, settings);

@@ -26,3 +26,6 @@ def encode_tiled(
     fill_nan: bool = False,
 ) -> bytes:
     """As cuTensorMapEncodeTiled: `element` is a CUtensorMapDataType, and lists run from the innermost axis out."""
+
+def take_blackwell_forms() -> list[str]:
+    """The shapes, types and swizzles of Blackwell's instructions that have run since the last call."""

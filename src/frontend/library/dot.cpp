@@ -87,7 +87,15 @@ Value dot(Call& call) {
   return emit.make(ir::OpKind::Dot, {a.id, b.id, accumulator.id}, type, attributes);
 }
 
+/// Tells the Dot that made `product` what its operands were widened from.
+Value hint_scales(Call& call) {
+  ir::Op& op = *call.emit.function().definition(call.tile("product").id);
+  for (const char* name : {"a", "b", "a_scales", "b_scales"}) op.operands.push_back(call.tile(name).id);
+  return call["product"];
+}
+
 constexpr BuiltinSpec kBuiltins[] = {
+    {"_hint_scales", "product a b a_scales b_scales", hint_scales},
     {"dot", "input other acc? input_precision? allow_tf32? max_num_imprecise_acc? out_dtype?", dot},
 };
 

@@ -235,6 +235,20 @@ def _scale(x, scale, dtype, fast_math):
     return tl.reshape(grouped * tl.expand_dims(factor.to(dtype), -1), x.shape)
 
 
+def _suit_tensor_cores(a, scales, number_format, other_scales, other_format):
+    """Whether these are MXFP8, MXFP4 or NVFP4 matrices."""
+    if scales is None or other_scales is None or len(a.shape) != 2:
+        return False
+    if scales.dtype != other_scales.dtype or scales.shape[1] != other_scales.shape[1]:
+        return False
+    is_fp4: tl.constexpr = number_format == "e2m1" and other_format == "e2m1"
+    if a.shape[1] == 16 * scales.shape[1]:
+        return is_fp4 and scales.dtype == tl.float8e4nv
+    return scales.dtype.is_int() and (
+        is_fp4 or (number_format in ("e4m3", "e5m2") and other_format in ("e4m3", "e5m2"))
+    )
+
+
 def dot_scaled(
     lhs,
     lhs_scale,
@@ -252,6 +266,10 @@ def dot_scaled(
     dtype = tl.float16 if "fp16" in (lhs_format, rhs_format) else tl.bfloat16
     a = _scale(_unpack(lhs, lhs_format, lhs_k_pack), lhs_scale, dtype, fast_math)
     b = _scale(_unpack(tl.trans(rhs), rhs_format, rhs_k_pack), rhs_scale, dtype, fast_math)
+    if lhs_k_pack and rhs_k_pack and _suit_tensor_cores(a, lhs_scale, lhs_format, rhs_scale, rhs_format):
+        left = lhs if lhs_format == "e2m1" else _unpack(lhs, lhs_format, True)
+        right = rhs if rhs_format == "e2m1" else _unpack(rhs, rhs_format, True)
+        return tl._hint_scales(tl.dot(a, tl.trans(b), acc), left, right, lhs_scale, rhs_scale)
     return tl.dot(a, tl.trans(b), acc)
 
 

@@ -1,6 +1,7 @@
 #include "gpu/layout/dot_layout.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "support/bits.h"
 
@@ -15,9 +16,12 @@ DotLayout::DotLayout(const ir::Function& function, const ir::Op& dot, const Opti
   m_ = a.shape[a.rank() - 2];
   n_ = function.type(dot.result()).shape.back();
   batch_ = static_cast<int>(a.size() / m_ / k_);
+  if (dot.operands.size() > kScales) scales_ = static_cast<int>(function.type(dot.operands[kScales]).shape.back());
   choose_unit(dot, a.scalar, options, thread_bits);
   if (unit() == Unit::Fma) {
     lay_out_fma(thread_bits);
+  } else if (unit() == Unit::Tcgen05) {
+    accumulator_ = by_rows(n_, thread_bits);
   } else {
     lay_out_tensor_cores(thread_bits, rows_first || unit() == Unit::Wgmma);
   }
@@ -32,10 +36,15 @@ void DotLayout::choose_unit(const ir::Op& dot, ir::Scalar element, const Options
   }
   const int promotion = dot.attributes.imprecise_k;
   for (const TensorCore& core : tensor_cores()) {
-    if (core.operand != element || (core.needs != nullptr && !(options.target.*core.needs))) continue;
+    if (core.operand != element || core.is_scaled != is_scaled() ||
+        (core.needs != nullptr && !(options.target.*core.needs)))
+      continue;
+    const char* obstacle = obstacle_to_tensor_memory(core, options, thread_bits);
     const bool is_wgmma = core.unit == Unit::Wgmma;
     if (k_ < core.k) {
       limitation_ = "tensor cores need 32 bytes of K";
+    } else if (obstacle != nullptr) {
+      limitation_ = obstacle;
     } else if (is_wgmma && !options.has(Optimisation::Wgmma)) {
       limitation_ = "wgmma is turned off";
     } else if (is_wgmma && (batch_ > 1 || m_ < core.m || n_ < 8 || 1 << (thread_bits - kLaneBits) < core.warps())) {
@@ -48,6 +57,43 @@ void DotLayout::choose_unit(const ir::Op& dot, ir::Scalar element, const Options
       return;
     }
   }
+}
+
+const char* DotLayout::obstacle_to_tensor_memory(const TensorCore& core, const Options& options,
+                                                 int thread_bits) const {
+  if (core.unit != Unit::Tcgen05) return nullptr;
+  if (!options.has(Optimisation::TensorMemory) || options.is_thrifty) return "tensor memory is turned off, or full";
+  if (batch_ > 1 || m_ < core.m || n_ < 16 || 1 << thread_bits < kTensorRows || (m_ * n_) >> thread_bits < 8)
+    return "tcgen05 needs 4 warps, no batch, M of 128, N of 16 and 8 sums for each thread";
+  if (core.operand == ir::Scalar::F32 && k_ < 16) return "tcgen05 needs K of 16 for tf32";
+  return is_scaled() && (n_ < 128 || scales_ < 4 || k_ < 64) ? "block scales need N and K of 128" : nullptr;
+}
+
+Layout DotLayout::by_rows(int width, int thread_bits) const {
+  Layout layout{{}, {bits_of((m_ - 1) * width)}};
+  for (uint32_t bit = width / 2; layout.thread_bits() < thread_bits; bit /= 2) layout.threads.images.push_back(bit);
+  layout.threads.images.resize(thread_bits);
+  layout.registers.images = bits_of((m_ * width - 1) & ~mask_of(layout.threads.images));
+  return layout;
+}
+
+Layout DotLayout::scales(Side side) const {
+  const auto line = [&](int bit) -> uint32_t { return 1 << bit < (side == A ? m_ : n_) ? scales_ << bit : 0; };
+  const uint32_t lines = ((side == A ? m_ : n_) - 1) * scales_;
+  if (unit() == Unit::Tcgen05) {
+    // Each warp has them all: four in a word, and 32 lines in a column.
+    Layout layout{{{1, 2}}, {{line(0), line(1), line(2), line(3), line(4)}}};
+    layout.threads.images.resize(accumulator_.thread_bits());
+    for (const uint32_t mask : {lines & ~mask_of(layout.threads.images), (scales_ - 1) & ~3U})
+      std::ranges::copy(bits_of(mask), std::back_inserter(layout.registers.images));
+    return layout;
+  }
+  LinearMap map = operand_map(side);
+  for (uint32_t& image : map.images) image = (side == A ? image / k_ : image) * scales_;
+  Layout layout = accumulator_.mapped(map).compact();
+  const IndexBits lanes = {side == A ? line(3) : 0, 0, line(0), line(1), line(2)};
+  std::ranges::copy(lanes, layout.threads.images.begin());
+  return layout.without_registers(mask_of(lanes)).covering(scales_ - 1);
 }
 
 IndexBits DotLayout::index_bits(std::string_view fragment, std::optional<Side> side) const {
@@ -123,6 +169,9 @@ Layout DotLayout::fragment(Side side) const {
   return layout.with_leading_registers(registers);
 }
 
-Layout DotLayout::operand(Side side) const { return fragment(side).covering(k_index(side, k_ - 1)); }
+Layout DotLayout::operand(Side side) const {
+  if (unit() == Unit::Tcgen05) return by_rows(k_, accumulator_.thread_bits());
+  return fragment(side).covering(k_index(side, k_ - 1));
+}
 
 }  // namespace tilec::gpu

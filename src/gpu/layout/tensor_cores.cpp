@@ -16,6 +16,18 @@ constexpr Fragment kA64 = {"", "k0 k1 m0 m1 m2"}, kB64 = {"", "k0 k1 n0 n1 n2"};
 constexpr Fragment kSum = {"n0 m3", "n1 n2 m0 m1 m2"}, kSum64 = {"n0", "n1 n2 m0 m1 m2"};
 
 constexpr TensorCore kTensorCores[] = {
+    {Tcgen05, F16, &Target::has_tensor_memory, 128, 256, 16, "f32", BInShared, true},
+    {Tcgen05, BF16, &Target::has_tensor_memory, 128, 256, 16, "f32", BInShared, true},
+    {Tcgen05, F32, &Target::has_tensor_memory, 128, 256, 8, "f32", BInShared, false},
+    {Tcgen05, F8E4M3, &Target::has_tensor_memory, 128, 256, 32, "f32", BInShared, false},
+    {Tcgen05, F8E5M2, &Target::has_tensor_memory, 128, 256, 32, "f32", BInShared, false},
+    {Tcgen05, I8, &Target::has_tensor_memory_int8, 128, 256, 32, "s32", BInShared, false},
+    {Tcgen05, F8E4M3, &Target::has_tensor_memory, 128, 256, 32, "f32", BInShared, false, {}, {}, {}, true},
+    {Tcgen05, F8E5M2, &Target::has_tensor_memory, 128, 256, 32, "f32", BInShared, false, {}, {}, {}, true},
+    {Tcgen05, I8, &Target::has_tensor_memory, 128, 256, 32, "f32", BInShared, false, {}, {}, {}, true},
+    {Mma, F8E4M3, &Target::has_scaled_mma, 16, 8, 32, "f32", Registers, false, kA8, kB8, kSum, true},
+    {Mma, F8E5M2, &Target::has_scaled_mma, 16, 8, 32, "f32", Registers, false, kA8, kB8, kSum, true},
+    {Mma, I8, &Target::has_scaled_mma, 16, 8, 32, "f32", Registers, false, kA8, kB8, kSum, true},
     {Wgmma, F16, &Target::has_wgmma, 64, 256, 16, "f32", BInShared, true, kA16, kB16, kSum},
     {Wgmma, BF16, &Target::has_wgmma, 64, 256, 16, "f32", BInShared, true, kA16, kB16, kSum},
     {Wgmma, F32, &Target::has_wgmma, 64, 256, 8, "f32", BInShared, false, kA32, kB32, kSum},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 
@@ -10,7 +11,7 @@ namespace tilec::gpu {
 
 /// One family of tensor-core instructions, for operands of one width.
 struct TensorCore {
-  enum class Unit : uint8_t { Wgmma, Mma, Fma };
+  enum class Unit : uint8_t { Tcgen05, Wgmma, Mma, Fma };
   /// Where it reads its operands.
   enum class Operands : uint8_t { Registers, BInShared };
 
@@ -29,7 +30,9 @@ struct TensorCore {
   bool reads_transposed;  ///< From shared memory.
   Fragment a, b, sum;     ///< For one warp and 8 columns.
 
-  int warps() const { return (m + 15) / 16; }
+  bool is_scaled = false;  ///< It takes block scales. Its i8 elements are then pairs of fp4, and `k` counts those.
+
+  int warps() const { return std::min((m + 15) / 16, 4); }
 };
 
 /// Fastest first.

@@ -76,6 +76,7 @@ class Context {
   Tile evaluate(const ir::Op& op, const Layout& layout);
   /// The registers of a stored value, even if they are still being written.
   const Tile& unawaited(ir::Value value) const { return bindings_[value.id].tiles[0].tile; }
+  bool is_unawaited(ir::Value value) const { return static_cast<bool>(bindings_[value.id].await); }
   /// Completes every load from `roots` into shared memory that is still under way, other than a ring's.
   void await_copies(analysis::Aliasing::Roots roots = ~analysis::Aliasing::Roots{0});
   /// Completes every copy and dot that is still under way.
@@ -134,7 +135,13 @@ class Context {
     int half_bytes = 0;
   } reduction_scratch;
 
-  /// A committed group of wgmma instructions that has not been waited for.
+  struct TensorMemory {
+    Operand address;
+    Operand signals;  ///< The shared address of the mbarriers that dots signal.
+    Operand groups;   ///< A variable that counts those committed. Only effects may read it.
+  } tensor_memory;
+
+  /// A committed group of wgmma or tcgen05 instructions that has not been waited for.
   struct RunningDot {
     const ir::Op* dot;
     std::vector<thread::BufferId> reads;

@@ -12,7 +12,7 @@ void settle_before(Context& context, const Op& op) {
 }
 
 Operand kept_possible(Context& context, const Op& op, Operand condition) {
-  if (context.schedule.dots.empty() || !holds(op, OpKind::Dot)) return condition;
+  if (!context.target.has_wgmma || context.schedule.dots.empty() || !holds(op, OpKind::Dot)) return condition;
   if (condition == kTrue && op.kind != OpKind::If) return condition;
   thread::Builder& b = context.b;
   return b.bit_xor(condition,

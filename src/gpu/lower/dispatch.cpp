@@ -2,6 +2,7 @@
 
 #include "gpu/lower/async_load.h"
 #include "gpu/lower/ops.h"
+#include "gpu/lower/tensor_memory.h"
 #include "gpu/lower/tensor_transfer.h"
 
 namespace tilec::gpu {
@@ -25,6 +26,7 @@ void order_launches(Context& context, std::string_view action) {
 
 void lower_dot(Context& context, const Op& op) {
   switch (context.plan.dots.at(&op).unit()) {
+    case DotLayout::Unit::Tcgen05: return lower_tcgen05(context, op);
     case DotLayout::Unit::Wgmma: return lower_wgmma(context, op);
     case DotLayout::Unit::Mma: return lower_mma(context, op);
     case DotLayout::Unit::Fma: return lower_fma_dot(context, op);
@@ -92,7 +94,7 @@ void lower_op(Context& context, const Op& op) {
     case OpKind::Barrier: context.await_copies(); return context.b.barrier();
     case OpKind::AwaitLaunch: return order_launches(context, "wait");
     case OpKind::ReleaseLaunch: return order_launches(context, "launch_dependents");
-    case OpKind::Exit: return context.b.effect("ret");
+    case OpKind::Exit: free_tensor_memory(context); return context.b.effect("ret");
     case OpKind::Assert: return lower_assert(context, op);
     case OpKind::Print: return lower_print(context, op);
     case OpKind::If: return lower_if(context, op);
@@ -129,7 +131,9 @@ void lower_kernel(Context& context) {
   prefetch_tensor_maps(context);
   if (context.schedule.awaits_launch) order_launches(context, "wait");
   if (function.is_thread_level()) allocate_reduction_scratch(context);
+  allocate_tensor_memory(context);
   lower_block(context, function.body());
+  free_tensor_memory(context);
 }
 
 }  // namespace tilec::gpu

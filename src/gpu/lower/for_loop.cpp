@@ -94,9 +94,11 @@ class ForLoop {
     } else {
       // Where the assembler sees that a loop is never entered, a wait that outlives it loses the accumulator.
       b_.branch(enter, [&] {
+        for (const auto& [dot, i] : running_) place_accumulator(context_, *dot, carried_.tile(i));
         b_.loop(kTrue, variables, iterate, may_unroll);
         if (turns_) turns_->finish();
         await_dot(context_, running_.back().dot);
+        for (const auto& [dot, i] : running_) fetch_accumulator(context_, *dot, carried_.tile(i));
       });
     }
     if (own_ring_) own_ring_->finish();
@@ -156,7 +158,8 @@ class ForLoop {
     for (const auto& [dot, i] : running_) {
       context_.running_dots.push_back({dot});
       context_.carried_accumulators[dot] = carried_.tile(i);
-      context_.define(body_.arguments[i + 1], carried_.tile(i), [this, dot = dot] { await_dot(context_, dot); });
+      context_.define(body_.arguments[i + 1], carried_.tile(i),
+                      [this, dot = dot, i = i] { fetch_accumulator(context_, *dot, carried_.tile(i)); });
     }
     if (turns_) turns_->begin_iteration(b_.compare(Predicate::Eq, index, context_.scalar(op_.operands[0])));
     if (ring_) ring_->begin_iteration();

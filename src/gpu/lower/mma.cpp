@@ -69,6 +69,27 @@ Operands instruction_registers(Context& context, const Tile& fragment, uint32_t 
   return context.b.pack(fragment.arranged({{bits}, fragment.layout.threads}, origin).registers, fragment.bits);
 }
 
+std::string mma_suffixes(Context& context, const ir::Op& dot) {
+  const DotLayout& layout = context.plan.dots.at(&dot);
+  const TensorCore& core = layout.instruction();
+  const auto scalar = [&](size_t operand) { return context.type(dot.operands[operand]).scalar; };
+  const bool is_fp4 = layout.is_scaled() && scalar(0) == Scalar::I8;
+  const std::string shape = fmt::format("m{}n{}k{}.row.col", core.m, core.n, is_fp4 ? 2 * core.k : core.k);
+  const std::string types = fmt::format("{0}.{1}.{2}.{0}", core.sum_type, is_fp4 ? "e2m1" : multiplier_type(scalar(0)),
+                                        is_fp4 ? "e2m1" : multiplier_type(scalar(1)));
+  if (!layout.is_scaled()) return fmt::format("{}.{}", shape, types);
+  return fmt::format("{}.kind::{}.block_scale.scale_vec::{}X.{}.{}", shape, is_fp4 ? "mxf4nvf4" : "mxf8f6f4",
+                     layout.scales_per_step(), types, scalar(DotLayout::kScales) == Scalar::I8 ? "ue8m0" : "ue4m3");
+}
+
+/// The scales that the instruction at `k` takes of the lines from `line`.
+Operand scale_word(Context& context, const DotLayout& layout, const Tile& scales, uint32_t line, int k) {
+  Operands bytes(4, thread::constant(Width::B16, 0));
+  const int count = layout.scales_per_step();
+  for (int i = 0; i < count; ++i) bytes[i] = scales.at((line * layout.k() + k) / layout.k_step() * count + i);
+  return context.b.in_register(context.b.pack(bytes, 8)[0]);
+}
+
 Operands widened(Context& context, const Operands& elements, Scalar from, Scalar to) {
   if (from == to) return elements;
   if (from != Scalar::I8) return convert_floats(context, elements, from, to);
@@ -113,11 +134,16 @@ void lower_mma(Context& context, const ir::Op& dot) {
   const size_t c_count = size_t{1} << c_bits.size();
   const size_t a_count = words(a_bits);
   const size_t b_count = words(b_bits);
-  const std::string opcode = fmt::format(
-      "mma.sync.aligned.m{}n{}k{}.row.col.{}.{}.{}.{} {}, {}, {}, {}", instruction.m, instruction.n, instruction.k,
-      instruction.sum_type, multiplier_type(element), multiplier_type(context.type(dot.operands[1]).scalar),
-      instruction.sum_type, placeholders(0, c_count), placeholders(c_count, a_count, true),
-      placeholders(c_count + a_count, b_count, true), placeholders(c_count + a_count + b_count, c_count));
+  const size_t count = 2 * c_count + a_count + b_count;
+  const std::string opcode =
+      fmt::format("mma.sync.aligned.{} {}, {}, {}, {}{}", mma_suffixes(context, dot), placeholders(0, c_count),
+                  placeholders(c_count, a_count, true), placeholders(c_count + a_count, b_count, true),
+                  placeholders(c_count + a_count + b_count, c_count),
+                  layout.is_scaled() ? fmt::format(", ${}, {{0, 0}}, ${}, {{0, 0}}", count, count + 1) : "");
+  Tiles scales;
+  for (const Side side : {DotLayout::A, DotLayout::B}) {
+    if (layout.is_scaled()) scales.push_back(context.get(dot.operands[DotLayout::kScales + side], layout.scales(side)));
+  }
 
   const LinearMap within{c_bits};
   for (int k = 0; k < layout.k(); k += layout.k_step()) {
@@ -131,6 +157,10 @@ void lower_mma(Context& context, const ir::Op& dot) {
         operands.push_back(word);
       for (size_t i = 0; i < c_count; ++i) operands.push_back(sum.at(index | within(i)));
       const Operands results = context.b.variables(operands.back().width, c_count);
+      if (layout.is_scaled()) {
+        operands.push_back(scale_word(context, layout, scales[DotLayout::A], a.origin(index) / layout.k(), k));
+        operands.push_back(scale_word(context, layout, scales[DotLayout::B], b.origin(index), k));
+      }
       context.b.read(opcode, results, operands);
       for (size_t i = 0; i < c_count; ++i) sum.registers[sum.layout.register_of(index | within(i))] = results[i];
     }

@@ -101,6 +101,10 @@ int staging_axis(Context& context, const ir::Op& dot, DotLayout::Side side);
 void lower_mma(Context& context, const ir::Op& dot);
 void lower_fma_dot(Context& context, const ir::Op& dot);
 void lower_wgmma(Context& context, const ir::Op& dot);
+void lower_tcgen05(Context& context, const ir::Op& dot);
+/// Puts a sum where an asynchronous dot keeps it, and waits for the dot and brings it back. wgmma's stays in `sum`.
+void place_accumulator(Context& context, const ir::Op& dot, const Tile& sum);
+void fetch_accumulator(Context& context, const ir::Op& dot, const Tile& variables);
 void await_oldest_dots(Context& context, size_t count);
 /// Waits for `dot`, and so for all before it, if it is still running.
 void await_dot(Context& context, const ir::Op* dot);

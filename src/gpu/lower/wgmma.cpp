@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "gpu/lower/ops.h"
+#include "gpu/lower/shared_operand.h"
+#include "gpu/lower/tensor_memory.h"
 
 namespace tilec::gpu {
 namespace {
@@ -13,61 +15,7 @@ namespace {
 using ir::Op;
 using ir::OpKind;
 using ir::Value;
-using Side = DotLayout::Side;
 using thread::placeholders;
-
-/// An operand in shared memory, as matrix descriptors.
-class SharedOperand {
- public:
-  SharedOperand(Context& context, const Op& dot, Side side)
-      : context_(context), layout_(context.plan.dots.at(&dot)), side_(side) {
-    const Value value = dot.operands[side];
-    const ir::Type& type = context.type(value);
-    const DotSchedule& schedule = context.schedule.dots.at(&dot);
-    // A dot that runs across iterations is still reading what the last one staged.
-    const auto await_last_iteration = [&](thread::BufferId buffer) {
-      if (!context.carried_accumulators.contains(&dot) || schedule.is_invariant[side]) return;
-      await_dot(context, &dot);
-      context.b.mark(
-          {.space = Access::Space::SharedAsync, .is_completion = true, .outlasts_iteration = true, .buffer = buffer});
-    };
-    tile_ = schedule.is_in_place[side]
-                ? *context.in_shared(value)
-                : context.staged(value, PanelForm::of(type, staging_axis(context, dot, side)), await_last_iteration);
-    const PanelForm form = *readable_form(type, side, tile_.layout);
-    transposed_ = form.inner_axis != type.rank() - (side == DotLayout::A ? 1 : 2);
-    offsets_ = tile_.layout.through(layout_.operand_map(side)).offsets;
-
-    // The four warps of a group give one descriptor.
-    LinearMap group = layout_.accumulator().mapped(offsets_).threads;
-    group.images.erase(group.images.begin(), group.images.begin() + kLaneBits);
-    group.images[0] = group.images[1] = 0;
-    const Operand start =
-        context.b.add(tile_.address, mask_of(group.images) == 0 ? i32(0) : context.apply(group, context.warp_id()));
-    const int panel_bytes = transposed_ ? layout_.k() * form.row_bytes : 16;
-    low_word_ = context.b.shift_right(start, 4).plus(int64_t{panel_bytes / 16} << 16);
-    high_word_ = i32(int64_t{8 - log2_of(form.row_bytes)} << 30 | 8 * form.row_bytes / 16);
-  }
-
-  const SharedTile& tile() const { return tile_; }
-  bool is_transposed() const { return transposed_; }
-
-  /// For the instruction whose first accumulator element has `index`.
-  Operand descriptor(uint32_t index, int k) const {
-    const uint32_t offset = offsets_(index) + tile_.layout.offsets(layout_.k_index(side_, k));
-    return context_.b.pure("mov.b64 $0, {$1, $2}", Width::B64, {low_word_.plus(offset / 16), high_word_});
-  }
-
- private:
-  Context& context_;
-  const DotLayout& layout_;
-  Side side_;
-  SharedTile tile_;
-  bool transposed_ = false;
-  LinearMap offsets_;  ///< From an accumulator index.
-  Operand low_word_;
-  Operand high_word_;
-};
 
 /// Brings A to its registers first, so that it has left shared memory before B enters it.
 const Op& after_left_if_thrifty(Context& context, const Op& dot) {
@@ -180,11 +128,8 @@ class WgmmaDot {
       }
     }
     Context::RunningDot running{&dot_};
-    for (const SharedOperand* operand : {left_ ? &*left_ : nullptr, &right_}) {
-      if (operand == nullptr || !operand->tile().buffer) continue;
-      mark_shared(context_, operand->tile(), false, Access::Space::SharedAsync);
-      running.reads.push_back(*operand->tile().buffer);
-    }
+    if (left_) left_->mark_read(running);
+    right_.mark_read(running);
     if (context_.before_next_wgmma) std::exchange(context_.before_next_wgmma, {})();
     b_.effect("wgmma.fence.sync.aligned");
     const std::string text = opcode();
@@ -209,8 +154,10 @@ void lower_wgmma(Context& context, const Op& dot) { WgmmaDot(context, dot).lower
 
 void await_oldest_dots(Context& context, size_t count) {
   std::deque<Context::RunningDot>& running = context.running_dots;
-  context.b.effect(fmt::format("wgmma.wait_group.sync.aligned {}", running.size() - count));
+  if (context.target.has_wgmma)
+    context.b.effect(fmt::format("wgmma.wait_group.sync.aligned {}", running.size() - count));
   for (; count > 0; --count, running.pop_front()) {
+    if (context.target.has_tensor_memory) await_oldest_group(context);
     for (const thread::BufferId buffer : running.front().reads) {
       context.b.mark({.space = Access::Space::SharedAsync, .is_completion = true, .buffer = buffer});
     }

@@ -111,8 +111,7 @@ void plan_ring(Plan& plan, const Op& loop, int extra_slots) {
   const auto slots = static_cast<int>(std::min<int64_t>(stages + extra_slots, trips));
   const char* loop_obstacle = slots < 1 ? "shared memory has no room for a ring" : ProducerSlice::obstacle_in(loop);
   if (stages < 2) loop_obstacle = "num_stages is 1";
-  const bool has_wgmma =
-      std::ranges::any_of(plan.dots, [](const auto& dot) { return dot.second.unit() == DotLayout::Unit::Wgmma; });
+  const bool has_wgmma = std::ranges::any_of(plan.dots, [](const auto& dot) { return dot.second.is_asynchronous(); });
 
   ProducerSlice slice(plan, loop);
 

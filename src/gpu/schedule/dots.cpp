@@ -33,6 +33,11 @@ bool is_invariant(const Plan& plan, const Op& dot, Side side) {
 /// Whether A comes from registers: it is at hand there, and not already where wgmma can read it.
 bool takes_a_from_registers(const Plan& plan, const Op& dot) {
   if (plan.options.is_thrifty) return true;
+  const DotLayout& layout = plan.dots.at(&dot);
+  // From there it goes to tensor memory, four words of 16-bit elements at least.
+  if (layout.unit() == DotLayout::Unit::Tcgen05 &&
+      (!layout.instruction().reads_transposed || layout.k() > 256 || (layout.m() * layout.k()) >> plan.thread_bits < 8))
+    return false;
   if (is_read_in_place(plan, dot, DotLayout::A) || is_invariant(plan, dot, DotLayout::A)) return false;
   const Value a = dot.operands[DotLayout::A];
   const Op* source = plan.function.definition(plan.viewed(a));
@@ -43,8 +48,9 @@ bool takes_a_from_registers(const Plan& plan, const Op& dot) {
 /// How many elements of K are summed inside the tensor cores before they are added at full precision.
 int chunk_length(const Plan& plan, const Op& dot) {
   const int limit = dot.attributes.imprecise_k;
-  const bool promotes =
-      ir::is_fp8(plan.function.type(dot.operands[0]).scalar) && limit != 0 && limit <= plan.dots.at(&dot).k();
+  const bool promotes = plan.dots.at(&dot).unit() == DotLayout::Unit::Wgmma &&
+                        ir::is_fp8(plan.function.type(dot.operands[0]).scalar) && limit != 0 &&
+                        limit <= plan.dots.at(&dot).k();
   return promotes ? static_cast<int>(std::bit_floor(static_cast<unsigned>(limit))) : 0;
 }
 
@@ -52,7 +58,7 @@ int chunk_length(const Plan& plan, const Op& dot) {
 bool follows_a_wait(const Plan& plan, Value value, const Op& loop, int depth) {
   const Op* op = plan.function.definition(value);
   if (op == nullptr || depth == 0 || plan.uses.parent(*op) != &loop) return false;
-  if (op->kind == OpKind::Dot) return plan.dots.at(op).unit() == DotLayout::Unit::Wgmma;
+  if (op->kind == OpKind::Dot) return plan.dots.at(op).is_asynchronous();
   if (!op->is(ir::Elementwise) || plan.residence[value.id] != Residence::Stored) return false;
   return std::ranges::any_of(op->operands,
                              [&](Value operand) { return follows_a_wait(plan, operand, loop, depth - 1); });
@@ -66,7 +72,7 @@ bool is_read_only_by_wgmma(const Plan& plan, Value value) {
       return user.results.size() == 1 && plan.residence[user.result().id] == Residence::View &&
              is_read_only_by_wgmma(plan, user.result());
     }
-    return use.index < 2 && plan.dots.at(&user).unit() == DotLayout::Unit::Wgmma &&
+    return use.index < 2 && plan.dots.at(&user).is_asynchronous() &&
            is_read_in_place(plan, user, static_cast<Side>(use.index));
   });
 }
@@ -78,7 +84,7 @@ const Op* dot_running_across(const Plan& plan, const Op& loop, size_t index) {
   const Op* dot = plan.function.defined_by(values.sources[1], OpKind::Dot);
   if (dot == nullptr || uses.parent(*dot) != &loop || uses.only(dot->result()) == nullptr) return nullptr;
   const DotLayout& layout = plan.dots.at(dot);
-  if (layout.unit() != DotLayout::Unit::Wgmma || chunk_length(plan, *dot) != 0 ||
+  if (!layout.is_asynchronous() || chunk_length(plan, *dot) != 0 ||
       layout.accumulator() != plan.layouts[values.result.id])
     return nullptr;
 
@@ -102,9 +108,10 @@ const Op* dot_running_across(const Plan& plan, const Op& loop, size_t index) {
     const Op* load = plan.function.definition(plan.viewed(dot->operands[side]));
     return ring != nullptr && std::ranges::count(ring->loads, load) != 0;
   };
-  const bool a_is_safe = takes_a_from_registers(plan, *dot)
-                             ? follows_a_wait(plan, dot->operands[DotLayout::A], loop, 12)
-                             : is_safe_in_shared(DotLayout::A);
+  const bool a_is_safe =
+      plan.schedule.dots.at(dot).takes_a_from_registers
+          ? layout.unit() == DotLayout::Unit::Tcgen05 || follows_a_wait(plan, dot->operands[DotLayout::A], loop, 12)
+          : is_safe_in_shared(DotLayout::A);
   return a_is_safe && is_safe_in_shared(DotLayout::B) ? dot : nullptr;
 }
 
@@ -113,6 +120,18 @@ DotSchedule schedule_dot(const Plan& plan, const Op& dot) {
           {is_invariant(plan, dot, DotLayout::A), is_invariant(plan, dot, DotLayout::B)},
           takes_a_from_registers(plan, dot),
           chunk_length(plan, dot)};
+}
+
+/// Every sum has room. The A operands get it too, if all of them fit.
+void schedule_tensor_memory(Plan& plan) {
+  Schedule& schedule = plan.schedule;
+  schedule.tensor_places = place_dots(plan.function, plan.uses, plan.dots,
+                                      [&](const Op& dot) { return schedule.dots.at(&dot).takes_a_from_registers; });
+  if (schedule.tensor_places.size() != schedule.dots.size()) {
+    schedule.tensor_places = place_dots(plan.function, plan.uses, plan.dots);
+    for (auto& [op, dot] : schedule.dots) dot.takes_a_from_registers = false;
+  }
+  schedule.tensor_columns = columns_for(schedule.tensor_places);
 }
 
 void schedule_refills(const Plan& plan, RingSchedule& ring, bool lags) {
@@ -136,8 +155,9 @@ bool lets_groups_drift(const Plan& plan, const LoopSchedule& loop, const RingSch
 
 bool gains_from_turns(const Plan& plan, const LoopSchedule& loop, const RingSchedule& ring) {
   // With a smaller ring two programs share the multiprocessor, and overlap by themselves.
-  return plan.schedule.ring_bytes.largest >= 96 * 1024 && !ring.has_thread_copies && plan.schedule.warps.count == 8 &&
-         loop.dots.size() > 1 && loop.is_running(loop.dots.back()) && feeds_dot(plan.uses, loop.dots.front()->result());
+  return plan.options.target.has_wgmma && plan.schedule.ring_bytes.largest >= 96 * 1024 && !ring.has_thread_copies &&
+         plan.schedule.warps.count == 8 && loop.dots.size() > 1 && loop.is_running(loop.dots.back()) &&
+         feeds_dot(plan.uses, loop.dots.front()->result());
 }
 
 void schedule_loop(Plan& plan, const Op& op) {
@@ -155,7 +175,10 @@ void schedule_loop(Plan& plan, const Op& op) {
   const auto is_read = [&](const LoopSchedule::Running& running) {
     return plan.uses.only(body.arguments[running.carried + 1])->op->kind != OpKind::Dot;
   };
-  loop.left_running = std::ranges::any_of(loop.running, is_read) && !loop.is_running(loop.dots.front()) ? 0 : 1;
+  loop.left_running =
+      plan.options.target.has_wgmma && std::ranges::any_of(loop.running, is_read) && !loop.is_running(loop.dots.front())
+          ? 0
+          : 1;
   if (const auto ring = plan.schedule.rings.find(&op); ring != plan.schedule.rings.end()) {
     schedule_refills(plan, ring->second, !loop.running.empty());
     if (lets_groups_drift(plan, loop, ring->second)) schedule_refills(plan, ring->second, true);
@@ -176,8 +199,9 @@ std::optional<PanelForm> readable_form(const ir::Type& type, Side side, const Sh
 
 void schedule_dots(Plan& plan) {
   for (const auto& [dot, layout] : plan.dots) {
-    if (layout.unit() == DotLayout::Unit::Wgmma) plan.schedule.dots.emplace(dot, schedule_dot(plan, *dot));
+    if (layout.is_asynchronous()) plan.schedule.dots.emplace(dot, schedule_dot(plan, *dot));
   }
+  if (plan.options.target.has_tensor_memory) schedule_tensor_memory(plan);
   ir::walk(plan.function.body(), [&](const Op& op) {
     if (op.kind == OpKind::For) schedule_loop(plan, op);
   });

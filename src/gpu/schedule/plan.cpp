@@ -40,23 +40,37 @@ std::vector<Residence> classify_values(const ir::Function& function) {
   return residence;
 }
 
-void plan_dots(Plan& plan) {
-  std::vector<const Op*> dots;
+void remark_on_dots(Plan& plan) {
   ir::walk(plan.function.body(), [&](const Op& op) {
-    if (op.kind == OpKind::Dot) dots.push_back(&op);
-  });
-  const bool chained = std::ranges::any_of(dots, [&](const Op* dot) { return feeds_dot(plan.uses, dot->result()); });
-  for (const Op* dot : dots) {
-    const DotLayout layout(plan.function, *dot, plan.options, plan.thread_bits, chained);
-    constexpr const char* kUnits[] = {"wgmma", "mma.sync", "FMA"};
+    if (op.kind != OpKind::Dot) return;
+    constexpr const char* kUnits[] = {"tcgen05", "wgmma", "mma.sync", "FMA"};
+    const DotLayout& layout = plan.dots.at(&op);
     const std::string_view why = layout.limitation();
-    plan.remark(*dot, "tensor-cores",
+    plan.remark(op, "tensor-cores",
                 fmt::format("{}{}{}", kUnits[static_cast<int>(layout.unit())], why.empty() ? "" : ": ", why));
-    plan.dots.emplace(dot, layout);
-  }
+  });
 }
 
 }  // namespace
+
+DotLayouts lay_out_dots(const ir::Function& function, const analysis::Uses& uses, const Options& options,
+                        int thread_bits) {
+  std::vector<const Op*> dots;
+  ir::walk(function.body(), [&](const Op& op) {
+    if (op.kind == OpKind::Dot) dots.push_back(&op);
+  });
+  const bool chained = std::ranges::any_of(dots, [&](const Op* dot) { return feeds_dot(uses, dot->result()); });
+  DotLayouts layouts;
+  for (const Op* dot : dots) layouts.try_emplace(dot, function, *dot, options, thread_bits, chained);
+  const TensorPlaces places = place_dots(function, uses, layouts);
+  for (auto& [dot, layout] : layouts) {
+    if (layout.unit() != DotLayout::Unit::Tcgen05 || places.contains(dot)) continue;
+    Options without = options;
+    without.optimisations.turn_off(Optimisation::TensorMemory);
+    layout = DotLayout(function, *dot, without, thread_bits, chained);
+  }
+  return layouts;
+}
 
 bool feeds_dot(const analysis::Uses& uses, Value value) {
   ir::Values pending = {value};
@@ -87,7 +101,8 @@ Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
   schedule.warps = {.count = static_cast<int>(ceil_div(threads, 32))};
   schedule.awaits_launch = options.target.has_dependent_launch && options.has(Optimisation::DependentLaunch) &&
                            has_independent_programs(source);
-  plan_dots(*this);
+  dots = lay_out_dots(function, uses, options, thread_bits);
+  remark_on_dots(*this);
   plan_async_loads(*this, extra_slots);
   assign_layouts(*this);
   plan_async_stores(*this);

@@ -55,12 +55,16 @@ struct Plan {
   std::vector<Residence> residence;  ///< By value.
   std::vector<Layout> layouts;       ///< By value; unused for recomputed ones.
   std::unordered_map<const ir::Op*, Layout> access_layouts;
-  std::unordered_map<const ir::Op*, DotLayout> dots;
+  DotLayouts dots;
   std::unordered_map<const ir::Op*, AsyncCopy> copies;
   std::vector<TensorMapRecipe> tensor_maps;
   std::vector<Remark> remarks;
   Schedule schedule;
 };
+
+/// Chooses each dot's multiplier. One with scales gets Fma, and cannot be lowered, if no instruction takes it.
+DotLayouts lay_out_dots(const ir::Function& function, const analysis::Uses& uses, const Options& options,
+                        int thread_bits);
 
 /// Whether `value` reaches the A or B operand of a dot, with no other dot, load or reduction on the way.
 bool feeds_dot(const analysis::Uses& uses, ir::Value value);

@@ -34,9 +34,12 @@ std::string print_loop(const Plan& plan, const ir::Op& op) {
 
 std::string print_dot(const Plan& plan, const ir::Op& op, const DotSchedule& dot) {
   const auto source = [&](int side) { return dot.is_in_place[side] ? "where it was loaded" : "staged"; };
-  return fmt::format("{}: wgmma, A {}, B {}{}\n", name_of(plan, op),
-                     dot.takes_a_from_registers ? "in registers" : source(0), source(1),
-                     dot.chunk != 0 ? fmt::format(", {} of K at a time", dot.chunk) : "");
+  const auto place = plan.schedule.tensor_places.find(&op);
+  const bool is_wgmma = place == plan.schedule.tensor_places.end();
+  return fmt::format("{}: {}, A {}, B {}{}\n", name_of(plan, op),
+                     is_wgmma ? "wgmma" : fmt::format("tcgen05 into column {}", place->second.sum),
+                     dot.takes_a_from_registers ? (is_wgmma ? "in registers" : "in tensor memory") : source(0),
+                     source(1), dot.chunk != 0 ? fmt::format(", {} of K at a time", dot.chunk) : "");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "gpu/schedule/tensor_places.h"
 #include "gpu/thread/program.h"
 #include "ir/function.h"
 
@@ -40,7 +41,7 @@ struct RingSchedule {
   std::vector<const ir::Op*> opening;  ///< The operations of its body that the first fill needs.
 };
 
-/// How the wgmma dots of a For loop's own block overlap.
+/// How the asynchronous dots of a For loop's own block overlap.
 struct LoopSchedule {
   struct Running {
     const ir::Op* dot;
@@ -58,7 +59,7 @@ struct LoopSchedule {
   bool is_running(const ir::Op* dot) const { return std::ranges::count(running, dot, &Running::dot) != 0; }
 };
 
-/// How one wgmma dot gets its operands and sums.
+/// How one asynchronous dot gets its operands and sums.
 struct DotSchedule {
   bool is_in_place[2] = {};   ///< For A and B: it reads them just where an asynchronous load put them.
   bool is_invariant[2] = {};  ///< They come from outside its block.
@@ -80,6 +81,8 @@ struct Schedule {
   std::unordered_map<const ir::Op*, RingSchedule> rings;  ///< By loop.
   std::unordered_map<const ir::Op*, LoopSchedule> loops;  ///< For every For.
   std::unordered_map<const ir::Op*, DotSchedule> dots;
+  TensorPlaces tensor_places;
+  int tensor_columns = 0;
   RingBytes ring_bytes;
   /// The kernel waits for the launch before it ahead of its first access, and its programs wait for nothing else.
   bool awaits_launch = false;

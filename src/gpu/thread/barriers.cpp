@@ -107,8 +107,8 @@ class BarrierInserter {
   }
 
   bool conflicts(const Access& earlier, const Access& later) const {
-    if (earlier.is_global() != later.is_global()) return false;
-    if (later.is_global()) {
+    if (earlier.is_global() != later.is_global() || earlier.is_shared() != later.is_shared()) return false;
+    if (!later.is_shared()) {
       if (later.order == Access::Order::Release || earlier.order == Access::Order::Acquire) return true;
       const bool same_thread = later.owner != 0 && earlier.owner == later.owner;
       return (earlier.writes || later.writes) && (earlier.roots & later.roots) != 0 && !same_thread;
@@ -124,7 +124,7 @@ class BarrierInserter {
     const auto any_conflict = [&](const Accesses& earlier) {
       return std::ranges::any_of(earlier, [&](const Access& other) { return conflicts(other, access); });
     };
-    const auto meets = [&](const Access& write) { return (write.roots & access.roots) != 0; };
+    const auto meets = [&](const Access& write) { return access.is_global() && (write.roots & access.roots) != 0; };
     if (std::ranges::any_of(pending.unfinished_writes, meets)) return Kind::StoreWait;
     if (access.space == Space::GlobalAsync && std::ranges::any_of(pending.unfenced_writes, meets))
       return Kind::GlobalProxyFence;
@@ -147,7 +147,7 @@ class BarrierInserter {
     if (access.space == Space::Shared && has_async_) add_to(pending.since_fence, access);
     if (access.order == Access::Order::Disown) {
       for (Access& earlier : pending.since_barrier) {
-        if (earlier.owner == access.owner) earlier.owner = 0;
+        if (earlier.is_global() && earlier.owner == access.owner) earlier.owner = 0;
       }
       return;
     }

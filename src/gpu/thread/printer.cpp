@@ -217,6 +217,7 @@ class NestedWriter : StatementWriter {
   void write_access(const Access& access) {
     if (access.order == Access::Order::Disown) return void(out_ += "// addresses may change threads\n");
     out_ += access.writes ? "// writes " : "// reads ";
+    if (access.space == Access::Space::Tensor) return void(out_ += fmt::format("tensor memory {:#x}\n", access.roots));
     if (access.is_global()) return void(out_ += fmt::format("global memory from {:#b}\n", access.roots));
     out_ += fmt::format("buffer {}{}\n", access.buffer,
                         access.space == Access::Space::SharedAsync ? " asynchronously" : "");

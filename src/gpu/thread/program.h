@@ -70,6 +70,7 @@ struct Access {
     SharedAsync,  ///< By the copy engine or wgmma, which ordinary accesses reach only through a proxy fence.
     Global,
     GlobalAsync,  ///< By the copy engine. A read is awaited before anything may overwrite it; a write is not.
+    Tensor,       ///< Tensor memory. `roots` has its columns, and `owner` is as for global memory.
   };
   enum class Order : uint8_t {
     None,
@@ -91,7 +92,8 @@ struct Access {
   static constexpr uint32_t kUnordered = ~0U;  ///< The owner of accesses whose order among themselves does not matter.
   static constexpr uint32_t kCopyThread = ~1U;
 
-  bool is_global() const { return space >= Space::Global; }
+  bool is_global() const { return space == Space::Global || space == Space::GlobalAsync; }
+  bool is_shared() const { return space < Space::Global; }
   bool operator==(const Access&) const = default;
 };
 

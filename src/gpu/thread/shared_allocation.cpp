@@ -47,7 +47,7 @@ class LiveRanges {
   }
 
   void touch(const Access& access) {
-    if (access.is_global()) return;
+    if (!access.is_shared()) return;
     Interval& range = ranges_[access.buffer];
     range.last = ++now_;
     if (range.first < 0) range.first = now_;

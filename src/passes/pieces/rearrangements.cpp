@@ -1,7 +1,7 @@
 // The pieces of tiles that only move elements.
 
 #include <algorithm>
-#include <ranges>
+#include <span>
 
 #include "passes/pieces/splitter.h"
 #include "support/bits.h"
@@ -129,7 +129,7 @@ Value Splitter::reshaped(const Op& op, const Cell& cell) {
   // A piece is one stretch of the regrouped elements if only the outermost of their axes is cut.
   const auto stretch = [&](Value value, const std::vector<int>& axes, const Cell& own) -> std::optional<Piece> {
     Piece outer = piece(value, own, axes[0]);
-    for (const int axis : axes | std::views::drop(1)) {
+    for (const int axis : std::span(axes).subspan(std::min<size_t>(axes.size(), 1))) {
       const int extent = type(value).shape[axis];
       if (piece(value, own, axis).length != extent) return std::nullopt;
       outer = {outer.start * extent, outer.length * extent, outer.valid * extent};
@@ -155,7 +155,7 @@ Value Splitter::reshaped(const Op& op, const Cell& cell) {
     Value within = b_.constant(type(position), 0);
     Value is_reached = b_.constant(type(position).with_scalar(ir::Scalar::I1), 1);
     int stride = 1;
-    for (const int axis : match.from | std::views::reverse) {
+    for (const int axis : std::vector(match.from.rbegin(), match.from.rend())) {
       const Piece& own = piece(source, other, axis);
       const Value index = with_number(b_, OpKind::RemU, rest, type(source).shape[axis]);
       rest = with_number(b_, OpKind::DivU, rest, type(source).shape[axis]);

@@ -33,6 +33,7 @@ std::span<const Opcode> copy_opcodes();
 std::span<const Opcode> tensor_map_opcodes();
 std::span<const Opcode> mma_opcodes();
 std::span<const Opcode> wgmma_opcodes();
+std::span<const Opcode> tensor_memory_opcodes();
 
 /// The handler of hints, which change nothing that a program can see.
 inline void do_nothing(Warp& /*warp*/, const Instruction& /*instruction*/, Mask /*mask*/) {}
@@ -42,6 +43,15 @@ void decode_instruction(Decoder& decoder);
 
 /// Decodes the forms of `cp` that have `.bulk`.
 void decode_bulk_copy(Decoder& decoder);
+
+/// Decodes the arithmetic that has `.f32x2`.
+void decode_float_pairs(Decoder& decoder);
+
+/// Decodes tcgen05.mma.
+void decode_tensor_memory_dot(Decoder& decoder);
+
+/// Adds to what `take_blackwell_forms` gives.
+void note_form(std::string form);
 
 /// The handler of a call to a function that the driver provides, such as vprintf, or null if this is not one.
 /// Its operands are the local addresses of the arguments, and then of the result.

@@ -123,6 +123,10 @@ void decode_extreme(Decoder& decoder) {
   static constexpr auto kPick = [](auto a, auto b) {
     return kKeepsNan && std::isunordered(a, b) ? a + b : kIsMin ? lesser(a, b) : greater(a, b);
   };
+  if (decoder.arguments_left() == 4) {
+    decoder.require_capability(100);
+    return decode_operation<3>(decoder, [](auto a, auto b, auto c) { return kPick(kPick(a, b), c); });
+  }
   if (!decoder.take("xorsign")) return decode_operation<2>(decoder, kPick);
   decoder.expect("abs");
   decode_operation<2>(decoder, [](auto a, auto b) {

@@ -72,6 +72,12 @@ void decode_aligned(Decoder& decoder) {
   decoder.instruction.convergence = Convergence::Warp;
 }
 
+int decode_scale_count(Decoder& decoder, int k) {
+  decoder.expect("block_scale");
+  if (const std::optional<int> block = decoder.take_one_of({"block16", "block32"})) return k / (16 << *block);
+  return 1 << decoder.expect_one_of({"scale_vec::1X", "scale_vec::2X", "scale_vec::4X"});
+}
+
 bool are_mma_types(Type d, Type a, Type b) {
   switch (a) {
     case Type::F16: return b == a && (d == Type::F32 || d == Type::F16);
@@ -96,7 +102,7 @@ void Multiplicand::set(int line, int k, bool runs_along_k, const void* bytes, in
   double* value = &values_[static_cast<size_t>(line) * k_ + k];
   const auto* next = static_cast<const uint8_t*>(bytes);
   for (int index = 0; index < count; ++index, next += size) {
-    uint64_t bits = 0;
+    uint64_t bits = size == 0 ? next[index / 2] >> (4 * (index % 2)) : 0;
     for (int byte = 0; byte < size; ++byte) bits |= uint64_t{next[byte]} << (8 * byte);
     value[runs_along_k ? index : index * k_] = element_value(bits, type_);
   }
@@ -104,6 +110,14 @@ void Multiplicand::set(int line, int k, bool runs_along_k, const void* bytes, in
 
 void Multiplicand::negate() {
   for (double& value : values_) value = -value;
+}
+
+void Multiplicand::scale(int line, uint32_t scales, int count, bool are_exponents) {
+  for (int k = 0; k < k_; ++k) {
+    const int code = static_cast<int>(scales >> (8 * (k * count / k_)) & 0xFF);
+    const double power = code == 0xFF ? NAN : std::ldexp(1.0, code - 127);
+    values_[static_cast<size_t>(line) * k_ + k] *= are_exponents ? power : element_value(code & 0x7F, Type::E4M3);
+  }
 }
 
 void Multiplicand::mark_undefined(int line, const Origin& origin) {
@@ -133,6 +147,12 @@ void Multiplicand::read_b(Warp& warp, std::span<const Operand> registers) {
     read_register(warp, registers[index], 0, kThreadsPerGroup * index);
 }
 
+uint64_t add_product(const Instruction& instruction, const Multiplicand& a, int row, const Multiplicand& b, int column,
+                     uint64_t start) {
+  const auto sum = instruction.type == Type::F64 ? fused_dot : dot;
+  return accumulator_bits(sum(a.line(row), b.line(column), a.k(), element_value(start, instruction.type)), instruction);
+}
+
 void multiply_accumulate(Warp& warp, const Instruction& instruction, const Multiplicand& a, int first_row,
                          const Multiplicand& b, std::span<const Operand> c, std::span<const Operand> d) {
   const Type type = instruction.type;
@@ -147,10 +167,8 @@ void multiply_accumulate(Warp& warp, const Instruction& instruction, const Multi
     for (int lane = 0; lane < kLanes; ++lane) {
       const int row = first_row + lane / kThreadsPerGroup + 8 * (element / 2 % 2);
       const int column = 8 * (element / 4) + 2 * (lane % kThreadsPerGroup) + element % 2;
-      const double start = c.empty() ? 0 : element_value(warp.get(c[index], lane) >> shift, type);
-      const double sum = type == Type::F64 ? fused_dot(a.line(row), b.line(column), a.k(), start)
-                                           : dot(a.line(row), b.line(column), a.k(), start);
-      results[index][lane] |= accumulator_bits(sum, instruction) << shift;
+      const uint64_t start = c.empty() ? 0 : warp.get(c[index], lane) >> shift;
+      results[index][lane] |= add_product(instruction, a, row, b, column, start) << shift;
       if (a.is_undefined(row) || b.is_undefined(column)) {
         undefined[index].merge({lane_bit(lane), 0xFF, a.is_undefined(row) ? a.origin() : b.origin()});
       }

@@ -32,6 +32,9 @@ void decode_aligned(Decoder& decoder);
 /// Whether the tensor cores multiply `a` by `b` into an accumulator of type `d`, f64 aside.
 bool are_mma_types(Type d, Type a, Type b);
 
+/// Takes `.block_scale` and the suffix that says how many scales a line of `k` elements has.
+int decode_scale_count(Decoder& decoder, int k);
+
 /// Throws Fault unless all 32 lanes are there.
 void require_whole_warp(Warp& warp, Mask mask);
 
@@ -54,6 +57,8 @@ class Multiplicand {
   /// Sets `count` elements from their bytes. Each is one further along K, or else one line further.
   void set(int line, int k, bool runs_along_k, const void* bytes, int count);
   void negate();
+  /// Multiplies `count` equal parts of a line by the low bytes of `scales`, which are ue8m0 or else ue4m3.
+  void scale(int line, uint32_t scales, int count, bool are_exponents);
   void mark_undefined(int line, const Origin& origin);
   bool is_undefined(int line) const { return undefined_lines_[line]; }
   const Origin& origin() const { return origin_; }
@@ -70,6 +75,10 @@ class Multiplicand {
   std::bitset<256> undefined_lines_;
   Origin origin_;
 };
+
+/// The bits of `start` plus the product of two lines, in the instruction's type.
+uint64_t add_product(const Instruction& instruction, const Multiplicand& a, int row, const Multiplicand& b, int column,
+                     uint64_t start);
 
 /// Sets the registers `d` to the product of B with the rows of A from `first_row`, plus `c` unless that is empty.
 /// The instruction gives the accumulator's type, and whether integers saturate. Floats are rounded once.

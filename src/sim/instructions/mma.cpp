@@ -1,5 +1,9 @@
 // The matrix instructions of one warp: ldmatrix, stmatrix, movmatrix and mma.
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "sim/instructions/access.h"
 #include "sim/instructions/families.h"
 #include "sim/instructions/fragments.h"
@@ -9,6 +13,9 @@ namespace tilec::sim {
 namespace {
 
 constexpr int kSide = 8;
+
+/// The `mode` of an mma: the type of its scales.
+enum Scales : uint8_t { kUnscaled, kExponents, kSmallFloats };
 
 /// An 8 by 8 matrix of 16-bit elements. In a register, each lane holds two of them in row-major order.
 struct Square {
@@ -122,25 +129,45 @@ void decode_move_matrix(Decoder& decoder) {
   decoder.emit(run_move_matrix);
 }
 
-/// The immediates are M and K, and the operands are the registers of D, A, B and C.
+/// With the selectors {0, 0}, the first thread of each group gives the scales of its row and of its column, and the
+/// second those of the row 8 further down.
+void apply_scales(Warp& warp, const Instruction& instruction, Multiplicand& matrix, int lines, const Operand& scales) {
+  const Undefined undefined = warp.undefined(scales, kAllLanes);
+  for (int line = 0; line < lines; ++line) {
+    const int lane = line % kSide * 4 + line / kSide;
+    matrix.scale(line, warp.get(scales, lane), instruction.count, instruction.mode == kExponents);
+    if (has_lane(undefined.lanes, lane) && (undefined.bytes & low_bits(instruction.count)) != 0)
+      matrix.mark_undefined(line, undefined.origin);
+  }
+}
+
+/// The immediates are M and K, and the operands are the registers of D, A, B and C, and then any scales of A and B.
 void run_multiply(Warp& warp, const Instruction& instruction, Mask mask) {
   require_whole_warp(warp, mask);
   const int m = instruction.immediates[0];
   const int k = instruction.immediates[1];
   const size_t accumulators = fragment_registers(m * kSide, instruction.type);
   const size_t a_registers = fragment_registers(m * k, instruction.source_type);
-  const std::span<const Operand> operands = instruction.operands;
+  const std::span<const Operand> operands =
+      std::span(instruction.operands).first(instruction.operands.size() - (instruction.mode == kUnscaled ? 0 : 2));
   Multiplicand a(m, k, instruction.source_type);
   Multiplicand b(kSide, k, instruction.second_source_type);
   a.read_a(warp, operands.subspan(accumulators, a_registers), 0);
   b.read_b(warp, operands.subspan(accumulators + a_registers, fragment_registers(kSide * k, instruction.source_type)));
+  if (instruction.mode != kUnscaled) {
+    note_form(fmt::format("mma.sync {} by {}, {} scales of format {}", name_of(instruction.source_type),
+                          name_of(instruction.second_source_type), instruction.count, instruction.mode));
+    apply_scales(warp, instruction, a, m, instruction.operands[operands.size()]);
+    apply_scales(warp, instruction, b, kSide, instruction.operands.back());
+  }
   multiply_accumulate(warp, instruction, a, 0, b, operands.last(accumulators), operands.first(accumulators));
   warp.block().charge(m * k / 4);
 }
 
 bool is_mma_form(const Shape& shape, Type d, Type a, Type b) {
-  const int k_bytes = shape.k * bytes_of(a);
+  const int k_bytes = shape.k * bits_of(a) / 8;
   if (shape.n != kSide) return false;
+  if (a == Type::E2M1) return b == a && d == Type::F32 && shape.m == 16 && k_bytes == 32;
   if (a == Type::F64) {
     return b == a && d == a &&
            (shape.m == 8 ? shape.k == 4 : shape.m == 16 && (shape.k == 4 || shape.k == 8 || shape.k == 16));
@@ -160,6 +187,13 @@ void decode_multiply(Decoder& decoder) {
   const Type a = instruction.source_type = decoder.expect_type();
   const Type b = instruction.second_source_type = decoder.expect_type();
   if (decoder.expect_type() != d || !is_mma_form(shape, d, a, b)) decoder.fail_unknown();
+  if (decoder.take(a == Type::E2M1 ? "kind::mxf4nvf4" : "kind::mxf8f6f4")) {
+    decoder.require_capability(120);
+    instruction.count = decode_scale_count(decoder, shape.k);
+    instruction.mode = kExponents + decoder.expect_one_of({"ue8m0", "ue4m3"});
+  } else if (a == Type::E2M1) {
+    decoder.fail_unknown();
+  }
   if (a == Type::F64) decoder.take("rn");
   decoder.require_capability(a == Type::F64 && shape.m == 16 ? 90 : a == Type::E4M3 || a == Type::E5M2 ? 89 : 80);
   instruction.immediates = {shape.m, shape.k};
@@ -167,6 +201,13 @@ void decode_multiply(Decoder& decoder) {
   decoder.vector(fragment_registers(shape.m * shape.k, a), register_type(a), Use::ReadByHandler);
   decoder.vector(fragment_registers(shape.n * shape.k, b), register_type(b), Use::ReadByHandler);
   decoder.vector(fragment_registers(shape.m * shape.n, d), register_type(d), Use::ReadByHandler);
+  for (int side = 0; instruction.mode != kUnscaled && side < 2; ++side) {
+    decoder.source(Type::B32, Use::ReadByHandler);
+    const std::vector<Argument>& selectors = decoder.next_argument().items;
+    const auto is_zero = [](const Argument& one) { return one.kind == Argument::Kind::Number && one.value.bits == 0; };
+    if (selectors.size() != 2 || !std::ranges::all_of(selectors, is_zero))
+      decoder.fail("the simulator knows only the scale selectors {0, 0}");
+  }
   decoder.emit(run_multiply);
 }
 

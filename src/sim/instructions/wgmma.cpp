@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "sim/instructions/families.h"
-#include "sim/instructions/fragments.h"
+#include "sim/instructions/shared_operand.h"
 #include "sim/machine/block.h"
 
 namespace tilec::sim {
@@ -12,8 +12,6 @@ namespace {
 
 constexpr int kRows = 64;
 constexpr int kRowsPerWarp = kRows / kWarpsPerGroup;
-constexpr int kBytesAlongK = 32;
-constexpr int kChunk = SharedMemory::kGranule;
 
 /// The bits of an instruction's `mode`.
 constexpr uint8_t kTransposeA = 1;
@@ -36,45 +34,6 @@ struct WgmmaOperands {
   std::span<const Operand> a;
   Operand b;
   Operand accumulates;
-};
-
-/// A matrix descriptor: where each 16-byte chunk of an operand is.
-class MatrixDescriptor {
- public:
-  explicit MatrixDescriptor(uint64_t bits)
-      : start_(field(bits, 0)),
-        leading_(field(bits, 16)),
-        stride_(field(bits, 32)),
-        base_offset_((bits >> 49) & 7),
-        swizzle_bytes_(bits >> 62 == 0 ? 0 : 256 >> (bits >> 62)) {}
-
-  /// With K innermost: one of the two chunks of a line.
-  uint32_t k_major(uint32_t line, uint32_t chunk) const {
-    if (swizzle_bytes_ == 0) return place(line / 8 * stride_ + line % 8 * kChunk + chunk * leading_);
-    return place(line / 8 * stride_ + line % 8 * swizzle_bytes_ + chunk * kChunk);
-  }
-
-  /// With M or N innermost: the chunk that holds lines 8 * chunk onward, at one k.
-  uint32_t mn_major(uint32_t chunk, uint32_t k) const {
-    if (swizzle_bytes_ == 0) return place(chunk * stride_ + k / 8 * leading_ + k % 8 * kChunk);
-    const uint32_t per_row = swizzle_bytes_ / kChunk;
-    return place(chunk / per_row * leading_ + chunk % per_row * kChunk + k / 8 * stride_ + k % 8 * swizzle_bytes_);
-  }
-
- private:
-  static uint32_t field(uint64_t bits, int start) { return ((bits >> start) & 0x3FFF) << 4; }
-
-  uint32_t place(uint32_t offset) const {
-    const uint32_t address = start_ + offset;
-    return swizzle_bytes_ == 0 ? address
-                               : address ^ (((address >> 7) - base_offset_) * kChunk & (swizzle_bytes_ - kChunk));
-  }
-
-  uint32_t start_;
-  uint32_t leading_;
-  uint32_t stride_;
-  uint32_t base_offset_;
-  uint32_t swizzle_bytes_;
 };
 
 std::span<Warp> group_of(Warp& warp) {
@@ -101,23 +60,6 @@ uint64_t group_uniform(std::span<Warp> group, const Operand& operand, std::strin
     }
   }
   return value;
-}
-
-void read_shared(Multiplicand& matrix, int lines, const Accessor& accessor, const MatrixDescriptor& descriptor,
-                 bool is_mn_major) {
-  SharedMemory& shared = accessor.warp->block().shared();
-  const int per_chunk = matrix.k() * kChunk / kBytesAlongK;
-  std::array<std::byte, kChunk> bytes;
-  for (int index = 0; index < lines * kBytesAlongK / kChunk; ++index) {
-    const int line = is_mn_major ? index / matrix.k() * per_chunk : index / 2;
-    const int k = is_mn_major ? index % matrix.k() : index % 2 * per_chunk;
-    const uint32_t address =
-        is_mn_major ? descriptor.mn_major(line / per_chunk, k) : descriptor.k_major(line, index % 2);
-    const UndefinedBytes undefined = shared.read(accessor, address, kChunk, bytes.data());
-    matrix.set(line, k, !is_mn_major, bytes.data(), per_chunk);
-    for (const int byte : EachLane(undefined.bytes))
-      matrix.mark_undefined(line + (is_mn_major ? byte / 2 : 0), undefined.origin);
-  }
 }
 
 void multiply_for_group(Warp& last, const Instruction& instruction) {

@@ -80,6 +80,7 @@ void Block::start(uint64_t number) {
   shared_.reset(grid_.launch.zeroes_shared_memory);
   for (NamedBarrier& barrier : barriers) barrier.arrived = 0;
   mbarriers.clear();
+  tensor_memory.may_allocate = true;
   released_atomics.clear();
   wgmma_arrivals = {};
   spare_registers = 0;
@@ -118,6 +119,11 @@ void Block::finish() {
     throw deadlock("only some of the threads that a barrier or a wgmma waits for ever reach it");
   }
   finish_bulk_copies(*this);
+  if (const std::optional<uint32_t> pc = tensor_memory.leak()) {
+    throw Fault(FaultKind::InvalidOperand, program().locate(program().provenance[*pc]),
+                "the block ends without freeing its tensor memory", id_)
+        .with_note(fmt::format("it was allocated at {}", program().describe(*pc)));
+  }
   activity_.is_finished = true;
 }
 

@@ -15,6 +15,7 @@
 #include "sim/machine/global_memory.h"
 #include "sim/machine/global_races.h"
 #include "sim/machine/shared_memory.h"
+#include "sim/machine/tensor_memory.h"
 #include "sim/machine/warp.h"
 
 namespace tilec::sim {
@@ -133,6 +134,7 @@ class Block {
   /// Counts an instruction as this many more towards the slice's end.
   void charge(int64_t instructions) { budget_ -= instructions; }
 
+  TensorMemory tensor_memory;
   std::array<NamedBarrier, 16> barriers;
   std::map<uint32_t, Mbarrier> mbarriers;          ///< By address.
   std::map<uint32_t, Knowledge> released_atomics;  ///< By shared address.

@@ -22,9 +22,11 @@ enum class WarpAgent : uint8_t {
   AllLanes = kLanes,  ///< Stands for all of its threads at once, which makes the usual check one comparison.
   Copies,             ///< cp.async
   BulkStores,
-  Wgmmas,  ///< Those of a warp group belong to its first warp.
+  Wgmmas,  ///< Those of a warp group belong to its first warp. Also tcgen05.mma.
+  TensorLoads,
+  TensorStores,
 };
-inline constexpr int kAgentsPerWarp = kLanes + 4;
+inline constexpr int kAgentsPerWarp = kLanes + 6;
 
 constexpr Agent thread_agent(int warp, int lane) { return static_cast<Agent>(warp * kAgentsPerWarp + lane); }
 constexpr Agent warp_agent(int warp, WarpAgent which) { return thread_agent(warp, static_cast<int>(which)); }

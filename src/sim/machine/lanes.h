@@ -37,6 +37,7 @@ struct Origin {
     None,  ///< The register has not been written, and nothing has read it yet.
     Register,
     SharedMemory,
+    TensorMemory,
     LocalMemory,
     AbsentLane,
   };

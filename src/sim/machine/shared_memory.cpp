@@ -43,6 +43,7 @@ std::string describe_access(AccessKind kind, int warp, Mask lanes) {
     case AccessKind::BulkWrite: return fmt::format("a bulk (TMA) load issued by thread {}", thread);
     case AccessKind::BulkRead: return fmt::format("a bulk (TMA) store issued by thread {}", thread);
     case AccessKind::WgmmaRead: return fmt::format("a wgmma read by warp group {}", warp / kWarpsPerGroup);
+    case AccessKind::DotRead: return fmt::format("a tcgen05.mma read issued by thread {}", thread);
   }
   TILEC_UNREACHABLE();
 }
@@ -52,6 +53,7 @@ std::string_view wait_for(AccessKind kind) {
     case AccessKind::CopyWrite: return "cp.async.wait_group, or an mbarrier that tracks the copy";
     case AccessKind::BulkWrite: return "a wait on the right phase of its mbarrier, which must expect all of its bytes";
     case AccessKind::BulkRead: return "cp.async.bulk.commit_group and cp.async.bulk.wait_group";
+    case AccessKind::DotRead: return "tcgen05.commit, and a wait on that mbarrier";
     default: return "wgmma.commit_group and wgmma.wait_group";
   }
 }

@@ -24,6 +24,7 @@ enum class AccessKind : uint8_t {
   BulkWrite,
   BulkRead,
   WgmmaRead,
+  DotRead,  ///< By tcgen05.mma.
 };
 
 /// Who makes an access, and when.

@@ -91,7 +91,7 @@ void Warp::start() {
   knowledge_.clear();
   for (WorkQueue* queue : {&copies, &bulk_reads, &bulk_writes, &wgmmas}) queue->reset();
   bulk_stores.clear();
-  wgmma_fences = 0;
+  wgmma_fences = tensor_loads = tensor_stores = tensor_dots = 0;
   if (program_.uses_wgmma) wgmma_uses.assign(rows_.size(), {});
   register_budget = 0;
   failed_wait = {};
@@ -350,6 +350,7 @@ void Warp::fail_undefined(const Undefined& part, std::string_view role) const {
     case Origin::Kind::SharedMemory:
       source = fmt::format("{} is read before it is written", block_.shared().describe(origin.detail));
       break;
+    case Origin::Kind::TensorMemory: source = "tensor memory is read that holds no defined value"; break;
     case Origin::Kind::LocalMemory:
       source = fmt::format("local address {} is read when it holds no defined value", origin.detail);
       break;

@@ -162,6 +162,9 @@ class Warp {
   std::deque<BulkStore> bulk_stores;
   uint32_t last_bulk_store_pc = 0;
   WorkQueue wgmmas;
+  Time tensor_loads = 0;
+  Time tensor_stores = 0;
+  Time tensor_dots = 0;
   uint32_t wgmma_fences = 0;
   std::vector<WgmmaUse> wgmma_uses;  ///< One for each row, if the program has a wgmma.
 

@@ -115,6 +115,7 @@ def generate(seed):
             writer.emit("return")
         grid = (grid[0] + writer.randint(1, 3), *grid[1:])
     openings = {dots.matmul_loop: 4, dots.attention_loop: 2, dot_web_loop: 4, write_persistent_matmul: 1}
+    openings[dots.scaled_loop] = 1
     opening = writer.pick({None: 4 if writer.is_tidy else 30, **openings})
     if opening:
         opening(writer)

@@ -1,6 +1,6 @@
 """Matrix products, alone and in the loops that get pipelined. Operands are small, so that every sum is exact."""
 
-from fuzz.dtypes import BF16, E4M3, E5M2, F16, F32, F64, FP8, I8, I32
+from fuzz.dtypes import BF16, E4M3, E5M2, F16, F32, F64, FP8, I8, I32, U8
 from fuzz.generator import compute, control, memory
 from fuzz.generator.writer import Value, capacity
 
@@ -118,6 +118,29 @@ def matmul_loop(writer):
             writer.emit(update)
         if writer.chance(0.1):
             memory.store(writer, writer.find())
+    total.is_used = False
+
+
+def scaled_loop(writer):
+    """Block-scaled products, in the shapes that have instructions of their own and in those that do not."""
+    m, n = writer.choice([16, 64, 128, 128, 128, 256]), writer.choice([8, 32, 128, 128, 128, 256])
+    while m * n > min(writer.num_warps * 32 * 128, 128 * 256):
+        m, n = (m // 2, n) if m > n else (m, n // 2)
+    k, is_fp4 = writer.choice([32, 64, 128, 128, 256]), writer.chance(0.6)
+    group = 16 if is_fp4 and writer.chance(0.5) else 32
+
+    def operand(lines):
+        dtype = U8 if is_fp4 else writer.choice(FP8)
+        codes = memory.load(writer, (lines, k // 2 if is_fp4 else k), dtype, 255 if is_fp4 else 3, 1)
+        odd = f"({memory.load(writer, (lines, k // group), U8, 3, 1)} & 1)"
+        scales = f"({odd} * 2 + 2).to(tl.float32).to({E4M3})" if group == 16 else f"({odd} + 128)"
+        return codes, f"{scales}, {({U8: 'e2m1', E4M3: 'e4m3', E5M2: 'e5m2'})[dtype]!r}"
+
+    total = writer.define(f"tl.zeros(({m}, {n}), tl.float32)", (m, n), F32, control.MOST_TRIPS * k * 24**2)
+    with control.loop(writer):
+        (left, left_scales), (right, right_scales) = operand(m), operand(n)
+        product = f"tl.dot_scaled({left}, {left_scales}, tl.trans({right}), {right_scales}"
+        writer.emit(f"{total.text} {writer.choice([f'= {product}, {total.text})', f'+= {product})'])}")
     total.is_used = False
 
 

@@ -9,7 +9,7 @@ from fuzz.reference.tile import Tile, as_tile, pair, require, require_exact
 
 __all__ = [
     "abs", "arange", "argmax", "argmin", "associative_scan", "broadcast_to", "cast", "cat", "cumsum", "dot",
-    "flip", "full", "gather", "histogram", "interleave", "join", "max", "max_contiguous", "maximum", "min", "minimum",
+    "dot_scaled",    "flip", "full", "gather", "histogram", "interleave", "join", "max", "max_contiguous", "maximum", "min", "minimum",
     "multiple_of", "permute", "range", "reduce", "reshape", "sort", "split", "static_range", "sum", "trans", "where",
     "xor_sum", "zeros",
 ]  # fmt: skip
@@ -197,6 +197,22 @@ def associative_scan(values, axis, combine, reverse=False):
         moves = Tile((places >= 2**level).reshape([-1] + [1] * (values[0].data.ndim - 1 - axis)), BOOL)
         values = [where(moves, new, old) for new, old in zip(combined, values, strict=True)]
     return tuple(values)
+
+
+def scaled_rows(codes, scales, number_format):
+    values = codes.astype(np.float64)
+    if number_format == "e2m1":
+        magnitudes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+        values = np.r_[magnitudes, -magnitudes][np.stack([codes & 15, codes >> 4], -1).reshape(len(codes), -1)]
+    factors = scales.data.astype(np.float64) if scales.dtype in FP8 else 2.0 ** (scales.data.astype(np.float64) - 127)
+    require(len(factors) == len(values) and values.shape[1] // factors.shape[1] in (16, 32), "the scales do not match")
+    require((factors >= 2).all() and (factors <= 4).all(), "the products may not be whole")
+    return Tile(values * factors.repeat(values.shape[1] // factors.shape[1], 1), F32)
+
+
+def dot_scaled(left, left_scales, left_format, right, right_scales, right_format, accumulator=None):
+    columns = scaled_rows(right.data.T, right_scales, right_format)
+    return dot(scaled_rows(left.data, left_scales, left_format), Tile(columns.data.T, F32), accumulator)
 
 
 def dot(left, right, accumulator=None, input_precision=None, out_dtype=F32, max_num_imprecise_acc=None):

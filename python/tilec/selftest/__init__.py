@@ -1,0 +1,1 @@
+"""`tilec selftest`: is the code that tilec makes right on this GPU?"""
