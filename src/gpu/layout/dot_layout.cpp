@@ -93,7 +93,7 @@ Layout DotLayout::scales(Side side) const {
   Layout layout = accumulator_.mapped(map).compact();
   const IndexBits lanes = {side == A ? line(3) : 0, 0, line(0), line(1), line(2)};
   std::ranges::copy(lanes, layout.threads.images.begin());
-  return layout.without_registers(mask_of(lanes)).covering(scales_ - 1);
+  return layout.without_registers(mask_of(lanes)).with_leading_registers(bits_of(scales_ - 1));
 }
 
 IndexBits DotLayout::index_bits(std::string_view fragment, std::optional<Side> side) const {

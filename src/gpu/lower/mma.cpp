@@ -84,10 +84,12 @@ std::string mma_suffixes(Context& context, const ir::Op& dot) {
 
 /// The scales that the instruction at `k` takes of the lines from `line`.
 Operand scale_word(Context& context, const DotLayout& layout, const Tile& scales, uint32_t line, int k) {
-  Operands bytes(4, thread::constant(Width::B16, 0));
   const int count = layout.scales_per_step();
-  for (int i = 0; i < count; ++i) bytes[i] = scales.at((line * layout.k() + k) / layout.k_step() * count + i);
-  return context.b.in_register(context.b.pack(bytes, 8)[0]);
+  const int of_line = layout.k() / layout.k_step() * count;
+  const int first = k / layout.k_step() * count;
+  Operands bytes(4, thread::constant(Width::B16, 0));
+  for (int i = 0; i < std::min(of_line, 4); ++i) bytes[i] = scales.at(line * of_line + first / 4 * 4 + i);
+  return context.b.in_register(context.b.shift_right(context.b.pack(bytes, 8)[0], 8 * (first % 4)));
 }
 
 Operands widened(Context& context, const Operands& elements, Scalar from, Scalar to) {
@@ -117,6 +119,15 @@ int staging_axis(Context& context, const ir::Op& dot, Side side) {
   return type.bits() == 16 && runs_across && type.shape[other_axis] >= 16 ? other_axis : k_axis;
 }
 
+Tile scales_of(Context& context, const ir::Op& dot, Side side) {
+  const ir::Value value = dot.operands[DotLayout::kScales + side];
+  const Layout layout = context.plan.dots.at(&dot).scales(side);
+  if (context.plan.residence[value.id] == Residence::Recomputed || context.in_shared(value))
+    return context.get(value, layout);
+  // Laid out by rows, they are read as the very words that the instructions take.
+  return read_shared(context, context.staged(value, PanelForm::of(context.type(value), 1)), layout, 8);
+}
+
 void lower_mma(Context& context, const ir::Op& dot) {
   const DotLayout& layout = context.plan.dots.at(&dot);
   const OperandSteps a(context, dot, DotLayout::A, false);
@@ -142,7 +153,7 @@ void lower_mma(Context& context, const ir::Op& dot) {
                   layout.is_scaled() ? fmt::format(", ${}, {{0, 0}}, ${}, {{0, 0}}", count, count + 1) : "");
   Tiles scales;
   for (const Side side : {DotLayout::A, DotLayout::B}) {
-    if (layout.is_scaled()) scales.push_back(context.get(dot.operands[DotLayout::kScales + side], layout.scales(side)));
+    if (layout.is_scaled()) scales.push_back(scales_of(context, dot, side));
   }
 
   const LinearMap within{c_bits};

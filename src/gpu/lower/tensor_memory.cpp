@@ -127,7 +127,7 @@ void load_rows(Context& context, const Tile& variables, int width, int column) {
 }
 
 void store_scales(Context& context, const ir::Op& dot, DotLayout::Side side) {
-  const Tile scales = context.get(dot.operands[DotLayout::kScales + side], context.plan.dots.at(&dot).scales(side));
+  const Tile scales = scales_of(context, dot, side);
   const Operands words = context.b.pack(scales.registers, scales.bits);
   const int column = context.schedule.tensor_places.at(&dot).scales[side];
   const Operand address = own_rows(context, column);
