@@ -141,6 +141,7 @@ class PythonHost::Converter {
     if (PyFloat_Check(raw)) return Value::real(PyFloat_AS_DOUBLE(raw));
     if (PyUnicode_Check(raw)) return Value::string(to_text(object));
     if (PyLong_Check(raw)) return to_integer(object);
+    // The caller holds one reference, and a list that has no other cannot change.
     if (PyList_Check(raw) && Py_REFCNT(raw) > 1) watches.add_contents(object);
     if (PyTuple_CheckExact(raw) || PyList_CheckExact(raw)) return Value::tuple(to_values(object));
     if (const auto known = converted_.find(raw); known != converted_.end()) return known->second.second;
@@ -216,7 +217,7 @@ class PythonHost::Converter {
     }
     MaybeValue value;
     if (object) {
-      value = to_value(object);
+      value = to_value(nb::borrow(object));
       if (is_data(object, *value)) watches.add_variable(scope, identifier, object, value->kind() <= Kind::Tuple);
     } else if (!frontend::library_member("builtins." + key.second)) {
       if (const nb::handle builtin = PyDict_GetItem(PyEval_GetBuiltins(), identifier.ptr())) value = to_value(builtin);

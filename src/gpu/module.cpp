@@ -114,6 +114,10 @@ std::string with_all_registers(std::string ptx) {
   return ptx;
 }
 
+std::string with_most_registers(std::string ptx, int count) {
+  return ptx.insert(ptx.rfind(".reqntid"), fmt::format(".maxnreg {}\n", count));
+}
+
 std::string print_module(const Kernel& kernel, const ir::Function& function, const Options& options,
                          thread::Program& program, const ModuleSymbols& symbols) {
   std::vector<std::string_view> paths;

@@ -35,6 +35,8 @@ std::string tensor_map_name(size_t index);
 
 /// `ptx` with a directive that keeps the assembler from saving registers for other blocks.
 std::string with_all_registers(std::string ptx);
+/// `ptx` with a limit on the registers of each thread.
+std::string with_most_registers(std::string ptx, int count);
 
 /// The whole PTX file of `kernel`, whose other members are already set.
 std::string print_module(const Kernel& kernel, const ir::Function& function, const Options& options,

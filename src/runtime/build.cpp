@@ -130,9 +130,24 @@ bool has_given_up(const gpu::Kernel& kernel, const cuda::Assembly& assembly) {
          kernel.ptx.find(".maxnreg") == std::string::npos;
 }
 
+/// With this many registers a multiprocessor holds three blocks of 256 threads, not two.
+constexpr int kRegistersOfThree = 80;
+
+/// ptxas does not always see that a third block is within reach. It would reach it by serialising wgmma, too.
+bool nearly_fits_three(const gpu::Kernel& kernel, const cuda::Assembly& assembly) {
+  const auto has = [&](const char* text) { return kernel.ptx.find(text) != std::string::npos; };
+  return kernel.threads == 256 && assembly.registers > kRegistersOfThree && assembly.registers <= 116 &&
+         kernel.shared_bytes <= 32 * 1024 && !has(".maxnreg") && !has("wgmma") && !has("tcgen05");
+}
+
 std::optional<cuda::Assembly> assemble_whole(const gpu::Kernel& kernel, const std::string& machine,
                                              const cuda::AssemblerOptions& options) {
   std::optional<cuda::Assembly> first = cuda::assemble_with_ptxas(kernel.ptx, machine, options);
+  if (first && nearly_fits_three(kernel, *first)) {
+    std::optional<cuda::Assembly> lean =
+        cuda::assemble_with_ptxas(gpu::with_most_registers(kernel.ptx, kRegistersOfThree), machine, options);
+    if (lean && lean->spill_bytes <= first->spill_bytes + 16) return lean;
+  }
   if (!first || !has_given_up(kernel, *first)) return first;
   std::optional<cuda::Assembly> second =
       cuda::assemble_with_ptxas(gpu::with_all_registers(kernel.ptx), machine, options);

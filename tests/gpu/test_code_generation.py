@@ -255,7 +255,7 @@ def test_a_kernel_with_too_many_live_tiles_still_gets_every_register():
     assert result.n_regs == 255
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_100", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_103", "sm_120"])
 def test_other_architectures_use_mma_sync_and_assemble(matrices, arch):
     result = benchmark_kernel(matrices, "split_k", arch)
     assert "mma.sync" in result.asm["ptx"]

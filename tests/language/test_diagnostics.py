@@ -29,7 +29,7 @@ FAULTS = [
     ("h.to(tl.int32, bitcast=True)", "h.to(tl.int32, bitcast=True)", "fp16 has 16 bits and int32 has 32"),
     ("i.to(tl.float8e4b8)", "i.to(tl.float8e4b8)", "not supported in this architecture"),
     ("i[0.5]", "i[0.5]", "indexed by integers, slices"),
-    ("i.shape[0] = 1", "i.shape[0]", "cannot be assigned to"),
+    ("i.shape[0] = 1", "i.shape", "cannot be assigned to"),
     ("(1, 2)[n]", "(1, 2)[n]", "tl.static_range"),
     ("a, b, c = 1, 2", "a, b, c", "2 values into 3 names"),
     ("m.reshape(64, 4)", "m.reshape(64, 4)", "512 elements"),

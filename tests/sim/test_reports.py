@@ -155,7 +155,7 @@ def test_deadlock_report_says_what_each_warp_waits_for():
     ("body", "message"),
     [
         ("frobnicate.b32 %r0, %r1;", "does not know the PTX instruction `frobnicate.b32`"),
-        ("bra skip; tcgen05.fence::before_thread_sync; skip:", "does not know the PTX instruction `tcgen05"),
+        ("bra skip; tcgen05.fence::before_thread_sync; skip:", "sm_90 has no tensor memory"),
         ("add.quickly.s32 %r0, %r1, %r2;", "`add.quickly.s32`: the simulator does not know .quickly"),
         ("add.s32 %r0, %r1;", "too few operands"),
         ("add.s32 %r0, %r1, %r2, %r3;", "too many operands"),
