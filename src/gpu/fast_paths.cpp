@@ -60,7 +60,7 @@ class FastPaths {
         return GlobalAccess::best(in, known, op, options_).vector_bits().size();
       };
       const auto has_engine = [&](const ir::Function& in, const analysis::FactTable& known) {
-        return std::holds_alternative<TensorCopy>(plan_tensor_copy(in, known, op, options_.target));
+        return std::holds_alternative<TensorCopy>(plan_tensor_copy(in, known, op, options_));
       };
       const bool is_shared_out = function_.type(op.operands[0]).size() > int64_t{32} * options_.num_warps;
       gains |= is_shared_out && width(trial, facts) > width(function_, facts_);

@@ -23,6 +23,7 @@ namespace tilec::gpu {
   X(BlockScales, "block-scales")         \
   X(AsyncLoads, "async-loads")           \
   X(CopyEngine, "copy-engine")           \
+  X(RowGather, "row-gather")             \
   X(Rings, "rings")                      \
   X(ResizeRings, "resize-rings")         \
   X(RunningDots, "running-dots")         \

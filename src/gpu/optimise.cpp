@@ -26,9 +26,8 @@ void expand_views(ir::Function& function, const Options& options, std::vector<Re
                       (op.kind == OpKind::ViewLoad && uses.parent(op) != nullptr && feeds_dot(uses, op.result()));
     std::variant<TensorCopy, std::string> outcome = "it is no faster outside a loop of dots";
     if (pays)
-      outcome = must_stay_in_order(function, uses, aliasing, op)
-                    ? kMustStayInOrder
-                    : plan_tensor_copy(function, facts, op, options.target);
+      outcome = must_stay_in_order(function, uses, aliasing, op) ? kMustStayInOrder
+                                                                 : plan_tensor_copy(function, facts, op, options);
     keep[op.id] = std::holds_alternative<TensorCopy>(outcome);
     if (!keep[op.id])
       remarks.push_back(

@@ -43,6 +43,8 @@ std::optional<uint64_t> fold_binary(const ir::Op& op, uint64_t a, uint64_t b, in
     case OpKind::MaxS: return std::max(sa, sb);
     case OpKind::DivS: return sb > 0 ? std::optional<uint64_t>(sa / sb) : std::nullopt;
     case OpKind::RemS: return sb > 0 ? std::optional<uint64_t>(sa % sb) : std::nullopt;
+    case OpKind::DivU: return b > 0 ? std::optional(a / b) : std::nullopt;
+    case OpKind::RemU: return b > 0 ? std::optional(a % b) : std::nullopt;
     case OpKind::Shl: return b < static_cast<uint64_t>(width) ? a << b : 0;
     case OpKind::CmpI: return holds(op.attributes.predicate, a, b, width) ? 1 : 0;
     default: return std::nullopt;
@@ -100,6 +102,7 @@ ir::Value fold_identity(const ir::Function& function, const ir::Op& op) {
   if (op.kind == OpKind::Broadcast || op.kind == OpKind::Reshape || op.kind == OpKind::Bitcast) {
     return function.type(first) == function.type(op.result()) ? first : ir::Value{};
   }
+  if ((op.kind == OpKind::And || op.kind == OpKind::Or) && first == op.operands[1]) return first;
   const std::optional<int64_t> right = op.operands.size() == 2 ? function.constant_int(op.operands[1]) : std::nullopt;
   if (!right) return {};
   const auto either = [&](int64_t neutral, std::optional<int64_t> absorbing = {}) {

@@ -8,6 +8,7 @@
 #include "cuda/ptxas.h"
 #include "gpu/module.h"
 #include "ir/text.h"
+#include "ir/view_access.h"
 #include "runtime/libdevice.h"
 #include "runtime/selftest_record.h"
 
@@ -46,12 +47,16 @@ gpu::Optimisations optimisations_of(const BuildRequest& request, const Settings&
     chosen.turn_off(gpu::Optimisation::Persistence);
   }
   const gpu::Target& target = gpu::target_of(request.target.capability);
-  bool has_dot = false;
-  ir::walk(request.function.body(), [&](const ir::Op& op) { has_dot |= op.kind == ir::OpKind::Dot; });
-  if (has_dot && (target.has_tensor_memory || target.has_scaled_mma) &&
-      !uses_blackwell_dots(request.target, settings)) {
+  bool is_only_simulated = false;
+  ir::walk(request.function.body(), [&](const ir::Op& op) {
+    is_only_simulated |= op.kind == ir::OpKind::Dot && (target.has_tensor_memory || target.has_scaled_mma);
+    is_only_simulated |= ir::is_view_access(op.kind) && target.has_row_gather &&
+                         request.function.type(ir::ViewAccess(op).offsets[0]).is_tile();
+  });
+  if (is_only_simulated && !uses_blackwell_code(request.target, settings)) {
     chosen.turn_off(gpu::Optimisation::TensorMemory);
     chosen.turn_off(gpu::Optimisation::BlockScales);
+    chosen.turn_off(gpu::Optimisation::RowGather);
   }
   return chosen;
 }

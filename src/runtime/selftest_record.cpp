@@ -14,8 +14,8 @@ std::string selftest_record(const std::string& cache_folder, const cuda::Device&
   return fmt::format("{}/selftest-{:016x}.json", cache_folder, checksum(key));
 }
 
-bool uses_blackwell_dots(const Destination& target, const Settings& settings) {
-  if (settings.blackwell_dots) return *settings.blackwell_dots;
+bool uses_blackwell_code(const Destination& target, const Settings& settings) {
+  if (settings.blackwell_code) return *settings.blackwell_code;
   if (target.device != Device::Cuda) return target.device == Device::Sim;
   bool has_passed = false;
   for (int ordinal = 0; ordinal < cuda::device_count(); ++ordinal) {
@@ -27,7 +27,7 @@ bool uses_blackwell_dots(const Destination& target, const Settings& settings) {
     if (!has_said.exchange(true)) {
       fmt::print(
           stderr,
-          "tilec: note: dots on this {} use its slower tensor-core instructions until `tilec selftest` has passed\n",
+          "tilec: note: kernels on this {} use its older, slower instructions until `tilec selftest` has passed\n",
           gpu.name);
     }
     break;

@@ -12,7 +12,7 @@ namespace tilec::runtime {
 /// The file that says it has passed, for this model of GPU, driver and release.
 std::string selftest_record(const std::string& cache_folder, const cuda::Device& gpu);
 
-/// Whether dots for this target may use Blackwell's own instructions. If only the test is missing, it says so once.
-bool uses_blackwell_dots(const Destination& target, const Settings& settings);
+/// Whether code for this target may use Blackwell's own instructions. If only the test is missing, it says so once.
+bool uses_blackwell_code(const Destination& target, const Settings& settings);
 
 }  // namespace tilec::runtime

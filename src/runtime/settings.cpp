@@ -168,7 +168,7 @@ Settings Settings::from_environment() {
                     .debug = is_on("TRITON_DEBUG"),
                     .print_autotuning = is_on("TRITON_PRINT_AUTOTUNING"),
                     .stores_tuning = switch_variable("TRITON_CACHE_AUTOTUNING").value_or(true)};
-  settings.blackwell_dots = switch_variable("TILEC_BLACKWELL");
+  settings.blackwell_code = switch_variable("TILEC_BLACKWELL");
   settings.prints_passes = is_on("TILEC_PRINT_PASSES");
   settings.always_compile |= settings.prints_passes;
   if (const char* names = variable("TILEC_DISABLE")) settings.optimisations = gpu::Optimisations::without(names);

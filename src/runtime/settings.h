@@ -75,7 +75,7 @@ struct Settings {
   bool stores_tuning = true;
   bool prints_passes = false;
   gpu::Optimisations optimisations;
-  std::optional<bool> blackwell_dots;  ///< If set, it stands in for `tilec selftest`.
+  std::optional<bool> blackwell_code;  ///< If set, it stands in for `tilec selftest`.
   std::optional<ir::Precision> default_dot_precision;
   std::optional<cuda::Assembler> assembler;
   cuda::AssemblerOptions assembler_options;

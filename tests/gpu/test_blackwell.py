@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from gpu.selftest_cases import ptx_of
 from sim.forms import uncalibrated_forms
 
 import tilec
@@ -12,18 +13,12 @@ from tilec.selftest import cases
 ALL = list(cases.all_cases())
 
 
-def ptx_of(case, arch):
-    with tilec.using_device("sim", arch):
-        options = {"num_warps": case.warps, "num_stages": case.stages, "grid": case.grid}
-        return case.afresh().kernel.warmup(*case.place(), *case.scalars, **options).asm["ptx"]
-
-
 def scaled(number_format, group):
     return next(case for case in ALL if case.scalars[1:3] == [number_format, group])
 
 
 @pytest.mark.parametrize("arch", ["sm_100", "sm_120"])
-@pytest.mark.parametrize("case", [*ALL[:192:7], *ALL[192:216:3], *ALL[216:236]], ids=str)
+@pytest.mark.parametrize("case", [*ALL[:192:7], *ALL[192:216:3], *ALL[216:236], *ALL[-8:]], ids=str)
 def test_results_agree_with_the_cpu_by_calibrated_forms_alone(case, arch):
     with tilec.using_device("cpu"):
         expected = case.result()
@@ -72,3 +67,9 @@ def test_the_new_paths_can_be_turned_off(arch, monkeypatch):
     monkeypatch.setenv("TILEC_BLACKWELL", "0")
     ptx = ptx_of(scaled("e4m3", 32), arch)
     assert "tcgen05" not in ptx and "block_scale" not in ptx and "mma.sync" in ptx
+
+
+def test_so_can_the_gathering_of_rows(monkeypatch):
+    assert re.search("(?s)gather4.*scatter4", ptx_of(ALL[-1], "sm_100"))
+    monkeypatch.setenv("TILEC_BLACKWELL", "0")
+    assert "gather4" not in ptx_of(ALL[-1], "sm_100")

@@ -110,3 +110,10 @@ def test_methods_have_the_signatures_of_their_functions():
         own = list(inspect.signature(getattr(tl.tensor, name)).parameters)
         of_function = inspect.signature(getattr(tl, "cast" if name == "to" else name)).parameters
         assert own[1:] == [each for each in of_function if not each.startswith("_")][1:]
+
+
+def test_libdevice_functions_name_their_operands(device):
+    assert list(inspect.signature(tl.extra.libdevice.pow).parameters) == ["arg0", "arg1"]
+    out = device.empty(1)
+    kernel("out", "tl.store(out, tl.extra.libdevice.fma(2.0, arg2=1.0, arg1=3.0))")[(1,)](out)
+    assert out[0] == 7

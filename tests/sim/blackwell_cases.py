@@ -5,6 +5,7 @@ import itertools
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 from triton_cases import BF16, E4M3, E5M2, F16, F32, I8, attention, descriptor_matmul, main, matmul, whole_numbers
 
 FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
@@ -61,6 +62,26 @@ def scaled_matmul(formats, group, m, n, k, warps=4):
     return kernel
 
 
+@triton.jit
+def rows_kernel(source, target, sources, targets, column, COUNT: tl.constexpr):
+    at = tl.arange(0, COUNT)
+    target.scatter(source.gather(tl.load(sources + at), column) + 1, tl.load(targets + at), column)
+
+
+def moved_rows(dtype, count, width):
+    """Between views with offsets, from rows and columns that are partly outside."""
+    whole, result = whole_numbers(2, 80, 32 + 2 * width, dtype=dtype)
+    expected, inside = result.clone(), (slice(3, 73), slice(16, 32 + width - 8))
+    sources, targets = torch.randint(-2, 75, (count,)).int(), torch.randperm(75)[:count].int()
+    views = [TensorDescriptor.from_tensor(each[inside], [1, width]) for each in (whole, result)]
+    kernel = rows_kernel[(1,)](*views, sources, targets, 16, count)
+    for source, target in zip(sources, targets, strict=True):
+        if target < 70:
+            expected[inside][target, 16:] = (whole[inside][source, 16:] if 0 <= source < 70 else 0) + 1
+    assert torch.equal(result, expected)
+    return kernel
+
+
 HAS_INT8 = not triton.__version__.startswith("3.6.")
 """That release multiplies int8 with mma.sync."""
 SIDES = [(128, 128, 64), (128, 32, 16), (128, 16, 32), (256, 64, 64), (128, 256, 32), (128, 64, 64)]
@@ -96,6 +117,8 @@ CASES = [
     (100, "ld.sync.aligned.32x32b.x8", matmul, F16, "rr", 128, 16, 32, F32, 8),
     (100, "tcgen05.mma", descriptor_matmul, 128, 128, 64, True),
     (100, "tcgen05.mma", descriptor_matmul, 128, 64, 32, False),
+    *((100, "(?s)gather4.*scatter4", moved_rows, F16, 32, width) for width in (16, 32, 64, 128)),
+    (100, "(?s)gather4.*scatter4", moved_rows, F32, 8, 32),
     (100, "tcgen05.st", attention, F16, 64, 128, 4),
     (100, "tcgen05.st", attention, BF16, 128, 128, 8),
     *((100, "block_scale", scaled_matmul, *kind, 128, n, k) for kind in SCALED for n, k in [(128, 256), (256, 128)]),

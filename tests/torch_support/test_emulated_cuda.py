@@ -62,9 +62,10 @@ ON_GPU = {
     "legacy constructor": lambda: torch.cuda.FloatTensor([1, 2]),
     "vmap": lambda: torch.vmap(lambda x: x + torch.ones(2, device=x.device))(torch.ones(2, 2).cuda()),
     "recurrent": lambda: torch.nn.LSTM(2, 2).cuda()(torch.ones(1, 1, 2).cuda())[0],
-    "traced": lambda: torch.jit.trace(torch.neg, torch.ones(2).cuda())(torch.ones(2).cuda()),
     "sparse": lambda: torch.eye(3).cuda().to_sparse(),
 }
+if hasattr(torch.jit, "trace"):
+    ON_GPU["traced"] = lambda: torch.jit.trace(torch.neg, torch.ones(2).cuda())(torch.ones(2).cuda())
 ON_CPU = {
     "default": lambda: torch.ones(3),
     "numpy": lambda: torch.from_numpy(np.ones(3)),

@@ -161,7 +161,7 @@ BundledCode compile_for(int capability, const Request& request, api::Source& sou
                         const frontend::NativeKernel& kernel, const Signature& signature) {
   runtime::Settings settings = runtime::Settings::from_environment();
   settings.optimisations.turn_off(gpu::Optimisation::Persistence);  // A bundle is launched on its own grid.
-  settings.blackwell_dots = request.blackwell;
+  settings.blackwell_code = request.blackwell;
   if (!settings.assembler) settings.assembler = cuda::Assembler::Ptxas;  // Its start-up does not matter here.
   const runtime::Destination target{runtime::Device::Cuda, capability, capability};
   frontend::Options lowering = runtime::lowering_options(target, request.options, settings);

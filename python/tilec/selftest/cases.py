@@ -122,3 +122,6 @@ def all_cases() -> Iterator[Case]:
         width = block - block // 8
         output = Tensor(np.zeros((3, width), np.float32))
         yield Case(kernels.rows, name, (3,), [_numbers(name, 3 * count, width)], output, [width, count, block], warps)
+    for name, (count, width) in itertools.product(("float16", "float32"), [(8, 16), (32, 32), (16, 64), (32, 128)]):
+        inputs = [_numbers(name, 60, width), Tensor(_random.permutation(64).astype(np.int32))]
+        yield Case(kernels.moved_rows, name, (64 // count,), inputs, _numbers(name, 60, width), [60, count, width], 4)

@@ -59,3 +59,12 @@ def rows(x, out, width, ROWS: tl.constexpr, BLOCK: tl.constexpr):
     values = tl.load(x + row * width + column, column < width, 0).to(tl.float32)
     mixed = tl.cumsum(values, 1) + tl.max(values, 1, keep_dims=True) - tl.sum(values, 0, keep_dims=True)
     tl.atomic_add(out + row % 3 * width + column, mixed, column < width)
+
+
+@tilec.jit
+def moved_rows(x, order, out, HEIGHT: tl.constexpr, COUNT: tl.constexpr, WIDTH: tl.constexpr):
+    """Through descriptors. Some of the rows are outside, as are the last columns."""
+    source = tl.make_tensor_descriptor(x, [HEIGHT, WIDTH - 8], [WIDTH, 1], [1, WIDTH])
+    target = tl.make_tensor_descriptor(out, [HEIGHT, WIDTH - 8], [WIDTH, 1], [1, WIDTH])
+    places = tl.load(order + tl.program_id(0) * COUNT + tl.arange(0, COUNT))
+    target.scatter(source.gather(HEIGHT - places, 0) + 1, places, 0)

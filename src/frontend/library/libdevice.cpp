@@ -142,7 +142,9 @@ Tensor classify(Emitter& emit, std::string_view symbol, const Tensor& x) {
 
 Value call_function(Call& call) {
   const std::vector<Overload> overloads = parse_overloads(kFunctions[call.detail<int>()].overloads);
-  const Values& arguments = call["args"].items();
+  Values arguments;
+  for (size_t index = 0; index < overloads[0].operands.size(); ++index)
+    arguments.push_back(call[fmt::format("arg{}", index)]);
   const Overload* overload = choose(overloads, arguments);
   if (overload == nullptr) throw no_overload(call, overloads, arguments);
   ir::Shape shape;
@@ -183,8 +185,11 @@ Value call_symbol(Call& call) {
 BuiltinTable libdevice_builtins() {
   static const std::vector<BuiltinSpec> kBuiltins = [] {
     std::vector<BuiltinSpec> specs;
-    for (const Function& function : kFunctions)
-      specs.push_back({function.path, "*args", call_function, static_cast<int>(specs.size())});
+    constexpr std::string_view kParameters[] = {"arg0", "arg0 arg1", "arg0 arg1 arg2", "arg0 arg1 arg2 arg3"};
+    for (const Function& function : kFunctions) {
+      const size_t count = function.overloads.find('>');
+      specs.push_back({function.path, kParameters[count - 1], call_function, static_cast<int>(specs.size())});
+    }
     specs.push_back({"extra.libdevice._call_symbol", "symbol dtype *args", call_symbol});
     return specs;
   }();

@@ -23,14 +23,14 @@ constexpr int kSmallestTensorCopy = 2048;
 bool is_meant_for_engine(const Plan& plan, const Op& op) {
   if (ir::is_view_access(op.kind)) return true;
   return ir::Im2col::of(plan.function, op) != nullptr && has_copy_engine(plan.options) &&
-         std::holds_alternative<TensorCopy>(plan_tensor_copy(plan.function, plan.facts, op, plan.options.target)) &&
+         std::holds_alternative<TensorCopy>(plan_tensor_copy(plan.function, plan.facts, op, plan.options)) &&
          !must_stay_in_order(plan.function, plan.uses, plan.aliasing, op);
 }
 
 /// The copy engine's way to do a pointer access, with a remark either way.
 std::optional<TensorCopy> try_tensor_copy(Plan& plan, const Op& op, const ir::Type& tile) {
   if (!has_copy_engine(plan.options)) return std::nullopt;
-  std::variant<TensorCopy, std::string> outcome = plan_tensor_copy(plan.function, plan.facts, op, plan.options.target);
+  std::variant<TensorCopy, std::string> outcome = plan_tensor_copy(plan.function, plan.facts, op, plan.options);
   if (const auto* copy = std::get_if<TensorCopy>(&outcome); copy != nullptr && !is_meant_for_engine(plan, op)) {
     if (bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled) {
       outcome = "the tile is too small to gain from it";

@@ -22,8 +22,9 @@ constexpr size_t kMostDimensions = 5;
 /// Each step returns why it failed, or null.
 class TensorCopyPlanner {
  public:
-  TensorCopyPlanner(const ir::Function& function, const analysis::FactTable& facts, const Op& op, const Target& target)
-      : target_(target),
+  TensorCopyPlanner(const ir::Function& function, const analysis::FactTable& facts, const Op& op,
+                    const Options& options)
+      : options_(options),
         function_(function),
         facts_(facts),
         affine_(function, facts),
@@ -54,7 +55,9 @@ class TensorCopyPlanner {
   const char* describe_view() {
     const ir::ViewAccess view(op_);
     if (function_.type(view.offsets[0]).is_tile()) {
-      if (!target_.has_row_gather || op_.kind == OpKind::ViewAtomic) return "only sm_100a gathers and scatters rows";
+      if (!options_.target.has_row_gather || op_.kind == OpKind::ViewAtomic)
+        return "only sm_100 and sm_103 gather and scatter rows";
+      if (!options_.has(Optimisation::RowGather)) return "gathering rows is turned off";
       const bool is_whole = facts_[view.offsets[1]].range.is_non_negative() && is_16_byte_multiple(view.extents[1]);
       if (op_.kind == OpKind::ViewStore && !is_whole) return "a scattered row may start before its view or end ragged";
       copy_.mode = TensorCopy::Mode::Rows;
@@ -123,7 +126,7 @@ class TensorCopyPlanner {
   const char* describe_pointers() {
     if (const Op* hint = ir::Im2col::of(function_, op_)) return describe_im2col(ir::Im2col(*hint));
     const Value pointers = op_.operands[0];
-    const GlobalAccess access(function_, facts_, op_, target_);
+    const GlobalAccess access(function_, facts_, op_, options_.target);
     if (op_.kind == OpKind::Load && op_.operands.size() > 2) return "`other` is not zero";
     if (tile_.bytes() << access.vector_bits().size() < 16)
       return "rows are not known to be contiguous, aligned and masked in 16-byte pieces";
@@ -236,7 +239,7 @@ class TensorCopyPlanner {
     return recipe.box.size() > kMostDimensions ? "a base that varies takes two of the five dimensions" : nullptr;
   }
 
-  const Target& target_;
+  const Options& options_;
   const ir::Function& function_;
   const analysis::FactTable& facts_;
   AffineAnalysis affine_;
@@ -256,8 +259,8 @@ bool must_stay_in_order(const ir::Function& function, const analysis::Uses& uses
 }
 
 std::variant<TensorCopy, std::string> plan_tensor_copy(const ir::Function& function, const analysis::FactTable& facts,
-                                                       const Op& op, const Target& target) {
-  return TensorCopyPlanner(function, facts, op, target).plan();
+                                                       const Op& op, const Options& options) {
+  return TensorCopyPlanner(function, facts, op, options).plan();
 }
 
 }  // namespace tilec::gpu

@@ -75,6 +75,6 @@ bool must_stay_in_order(const ir::Function& function, const analysis::Uses& uses
 /// For a view access, or a Load or Store whose pointers are affine and whose mask is a rectangle: the copy, or else
 /// why there is none. It does not ask whether the access must stay in order with others.
 std::variant<TensorCopy, std::string> plan_tensor_copy(const ir::Function& function, const analysis::FactTable& facts,
-                                                       const ir::Op& op, const Target& target);
+                                                       const ir::Op& op, const Options& options);
 
 }  // namespace tilec::gpu

@@ -8,37 +8,227 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_NAMES = """
-abs acos acosh add_rd add_rn add_ru add_rz asin asinh atan atan2 atanh brev byte_perm cbrt ceil clz copysign cos cosh
-cospi cyl_bessel_i0 cyl_bessel_i1 div_rd div_rn div_ru div_rz double2float_rd double2float_rn double2float_ru
-double2float_rz double2hiint double2int_rd double2int_rn double2int_ru double2int_rz double2ll_rd double2ll_rn
-double2ll_ru double2ll_rz double2loint double2uint_rd double2uint_rn double2uint_ru double2uint_rz double2ull_rd
-double2ull_rn double2ull_ru double2ull_rz double_as_longlong erf erfc erfcinv erfcx erfinv exp exp10 exp2 expm1
-fast_cosf fast_dividef fast_exp10f fast_expf fast_log10f fast_log2f fast_logf fast_powf fast_sinf fast_tanf fast_tanhf
-fdim ffs finitef float2int_rd float2int_rn float2int_ru float2int_rz float2ll_rd float2ll_rn float2ll_ru float2ll_rz
-float2uint_rd float2uint_rn float2uint_ru float2uint_rz float2ull_rd float2ull_rn float2ull_ru float2ull_rz
-float_as_int float_as_uint floor fma fma_rd fma_rn fma_ru fma_rz fmod hadd hiloint2double hypot ilogb int2double_rn
-int2float_rd int2float_rn int2float_ru int2float_rz int_as_float isfinited isinf isnan j0 j1 jn ldexp lgamma
-ll2double_rd ll2double_rn ll2double_ru ll2double_rz ll2float_rd ll2float_rn ll2float_ru ll2float_rz llrint llround log
-log10 log1p log2 logb longlong_as_double mul24 mul_rd mul_rn mul_ru mul_rz mulhi nearbyint nextafter norm3d norm4d
-normcdf normcdfinv popc pow rcbrt rcp64h rcp_rd rcp_rn rcp_ru rcp_rz remainder rhadd rhypot rint rnorm3d rnorm4d round
-rsqrt rsqrt_rn sad saturatef scalbn signbit sin sinh sinpi sqrt sqrt_rd sqrt_rn sqrt_ru sqrt_rz sub_rd sub_rn sub_ru
-sub_rz tan tanh tgamma trunc uint2double_rn uint2float_rd uint2float_rn uint2float_ru uint2float_rz uint_as_float
-ull2double_rd ull2double_rn ull2double_ru ull2double_rz ull2float_rd ull2float_rn ull2float_ru ull2float_rz y0 y1 yn
-"""
-__all__ = _NAMES.split()
+    from .._values import F
 
 
-def _declaration(*args: Any) -> Any:
+def _unary(arg0: Any) -> Any:
     """The libdevice function of this name."""
 
 
-def __getattr__(name: str) -> Any:
-    # Each is made on first use, which keeps the import quick.
-    if name not in __all__:
-        raise AttributeError(f"libdevice has no function {name!r}")
-    return globals().setdefault(name, library_function(_declaration, f"extra.libdevice.{name}"))
+def _binary(arg0: Any, arg1: Any) -> Any:
+    """The libdevice function of this name."""
 
 
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+def _ternary(arg0: Any, arg1: Any, arg2: Any) -> Any:
+    """The libdevice function of this name."""
+
+
+def _quaternary(arg0: Any, arg1: Any, arg2: Any, arg3: Any) -> Any:
+    """The libdevice function of this name."""
+
+
+def _declare(name: str, signature: F) -> F:
+    __all__.append(name)
+    return library_function(signature, f"extra.libdevice.{name}")
+
+
+__all__: list[str] = []
+
+abs = _declare("abs", _unary)
+acos = _declare("acos", _unary)
+acosh = _declare("acosh", _unary)
+add_rd = _declare("add_rd", _binary)
+add_rn = _declare("add_rn", _binary)
+add_ru = _declare("add_ru", _binary)
+add_rz = _declare("add_rz", _binary)
+asin = _declare("asin", _unary)
+asinh = _declare("asinh", _unary)
+atan = _declare("atan", _unary)
+atan2 = _declare("atan2", _binary)
+atanh = _declare("atanh", _unary)
+brev = _declare("brev", _unary)
+byte_perm = _declare("byte_perm", _ternary)
+cbrt = _declare("cbrt", _unary)
+ceil = _declare("ceil", _unary)
+clz = _declare("clz", _unary)
+copysign = _declare("copysign", _binary)
+cos = _declare("cos", _unary)
+cosh = _declare("cosh", _unary)
+cospi = _declare("cospi", _unary)
+cyl_bessel_i0 = _declare("cyl_bessel_i0", _unary)
+cyl_bessel_i1 = _declare("cyl_bessel_i1", _unary)
+div_rd = _declare("div_rd", _binary)
+div_rn = _declare("div_rn", _binary)
+div_ru = _declare("div_ru", _binary)
+div_rz = _declare("div_rz", _binary)
+double2float_rd = _declare("double2float_rd", _unary)
+double2float_rn = _declare("double2float_rn", _unary)
+double2float_ru = _declare("double2float_ru", _unary)
+double2float_rz = _declare("double2float_rz", _unary)
+double2hiint = _declare("double2hiint", _unary)
+double2int_rd = _declare("double2int_rd", _unary)
+double2int_rn = _declare("double2int_rn", _unary)
+double2int_ru = _declare("double2int_ru", _unary)
+double2int_rz = _declare("double2int_rz", _unary)
+double2ll_rd = _declare("double2ll_rd", _unary)
+double2ll_rn = _declare("double2ll_rn", _unary)
+double2ll_ru = _declare("double2ll_ru", _unary)
+double2ll_rz = _declare("double2ll_rz", _unary)
+double2loint = _declare("double2loint", _unary)
+double2uint_rd = _declare("double2uint_rd", _unary)
+double2uint_rn = _declare("double2uint_rn", _unary)
+double2uint_ru = _declare("double2uint_ru", _unary)
+double2uint_rz = _declare("double2uint_rz", _unary)
+double2ull_rd = _declare("double2ull_rd", _unary)
+double2ull_rn = _declare("double2ull_rn", _unary)
+double2ull_ru = _declare("double2ull_ru", _unary)
+double2ull_rz = _declare("double2ull_rz", _unary)
+double_as_longlong = _declare("double_as_longlong", _unary)
+erf = _declare("erf", _unary)
+erfc = _declare("erfc", _unary)
+erfcinv = _declare("erfcinv", _unary)
+erfcx = _declare("erfcx", _unary)
+erfinv = _declare("erfinv", _unary)
+exp = _declare("exp", _unary)
+exp10 = _declare("exp10", _unary)
+exp2 = _declare("exp2", _unary)
+expm1 = _declare("expm1", _unary)
+fast_cosf = _declare("fast_cosf", _unary)
+fast_dividef = _declare("fast_dividef", _binary)
+fast_exp10f = _declare("fast_exp10f", _unary)
+fast_expf = _declare("fast_expf", _unary)
+fast_log10f = _declare("fast_log10f", _unary)
+fast_log2f = _declare("fast_log2f", _unary)
+fast_logf = _declare("fast_logf", _unary)
+fast_powf = _declare("fast_powf", _binary)
+fast_sinf = _declare("fast_sinf", _unary)
+fast_tanf = _declare("fast_tanf", _unary)
+fast_tanhf = _declare("fast_tanhf", _unary)
+fdim = _declare("fdim", _binary)
+ffs = _declare("ffs", _unary)
+finitef = _declare("finitef", _unary)
+float2int_rd = _declare("float2int_rd", _unary)
+float2int_rn = _declare("float2int_rn", _unary)
+float2int_ru = _declare("float2int_ru", _unary)
+float2int_rz = _declare("float2int_rz", _unary)
+float2ll_rd = _declare("float2ll_rd", _unary)
+float2ll_rn = _declare("float2ll_rn", _unary)
+float2ll_ru = _declare("float2ll_ru", _unary)
+float2ll_rz = _declare("float2ll_rz", _unary)
+float2uint_rd = _declare("float2uint_rd", _unary)
+float2uint_rn = _declare("float2uint_rn", _unary)
+float2uint_ru = _declare("float2uint_ru", _unary)
+float2uint_rz = _declare("float2uint_rz", _unary)
+float2ull_rd = _declare("float2ull_rd", _unary)
+float2ull_rn = _declare("float2ull_rn", _unary)
+float2ull_ru = _declare("float2ull_ru", _unary)
+float2ull_rz = _declare("float2ull_rz", _unary)
+float_as_int = _declare("float_as_int", _unary)
+float_as_uint = _declare("float_as_uint", _unary)
+floor = _declare("floor", _unary)
+fma = _declare("fma", _ternary)
+fma_rd = _declare("fma_rd", _ternary)
+fma_rn = _declare("fma_rn", _ternary)
+fma_ru = _declare("fma_ru", _ternary)
+fma_rz = _declare("fma_rz", _ternary)
+fmod = _declare("fmod", _binary)
+hadd = _declare("hadd", _binary)
+hiloint2double = _declare("hiloint2double", _binary)
+hypot = _declare("hypot", _binary)
+ilogb = _declare("ilogb", _unary)
+int2double_rn = _declare("int2double_rn", _unary)
+int2float_rd = _declare("int2float_rd", _unary)
+int2float_rn = _declare("int2float_rn", _unary)
+int2float_ru = _declare("int2float_ru", _unary)
+int2float_rz = _declare("int2float_rz", _unary)
+int_as_float = _declare("int_as_float", _unary)
+isfinited = _declare("isfinited", _unary)
+isinf = _declare("isinf", _unary)
+isnan = _declare("isnan", _unary)
+j0 = _declare("j0", _unary)
+j1 = _declare("j1", _unary)
+jn = _declare("jn", _binary)
+ldexp = _declare("ldexp", _binary)
+lgamma = _declare("lgamma", _unary)
+ll2double_rd = _declare("ll2double_rd", _unary)
+ll2double_rn = _declare("ll2double_rn", _unary)
+ll2double_ru = _declare("ll2double_ru", _unary)
+ll2double_rz = _declare("ll2double_rz", _unary)
+ll2float_rd = _declare("ll2float_rd", _unary)
+ll2float_rn = _declare("ll2float_rn", _unary)
+ll2float_ru = _declare("ll2float_ru", _unary)
+ll2float_rz = _declare("ll2float_rz", _unary)
+llrint = _declare("llrint", _unary)
+llround = _declare("llround", _unary)
+log = _declare("log", _unary)
+log10 = _declare("log10", _unary)
+log1p = _declare("log1p", _unary)
+log2 = _declare("log2", _unary)
+logb = _declare("logb", _unary)
+longlong_as_double = _declare("longlong_as_double", _unary)
+mul24 = _declare("mul24", _binary)
+mul_rd = _declare("mul_rd", _binary)
+mul_rn = _declare("mul_rn", _binary)
+mul_ru = _declare("mul_ru", _binary)
+mul_rz = _declare("mul_rz", _binary)
+mulhi = _declare("mulhi", _binary)
+nearbyint = _declare("nearbyint", _unary)
+nextafter = _declare("nextafter", _binary)
+norm3d = _declare("norm3d", _ternary)
+norm4d = _declare("norm4d", _quaternary)
+normcdf = _declare("normcdf", _unary)
+normcdfinv = _declare("normcdfinv", _unary)
+popc = _declare("popc", _unary)
+pow = _declare("pow", _binary)
+rcbrt = _declare("rcbrt", _unary)
+rcp64h = _declare("rcp64h", _unary)
+rcp_rd = _declare("rcp_rd", _unary)
+rcp_rn = _declare("rcp_rn", _unary)
+rcp_ru = _declare("rcp_ru", _unary)
+rcp_rz = _declare("rcp_rz", _unary)
+remainder = _declare("remainder", _binary)
+rhadd = _declare("rhadd", _binary)
+rhypot = _declare("rhypot", _binary)
+rint = _declare("rint", _unary)
+rnorm3d = _declare("rnorm3d", _ternary)
+rnorm4d = _declare("rnorm4d", _quaternary)
+round = _declare("round", _unary)
+rsqrt = _declare("rsqrt", _unary)
+rsqrt_rn = _declare("rsqrt_rn", _unary)
+sad = _declare("sad", _ternary)
+saturatef = _declare("saturatef", _unary)
+scalbn = _declare("scalbn", _binary)
+signbit = _declare("signbit", _unary)
+sin = _declare("sin", _unary)
+sinh = _declare("sinh", _unary)
+sinpi = _declare("sinpi", _unary)
+sqrt = _declare("sqrt", _unary)
+sqrt_rd = _declare("sqrt_rd", _unary)
+sqrt_rn = _declare("sqrt_rn", _unary)
+sqrt_ru = _declare("sqrt_ru", _unary)
+sqrt_rz = _declare("sqrt_rz", _unary)
+sub_rd = _declare("sub_rd", _binary)
+sub_rn = _declare("sub_rn", _binary)
+sub_ru = _declare("sub_ru", _binary)
+sub_rz = _declare("sub_rz", _binary)
+tan = _declare("tan", _unary)
+tanh = _declare("tanh", _unary)
+tgamma = _declare("tgamma", _unary)
+trunc = _declare("trunc", _unary)
+uint2double_rn = _declare("uint2double_rn", _unary)
+uint2float_rd = _declare("uint2float_rd", _unary)
+uint2float_rn = _declare("uint2float_rn", _unary)
+uint2float_ru = _declare("uint2float_ru", _unary)
+uint2float_rz = _declare("uint2float_rz", _unary)
+uint_as_float = _declare("uint_as_float", _unary)
+ull2double_rd = _declare("ull2double_rd", _unary)
+ull2double_rn = _declare("ull2double_rn", _unary)
+ull2double_ru = _declare("ull2double_ru", _unary)
+ull2double_rz = _declare("ull2double_rz", _unary)
+ull2float_rd = _declare("ull2float_rd", _unary)
+ull2float_rn = _declare("ull2float_rn", _unary)
+ull2float_ru = _declare("ull2float_ru", _unary)
+ull2float_rz = _declare("ull2float_rz", _unary)
+y0 = _declare("y0", _unary)
+y1 = _declare("y1", _unary)
+yn = _declare("yn", _binary)

@@ -6,6 +6,7 @@ Autograd computes gradients in C++, unseen, so each is given its place where the
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
 from typing import Any
 
@@ -53,11 +54,10 @@ def _in_emulation(function: Function) -> Function:
 
 
 def _place_gradients_of_functions() -> None:
-    forward, backward = torch.autograd.Function.apply.__func__, BackwardCFunction.apply
+    forward = inspect.getattr_static(torch.autograd.Function, "apply")  # Later releases have it in C++.
 
-    @functools.wraps(forward)
-    def apply_forward(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        result = forward(cls, *args, **kwargs)
+    def apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = forward.__get__(None, cls)(*args, **kwargs)
         outputs = result if isinstance(result, tuple) else (result,)
         for output in tensors_in(outputs):
             if type(output.grad_fn) is cls._backward_cls:
@@ -65,16 +65,22 @@ def _place_gradients_of_functions() -> None:
                 break
         return result
 
-    @functools.wraps(backward)
-    def apply_backward(context: Any, *gradients: Any) -> Any:
-        for gradient, place in zip(gradients, getattr(context, "_tilec_places", ()), strict=False):
-            settle_all((gradient,), place)
-        if context._forward_cls.__module__.startswith("torch._functorch"):  # A compiled graph.
-            return call_suspended(backward, context, *gradients)
-        return backward(context, *gradients)
+    def placing(backward: Function, is_boxed: bool) -> Function:
+        @functools.wraps(backward)
+        def apply_backward(context: Any, *args: Any) -> Any:
+            for gradient, place in zip(
+                args[0] if is_boxed else args, getattr(context, "_tilec_places", ()), strict=False
+            ):
+                settle_all((gradient,), place)
+            if context._forward_cls.__module__.startswith("torch._functorch"):  # A compiled graph.
+                return call_suspended(backward, context, *args)
+            return backward(context, *args)
 
-    torch.autograd.Function.apply = classmethod(apply_forward)
-    BackwardCFunction.apply = apply_backward
+        return apply_backward
+
+    torch.autograd.Function.apply = classmethod(functools.wraps(torch.autograd.Function.apply)(apply))
+    for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():
+        setattr(BackwardCFunction, name, placing(getattr(BackwardCFunction, name), name == "apply_boxed"))
 
 
 def install() -> None:

@@ -123,7 +123,7 @@ def _replace_device_functions() -> None:
         "current_device": lambda: state.current_gpu,
         "set_device": set_device,
         "_exchange_device": _exchange_device,
-        "_maybe_exchange_device": _exchange_device,
+        "_maybe_exchange_device": lambda index: _exchange_device(index),  # Dynamo tells the two apart.
         "get_device_properties": get_device_properties,
         "is_bf16_supported": _constant(True),
         "default_stream": streams.default_stream,
