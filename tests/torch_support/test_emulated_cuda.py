@@ -441,3 +441,22 @@ def test_a_subclass_that_overrides_to_is_called_once():
             return super().to(*args)
 
     assert Counted(torch.ones(1)).to("cuda").is_cuda and calls == [("cuda",)]
+
+
+@emulated_only
+def test_sglang_finds_no_gpu_to_load_its_extensions_for():
+    answers = [
+        eval("torch.cuda.is_available()", {"torch": torch, "__name__": name}) for name in ("sglang.utils", "mine")
+    ]
+    assert answers == [False, True]
+
+
+@emulated_only
+def test_vllm_learns_about_the_gpu_that_triton_names(tmp_path, monkeypatch):
+    (tmp_path / "vllm/platforms").mkdir(parents=True)
+    (tmp_path / "vllm/platforms/interface.py").write_text("class UnspecifiedPlatform: pass\nDeviceCapability = complex")
+    monkeypatch.syspath_prepend(tmp_path)
+    from vllm.platforms.interface import UnspecifiedPlatform
+
+    assert UnspecifiedPlatform().get_device_name(0) == torch.cuda.get_device_name()
+    assert UnspecifiedPlatform().get_device_capability(0).real == torch.cuda.get_device_capability()[0]

@@ -69,8 +69,9 @@ def adapt_torch() -> None:
             cuda_module,
             generators,
             library,
+            servers,
             subsystems,
         )
 
-        for part in (cuda_module, generators, callbacks, library, subsystems, calls, compiling):
+        for part in (cuda_module, generators, callbacks, library, servers, subsystems, calls, compiling):
             part.install()

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import torch
 
 from tilec import driver
-from tilec.torch_support.emulation import streams
+from tilec.torch_support.emulation import servers, streams
 from tilec.torch_support.emulation.placement import device_count, gpu_named, state
 
 _MEMORY_BYTES = 80 << 30
@@ -96,6 +96,7 @@ def _constant(value: Any) -> Callable[..., Any]:
 
 
 def _twin(function: Any) -> Callable[..., Any]:
+    """Dynamo keeps tables in which no function may stand twice."""
     return lambda *args, **kwargs: function(*args, **kwargs)
 
 
@@ -119,11 +120,11 @@ def _replace_device_functions() -> None:
         **{name: _constant(None) for name in without_effect},
     }
     cuda = {
-        "is_available": _constant(True),
+        "is_available": servers.is_available,
         "current_device": lambda: state.current_gpu,
         "set_device": set_device,
         "_exchange_device": _exchange_device,
-        "_maybe_exchange_device": lambda index: _exchange_device(index),  # Dynamo tells the two apart.
+        "_maybe_exchange_device": _twin(_exchange_device),
         "get_device_properties": get_device_properties,
         "is_bf16_supported": _constant(True),
         "default_stream": streams.default_stream,
@@ -145,7 +146,6 @@ def _replace_device_functions() -> None:
         "get_memory_info": _constant((_MEMORY_BYTES, _MEMORY_BYTES)),
     }
     _replace("torch.cuda", shared | cuda)
-    # Dynamo keeps tables of these, in which no function may stand twice.
     _replace("torch.accelerator", {name: _twin(function) for name, function in shared.items()} | accelerator)
     _replace("torch.cuda.nvtx", {name: _constant(0) for name in ("range_push", "range_pop", "mark")})
     torch.Tensor.record_stream = _constant(None)
