@@ -8,6 +8,7 @@ from gpu.selftest_cases import ptx_of
 from sim.forms import uncalibrated_forms
 
 import tilec
+import tilec.language as tl
 from tilec.selftest import cases
 
 ALL = list(cases.all_cases())
@@ -73,3 +74,26 @@ def test_so_can_the_gathering_of_rows(monkeypatch):
     assert re.search("(?s)gather4.*scatter4", ptx_of(ALL[-1], "sm_100"))
     monkeypatch.setenv("TILEC_BLACKWELL", "0")
     assert "gather4" not in ptx_of(ALL[-1], "sm_100")
+
+
+@pytest.mark.parametrize(
+    ("arch", "instruction"), [("sm_100", "tcgen05.mma.*mxf8f6f4"), ("sm_120", "m16n8k32.*mxf8f6f4")]
+)
+def test_fp4_beside_fp8_uses_the_block_scaled_instruction(arch, instruction):
+    @tilec.jit
+    def mixed(a, b, scales, c):
+        m, k = tl.arange(0, 128)[:, None], tl.arange(0, 128)[None, :]
+        left, right = tl.load(a + m * 128 + k), tl.load(b + m * 64 + tl.arange(0, 64))
+        factors = tl.load(scales + m * 4 + tl.arange(0, 4))
+        tl.store(c + m * 128 + k, tl.dot_scaled(left, factors, "e5m2", right.T, factors, "e2m1"))
+
+    random = np.random.default_rng(0)
+    left, codes = random.integers(-3, 4, (128, 128)), random.integers(0, 16, (128, 128), np.uint8)
+    scales, c = random.integers(126, 129, (128, 4), np.uint8), np.zeros((128, 128), np.float32)
+    a = (left.astype(np.float16).view(np.uint16) >> 8).astype(np.uint8)
+    with tilec.using_device("sim", arch):
+        kernel = mixed[(1,)](a, codes[:, ::2] | codes[:, 1::2] << 4, scales, c)
+    right = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7] * np.where(codes & 8, -1, 1)
+    factors = 2.0 ** (scales.repeat(32, 1) - 127.0)
+    assert np.array_equal(c, (left * factors) @ (right * factors).T)
+    assert re.search(instruction, kernel.asm["ptx"]) and not uncalibrated_forms()

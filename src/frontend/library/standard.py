@@ -241,12 +241,18 @@ def _suit_tensor_cores(a, scales, number_format, other_scales, other_format):
         return False
     if scales.dtype != other_scales.dtype or scales.shape[1] != other_scales.shape[1]:
         return False
-    is_fp4: tl.constexpr = number_format == "e2m1" and other_format == "e2m1"
     if a.shape[1] == 16 * scales.shape[1]:
-        return is_fp4 and scales.dtype == tl.float8e4nv
-    return scales.dtype.is_int() and (
-        is_fp4 or (number_format in ("e4m3", "e5m2") and other_format in ("e4m3", "e5m2"))
+        return number_format == "e2m1" and other_format == "e2m1" and scales.dtype == tl.float8e4nv
+    return (
+        scales.dtype.is_int() and number_format in ("e2m1", "e4m3", "e5m2") and other_format in ("e2m1", "e4m3", "e5m2")
     )
+
+
+def _narrow_operand(x, number_format, other_format):
+    """With K last. Beside fp8, fp4 becomes e4m3, which holds each of its values."""
+    if number_format != "e2m1":
+        return _unpack(x, number_format, True)
+    return x if other_format == "e2m1" else _unpack(x, number_format, True).to(tl.float8e4nv)
 
 
 def dot_scaled(
@@ -267,8 +273,8 @@ def dot_scaled(
     a = _scale(_unpack(lhs, lhs_format, lhs_k_pack), lhs_scale, dtype, fast_math)
     b = _scale(_unpack(tl.trans(rhs), rhs_format, rhs_k_pack), rhs_scale, dtype, fast_math)
     if lhs_k_pack and rhs_k_pack and _suit_tensor_cores(a, lhs_scale, lhs_format, rhs_scale, rhs_format):
-        left = lhs if lhs_format == "e2m1" else _unpack(lhs, lhs_format, True)
-        right = rhs if rhs_format == "e2m1" else _unpack(rhs, rhs_format, True)
+        left = _narrow_operand(lhs, lhs_format, rhs_format)
+        right = tl.trans(_narrow_operand(tl.trans(rhs), rhs_format, lhs_format))
         return tl._hint_scales(tl.dot(a, tl.trans(b), acc), left, right, lhs_scale, rhs_scale)
     return tl.dot(a, tl.trans(b), acc)
 

@@ -119,13 +119,22 @@ int staging_axis(Context& context, const ir::Op& dot, Side side) {
   return type.bits() == 16 && runs_across && type.shape[other_axis] >= 16 ? other_axis : k_axis;
 }
 
-Tile scales_of(Context& context, const ir::Op& dot, Side side) {
-  const ir::Value value = dot.operands[DotLayout::kScales + side];
-  const Layout layout = context.plan.dots.at(&dot).scales(side);
-  if (context.plan.residence[value.id] == Residence::Recomputed || context.in_shared(value))
-    return context.get(value, layout);
-  // Laid out by rows, they are read as the very words that the instructions take.
-  return read_shared(context, context.staged(value, PanelForm::of(context.type(value), 1)), layout, 8);
+Tiles scales_of(Context& context, const ir::Op& dot) {
+  // Laid out by rows, they are read as the very words that the instructions take. One barrier serves both sides.
+  std::array<std::optional<SharedTile>, 2> staged;
+  for (const Side side : {DotLayout::A, DotLayout::B}) {
+    const ir::Value value = dot.operands[DotLayout::kScales + side];
+    if (context.plan.residence[value.id] != Residence::Recomputed && !context.in_shared(value))
+      staged.at(side) = context.staged(value, PanelForm::of(context.type(value), 1));
+  }
+  Tiles scales;
+  for (const Side side : {DotLayout::A, DotLayout::B}) {
+    const Layout layout = context.plan.dots.at(&dot).scales(side);
+    const std::optional<SharedTile>& tile = staged.at(side);
+    scales.push_back(tile ? read_shared(context, *tile, layout, 8)
+                          : context.get(dot.operands[DotLayout::kScales + side], layout));
+  }
+  return scales;
 }
 
 void lower_mma(Context& context, const ir::Op& dot) {
@@ -151,10 +160,7 @@ void lower_mma(Context& context, const ir::Op& dot) {
                   placeholders(c_count, a_count, true), placeholders(c_count + a_count, b_count, true),
                   placeholders(c_count + a_count + b_count, c_count),
                   layout.is_scaled() ? fmt::format(", ${}, {{0, 0}}, ${}, {{0, 0}}", count, count + 1) : "");
-  Tiles scales;
-  for (const Side side : {DotLayout::A, DotLayout::B}) {
-    if (layout.is_scaled()) scales.push_back(scales_of(context, dot, side));
-  }
+  const Tiles scales = layout.is_scaled() ? scales_of(context, dot) : Tiles{};
 
   const LinearMap within{c_bits};
   for (int k = 0; k < layout.k(); k += layout.k_step()) {

@@ -98,7 +98,7 @@ void emit_reduction(Context& context, const ir::Op& op, Operand pointer, Operand
 std::string multiplier_type(ir::Scalar scalar);
 /// The inner axis for an operand that has to be written to shared memory first.
 int staging_axis(Context& context, const ir::Op& dot, DotLayout::Side side);
-Tile scales_of(Context& context, const ir::Op& dot, DotLayout::Side side);
+Tiles scales_of(Context& context, const ir::Op& dot);
 void lower_mma(Context& context, const ir::Op& dot);
 void lower_fma_dot(Context& context, const ir::Op& dot);
 void lower_wgmma(Context& context, const ir::Op& dot);

@@ -31,9 +31,7 @@ class TensorMemoryDot {
     if (place_.a || layout_.is_scaled()) await_dot(context_, &dot_);
     if (place_.a)
       store_rows(context_, context_.get(dot_.operands[0], layout_.operand(DotLayout::A)), layout_.k(), *place_.a);
-    if (layout_.is_scaled()) {
-      for (const DotLayout::Side side : {DotLayout::A, DotLayout::B}) store_scales(context_, dot_, side);
-    }
+    if (layout_.is_scaled()) store_scales(context_, dot_);
     const Value initial = dot_.operands[2];
     const bool from_zero = context_.function.constant_bits(initial) == 0U;
     if (continues_in_place()) {

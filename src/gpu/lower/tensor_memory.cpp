@@ -126,15 +126,19 @@ void load_rows(Context& context, const Tile& variables, int width, int column) {
   transfer_rows(context, variables, width, column, false);
 }
 
-void store_scales(Context& context, const ir::Op& dot, DotLayout::Side side) {
-  const Tile scales = scales_of(context, dot, side);
-  const Operands words = context.b.pack(scales.registers, scales.bits);
-  const int column = context.schedule.tensor_places.at(&dot).scales[side];
-  const Operand address = own_rows(context, column);
-  mark(context, column_mask(column, static_cast<int>(words.size())), true, 0);
+void store_scales(Context& context, const ir::Op& dot) {
+  const Tiles scales = scales_of(context, dot);
+  const auto& columns = context.schedule.tensor_places.at(&dot).scales;
+  const Operand rows = own_rows(context, 0);
+  std::vector<Operands> words;
+  for (const DotLayout::Side side : {DotLayout::A, DotLayout::B}) {
+    words.push_back(context.b.pack(scales[side].registers, scales[side].bits));
+    mark(context, column_mask(columns[side], static_cast<int>(words[side].size())), true, 0);
+  }
   context.b.branch(context.b.compare(ir::Predicate::Lt, context.warp_id(), i32(4)), [&] {
     context.b.effect(kAfterBarrier);
-    transfer_words(context, address, words, true);
+    for (const DotLayout::Side side : {DotLayout::A, DotLayout::B})
+      transfer_words(context, rows.plus(columns[side]), words[side], true);
     finish_transfers(context, true);
   });
 }

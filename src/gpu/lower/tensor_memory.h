@@ -11,8 +11,8 @@ void free_tensor_memory(Context& context);
 /// Move a tile in DotLayout::by_rows, with `width` elements in a row, to or from the columns from `column`.
 void store_rows(Context& context, const Tile& tile, int width, int column);
 void load_rows(Context& context, const Tile& variables, int width, int column);
-/// Stores the scales of one operand of `dot` where it reads them.
-void store_scales(Context& context, const ir::Op& dot, DotLayout::Side side);
+/// Stores the scales of `dot` where it reads them.
+void store_scales(Context& context, const ir::Op& dot);
 
 /// The address of a column's first row.
 Operand column_address(Context& context, int column);

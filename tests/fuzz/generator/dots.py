@@ -126,10 +126,11 @@ def scaled_loop(writer):
     m, n = writer.choice([16, 64, 128, 128, 128, 256]), writer.choice([8, 32, 128, 128, 128, 256])
     while m * n > min(writer.num_warps * 32 * 128, 128 * 256):
         m, n = (m // 2, n) if m > n else (m, n // 2)
-    k, is_fp4 = writer.choice([32, 64, 128, 128, 256]), writer.chance(0.6)
-    group = 16 if is_fp4 and writer.chance(0.5) else 32
+    k, group = writer.choice([32, 64, 128, 128, 256]), writer.choice([16, 32, 32, 32])
+    share_of_fp4 = writer.choice([0, 0.5, 1])
 
     def operand(lines):
+        is_fp4 = group == 16 or writer.chance(share_of_fp4)
         dtype = U8 if is_fp4 else writer.choice(FP8)
         codes = memory.load(writer, (lines, k // 2 if is_fp4 else k), dtype, 255 if is_fp4 else 3, 1)
         odd = f"({memory.load(writer, (lines, k // group), U8, 3, 1)} & 1)"
