@@ -11,6 +11,7 @@ from language.kernels import kernel
 
 import tilec
 from tilec.profile.compiled import remarks_of
+from tilec.selftest import cases
 from tilec.tools.tensor_descriptor import TensorDescriptor
 
 WORKLOADS = Path(__file__).parents[2] / "benchmarks" / "workloads"
@@ -326,3 +327,21 @@ def test_a_reduction_that_is_not_broadcast_back_is_shared_out_among_the_lanes(re
 def test_scalar_stores_need_no_barrier_between_them():
     body = "for i in range(n):\n    tl.store(out + 2 * i, i)\n    tl.store(out + 2 * i + 1, n)"
     assert "bar.sync" not in compiled(kernel("out, n", body), aligned("int32"), 7).asm["ptx"]
+
+
+@pytest.mark.devices("sim", "cuda")
+@pytest.mark.parametrize(("rows", "warps", "most"), [(256, 16, None), (512, 32, None), (64, 4, 72)])
+def test_a_sum_too_large_for_the_registers_still_assembles(device, rows, warps, most):
+    case = cases.matmul("float16", "rc", (rows, 256, 48), (rows, 256, 16), warps, 2)
+    a, b, c = (device.array(each.bits) for each in (*case.inputs, case.output))
+    kernel = case.kernel[case.grid](a, b, c, *case.scalars, num_warps=warps, maxnreg=most)
+    assert kernel.asm["cubin"] and np.array_equal(c, a.reshape(rows, -1) @ b.reshape(256, -1).T)
+
+
+def test_a_block_that_nearly_fits_three_times_is_given_fewer_registers():
+    body = "at = tl.arange(0, 2048)\ntotal = tl.zeros((2048,), tl.float32)\nfor i in range(n):\n"
+    body += "    total += " + " * ".join(f"tl.load(x + (i * 12 + {j}) * 2048 + at)" for j in range(12))
+    arguments = aligned("float32"), aligned("float32"), 9
+    free = compiled(kernel("x, out, n", body + "\ntl.store(out + at, total)"), *arguments, num_warps=8, maxnreg=128)
+    chosen = compiled(kernel("x, out, n", body + "\ntl.store(out + at, total)"), *arguments, num_warps=8)
+    assert chosen.n_regs <= 80 < free.n_regs and chosen.n_spills == 0

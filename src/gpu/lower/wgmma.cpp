@@ -37,7 +37,7 @@ class WgmmaDot {
     } else {
       left_.emplace(context, dot, DotLayout::A);
     }
-    const uint32_t columns = layout_.accumulator().register_mask() & (layout_.instruction().n - 1) & (layout_.n() - 1);
+    const uint32_t columns = layout_.accumulator().register_mask() & (widest() - 1) & (layout_.n() - 1);
     instruction_bits_ = analysis::bits_of(columns);
     instruction_bits_.insert(instruction_bits_.begin() + 1, 8 * layout_.n());
   }
@@ -60,6 +60,16 @@ class WgmmaDot {
   }
 
  private:
+  /// The assembler can spill a sum between instructions, but refuses one whose own part does not fit in registers.
+  int widest() const {
+    constexpr int kOtherRegisters = 32;
+    const int asked = context_.plan.options.max_registers;
+    const int registers = std::min(asked > 0 ? asked : 255, 65536 / context_.plan.threads);
+    int n = layout_.instruction().n;
+    while (n > 8 && n / 2 + kOtherRegisters > registers) n /= 2;
+    return n;
+  }
+
   Tile fresh_accumulator() const {
     return {layout_.accumulator(), b_.variables(Width::B32, layout_.accumulator().register_count())};
   }
