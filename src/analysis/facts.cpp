@@ -87,8 +87,8 @@ void tighten_range(Facts& facts) {
 /// The facts of one operation's result, from those of its operands.
 class Transfer {
  public:
-  Transfer(const ir::Function& function, const FactTable& table, const Op& op)
-      : function_(function), table_(table), op_(op) {}
+  Transfer(const ir::Function& function, const FactTable& table, const Op& op, bool trusts_hints)
+      : function_(function), table_(table), op_(op), trusts_hints_(trusts_hints) {}
 
   Facts result(const ir::Type& type) const {
     Facts facts = pattern(type);
@@ -186,8 +186,25 @@ class Transfer {
   Facts quotient(bool is_signed) const {
     const int divisor_alignment = in(1).element_alignment();
     const bool exact = number(1) && is_power_of_two(*number(1));
+    if (exact && (!is_signed || in(0).range.is_non_negative())) return halved(divisor_alignment);
     const int alignment = exact ? std::max(in(0).element_alignment() - divisor_alignment, 0) : 0;
     return {.known = between_multiples(is_signed, divisor_alignment).known, .alignment = alignment};
+  }
+
+  /// The first operand over 2^count, rounded down. So `k // 2`, which indexes packed weights, is a run of pairs.
+  Facts halved(int count) const {
+    Facts facts{.known = within_block(in(0), std::min(count, 30)).known};
+    // Triton finds no run in a quotient, so a false hint must not make one.
+    const Facts exact = trusts_hints_ ? Facts{} : within_block(in(0), 30);
+    uint32_t moving = 0;
+    for_each_bit(exact.known & ~exact.constant_bits(), [&](int bit) {
+      if (alignment_of(exact.stride[bit]) < count) return;
+      moving |= 1U << bit;
+      facts.stride[bit] = exact.stride[bit] >> count;
+    });
+    facts.known |= moving;
+    facts.alignment = std::max(in(0).keeping(moving != 0 ? facts.known : 0).alignment - count, 0);
+    return facts;
   }
 
   Facts masked() const {
@@ -200,8 +217,7 @@ class Transfer {
     if (!number(1) || *number(1) < 0 || *number(1) >= width - 1) return opaque();
     const auto count = static_cast<int>(*number(1));
     if (op_.kind == OpKind::Shl) return scaled(in(0), int64_t{1} << count);
-    return {.known = within_block(in(0), std::min(count, 30)).known,
-            .alignment = std::max(in(0).element_alignment() - count, 0)};
+    return halved(count);
   }
 
   Facts hinted(const ir::Type& type) const {
@@ -280,6 +296,7 @@ class Transfer {
   const ir::Function& function_;
   const FactTable& table_;
   const Op& op_;
+  bool trusts_hints_;
 };
 
 }  // namespace
@@ -369,7 +386,7 @@ void FactTable::visit(const ir::Block& block) {
       const ir::Value result = op->results[i];
       facts_[result.id] = op->kind == OpKind::If
                               ? either((*this)[op->regions[0].yielded()[i]], (*this)[op->regions[1].yielded()[i]])
-                              : Transfer(function_, *this, *op).result(function_.type(result));
+                              : Transfer(function_, *this, *op, trusts_hints_).result(function_.type(result));
     }
   }
 }

@@ -345,3 +345,28 @@ def test_a_block_that_nearly_fits_three_times_is_given_fewer_registers():
     free = compiled(kernel("x, out, n", body + "\ntl.store(out + at, total)"), *arguments, num_warps=8, maxnreg=128)
     chosen = compiled(kernel("x, out, n", body + "\ntl.store(out + at, total)"), *arguments, num_warps=8)
     assert chosen.n_regs <= 80 < free.n_regs and chosen.n_spills == 0
+
+
+def test_weights_packed_two_to_a_byte_are_loaded_once_and_as_vectors(device):
+    body = """
+    k, n = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    tl.store(out + n * 64 + k, tl.load(packed + n * pitch + k // 2) >> k % 2 * 4 & 15)
+    """
+    codes = np.random.default_rng(0).integers(0, 16, (64, 96), np.uint8)
+    packed, out = device.array(codes[:, ::2] | codes[:, 1::2] << 4), device.empty((64, 64), "int32")
+    result = kernel("packed, out, pitch", body)[(1,)](packed, out, 48)
+    assert np.array_equal(out, codes[:, :64])
+    assert re.findall(r"ld\.global\S*", result.asm["ptx"]) == ["ld.global.v4.b32"]
+
+
+def test_a_sum_that_starts_outside_its_loop_is_converted_outside():
+    body = """
+    at = tl.arange(0, 4096).reshape(64, 64)
+    total = tl.dot(tl.load(out + at), tl.load(out + 4096 + at), input_precision="ieee")
+    for i in range(n):
+        total += tl.dot(tl.load(x + i * 4096 + at), tl.load(x + (n + i) * 4096 + at))
+    tl.store(out + at, total)
+    """
+    ptx = compiled(kernel("x, out, n", body), aligned("float16"), aligned("float32"), 9).asm["ptx"]
+    before, after = ptx[: ptx.index("wgmma.mma")], ptx[ptx.index("wgmma.mma") :]
+    assert "st.shared" not in before[before.rindex("$L_loop") :] + after[: after.index("bra")]

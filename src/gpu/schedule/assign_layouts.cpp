@@ -40,7 +40,9 @@ class LayoutAssigner {
     for (uint32_t id = 0; id < function_.value_count(); ++id) members_[leader({id})].push_back({id});
     const auto size = [&](Value value) { return function_.type(value).size(); };
 
-    std::ranges::stable_sort(dots, std::greater(), [&](const Op* dot) { return size(dot->result()); });
+    // Where dots that differ share a sum, the one that runs most often should not convert it.
+    std::ranges::stable_sort(dots, std::greater(),
+                             [&](const Op* dot) { return std::pair(size(dot->result()), loop_depth(*dot)); });
     // Every accumulator is claimed before any layout spreads, or one dot could take another's.
     for (const Op* dot : dots) claim(dot->result(), plan_.dots.at(dot).accumulator());
     spread();
@@ -66,6 +68,13 @@ class LayoutAssigner {
   }
   int bit_count(Value value) const { return analysis::index_bit_count(function_.type(value).shape); }
   uint32_t all_bits(Value value) const { return (1U << bit_count(value)) - 1; }
+
+  int loop_depth(const Op& op) const {
+    int depth = 0;
+    for (const Op* outer = plan_.uses.parent(op); outer != nullptr; outer = plan_.uses.parent(*outer))
+      depth += outer->kind != OpKind::If ? 1 : 0;
+    return depth;
+  }
 
   uint32_t leader(Value value) {
     uint32_t id = value.id;

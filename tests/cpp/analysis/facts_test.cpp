@@ -37,6 +37,16 @@ TEST(Facts, ARemainderIsContiguousOnlyIfItsDividendIsNotNegative) {
   EXPECT_EQ(facts_of("divisible=64", body).contiguous_run(1).size(), 0);
 }
 
+TEST(Facts, AQuotientByAPowerOfTwoIsARunOfRepeats) {
+  const std::string body = "%two = constant {bits=2} : i32[64]\n %q = div.s %i, %two : i32[64]";
+  const Facts facts = facts_of("divisible=64 non_negative", body);
+  EXPECT_EQ(facts.constant_bits(), 1);
+  EXPECT_EQ(facts.contiguous_run(1), (std::vector<uint32_t>{2, 4, 8, 16, 32}));
+  EXPECT_EQ(facts.alignment, 5);
+  EXPECT_EQ(facts_of("divisible=64", body).known, 0);
+  EXPECT_EQ(facts_of("non_negative", body).known, 0);
+}
+
 TEST(Facts, WhatMayWrapKeepsNoSign) {
   EXPECT_FALSE(facts_of("non_negative", "").range.is_non_negative());
   EXPECT_FALSE(facts_of("non_negative", "%s = shl %starts, %range : i32[64]").range.is_non_negative());

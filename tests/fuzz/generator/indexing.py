@@ -35,6 +35,7 @@ def disguise(writer, text, shape, depth):
             f"(-{text})": 0.5,
             f"({text} * {positive})": 1,
             f"({text} {writer.choice(['//', '%', '%'])} {writer.number(positive)})": 4,
+            f"({text} // {writer.choice([2, 2, 4, 8])})": 3,
             f"({text} {writer.choice('&|^')} {writer.choice([positive, positive - 1, -positive])})": 3,
             f"({text} {writer.choice(['<<', '>>'])} {writer.randint(0, 3)})": 1,
             f"({text} {writer.choice(['//', '%'])} {either_sign(writer)})": 1,
