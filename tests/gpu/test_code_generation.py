@@ -370,3 +370,24 @@ def test_a_sum_that_starts_outside_its_loop_is_converted_outside():
     ptx = compiled(kernel("x, out, n", body), aligned("float16"), aligned("float32"), 9).asm["ptx"]
     before, after = ptx[: ptx.index("wgmma.mma")], ptx[ptx.index("wgmma.mma") :]
     assert "st.shared" not in before[before.rindex("$L_loop") :] + after[: after.index("bra")]
+
+
+def test_a_sorting_network_with_indices_keeps_one_layout(device):
+    lines = ["at = tl.arange(0, 1024).reshape(8, 128)", "keys, places = tl.load(x + at), at % 128"]
+    lines += ["side = tl.arange(0, 2)[None, :, None]"]
+    for gap in (1, 2, 4, 8):
+        for name in ("keys", "places"):
+            lines += [f"pairs = {name}.reshape({512 // gap}, 2, {gap})"]
+            for which, mask in (("left", "(1 - side)"), ("right", "side")):
+                lines += [
+                    f"{which}_{name} = tl.sum(pairs * {mask}, 1)[:, None, :].broadcast_to(pairs.shape).reshape(8, 128)"
+                ]
+        lines += [
+            f"{name} ^= tl.where(left_keys > right_keys, left_{name} ^ right_{name}, 0)" for name in ("keys", "places")
+        ]
+    values = np.random.default_rng(0).integers(0, 99, (8, 128), np.int32)
+    x, out = device.array(values), device.empty((8, 128), "int64")
+    result = kernel("x, out", "\n".join([*lines, "tl.store(x + at, keys)", "tl.store(out + at, places)"]))[(1,)](x, out)
+    assert np.array_equal(x, np.take_along_axis(values, out, 1))
+    assert np.array_equal(x[:, ::16], values.reshape(8, 8, 16).min(2))
+    assert result.asm["ptx"].count("bar.sync") <= 2

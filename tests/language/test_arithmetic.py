@@ -293,3 +293,11 @@ def test_a_float_saturates_in_16_bits_on_its_way_to_a_narrow_integer(device, sou
     signed, unsigned = x.clip(-32768, 32767).astype("int16"), x.clip(0, 65535).astype("uint16")
     expected = {"int16": signed, "uint16": unsigned, "int8": signed.astype("int8"), "uint8": unsigned.astype("uint8")}
     check(device, {f"x.to(tl.{dtype})": values for dtype, values in expected.items()}, {"x": x})
+
+
+@pytest.mark.parametrize("operator", ["==", "!=", "<", "<=", ">", ">="])
+def test_booleans_compare_as_zero_and_one(device, operator):
+    a, b, out = device.array([0, 0, 1, 1], "bool"), device.array([0, 1, 0, 1], "bool"), device.empty(4, "bool")
+    body = f"i = tl.arange(0, 4)\ntl.store(out + i, tl.load(a + i) {operator} tl.load(b + i))"
+    kernel("a, b, out", body)[(1,)](a, b, out)
+    assert np.array_equal(out, eval(f"a {operator} b"))

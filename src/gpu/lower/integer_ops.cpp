@@ -52,6 +52,19 @@ Operand lower_wide(thread::Builder& b, const ir::Op& op, Operand x, Operand y) {
   }
 }
 
+/// Read as signed, true is -1.
+Operand compare_booleans(thread::Builder& b, Predicate predicate, Operand x, Operand y) {
+  if (predicate < Predicate::LtU) std::swap(x, y);
+  switch (thread::as_signed(predicate)) {
+    case Predicate::Eq: return b.bit_xor(x, y).negated();
+    case Predicate::Ne: return b.bit_xor(x, y);
+    case Predicate::Lt: return b.bit_and(x.negated(), y);
+    case Predicate::Le: return b.bit_or(x.negated(), y);
+    case Predicate::Gt: return b.bit_and(x, y.negated());
+    default: return b.bit_or(x, y.negated());
+  }
+}
+
 }  // namespace
 
 Operand lower_integer(Context& context, const ir::Op& op, Operand x, Operand y) {
@@ -60,6 +73,7 @@ Operand lower_integer(Context& context, const ir::Op& op, Operand x, Operand y) 
   if (op.kind == OpKind::And) return b.bit_and(x, y);
   if (op.kind == OpKind::Or) return b.bit_or(x, y);
   if (op.kind == OpKind::Xor) return b.bit_xor(x, y);
+  if (op.kind == OpKind::CmpI && bits == 1) return compare_booleans(b, op.attributes.predicate, x, y);
   if (bits >= 32) return lower_wide(b, op, x, y);
 
   // The hardware computes narrow integers in 32 bits anyway.

@@ -18,12 +18,39 @@ using ir::Value;
 /// Recomputing recurses, and a long chain is no longer cheap.
 constexpr int kLongestRecomputedChain = 48;
 
+/// The elementwise tiles on the way from one reduction to another, as in a sorting network. Were they recomputed,
+/// nothing would give both reductions the same layout.
+std::vector<bool> between_reductions(const ir::Function& function) {
+  std::vector<const Op*> ops;
+  std::vector<bool> after(function.value_count());
+  ir::walk(function.body(), [&](const Op& op) {
+    ops.push_back(&op);
+    const bool passes_on = (op.is(ir::Elementwise) || analysis::only_moves_elements(op.kind)) &&
+                           std::ranges::any_of(op.operands, [&](Value operand) { return after[operand.id]; });
+    for (const Value result : op.results)
+      after[result.id] = function.type(result).is_tile() && (op.kind == OpKind::Reduce || passes_on);
+  });
+  std::vector<bool> before(function.value_count());
+  std::vector<bool> between(function.value_count());
+  for (auto at = ops.rbegin(); at != ops.rend(); ++at) {
+    const Op& op = **at;
+    const bool passes_on =
+        (op.is(ir::Elementwise) || op.kind == OpKind::Reshape) && op.results.size() == 1 && before[op.result().id];
+    if (passes_on && op.is(ir::Elementwise)) between[op.result().id] = after[op.result().id];
+    if (!passes_on && op.kind != OpKind::Reduce) continue;
+    for (const Value operand : op.operands) before[operand.id] = true;
+  }
+  return between;
+}
+
 std::vector<Residence> classify_values(const ir::Function& function) {
+  const std::vector<bool> is_between_reductions = between_reductions(function);
   std::vector<Residence> residence(function.value_count(), Residence::Stored);
   std::vector<int> chain(function.value_count());
   ir::walk(function.body(), [&](const Op& op) {
     if (op.results.size() != 1 || !function.type(op.result()).is_tile() || !op.is(ir::Pure) || op.is(ir::Costly))
       return;
+    if (is_between_reductions[op.result().id]) return;
     const bool moves = analysis::only_moves_elements(op.kind);
     if (!moves && !op.is(ir::Elementwise) && !op.operands.empty()) return;
     int length = 1;
