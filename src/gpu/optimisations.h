@@ -11,6 +11,7 @@ namespace tilec::gpu {
   X(LaunchFacts, "launch-facts")         \
   X(CarryOffsets, "carry-offsets")       \
   X(HoistInvariants, "hoist-invariants") \
+  X(LongRows, "long-rows")               \
   X(FastPaths, "fast-paths")             \
   X(AdvanceLoads, "advance-loads")       \
   X(PrefetchLoads, "prefetch-loads")     \

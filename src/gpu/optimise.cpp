@@ -86,6 +86,9 @@ void optimise(ir::Function& function, const Options& options, std::vector<Remark
   run("unroll", [&] { passes::unroll_loops(function); });
   run("expand-dots", [&] { passes::expand_dots(function, options.target.has_fp8); });
   if (has_views) run("expand-views", [&] { expand_views(function, options, remarks); });
+  run_if_on(Optimisation::LongRows, [&] {
+    if (passes::loop_over_long_rows(function, 32 * options.num_warps)) clean_up(function);
+  });
   run_if_on(Optimisation::AsyncLoads, [&] { select_others_of_operands(function); });
   run_if_on(Optimisation::ProgramOrder, [&] { reorder_programs(function, remarks); });
   run_if_on(Optimisation::HoistInvariants, [&] { passes::hoist_invariants(function); });

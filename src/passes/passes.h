@@ -46,6 +46,10 @@ void select_others(ir::Function& function, const std::function<bool(const ir::Op
 /// Repeats the body of each For that has {unroll}, a constant step and no dot, and adds a loop for the trips left over.
 void unroll_loops(ir::Function& function);
 
+/// Where each of `threads` would hold hundreds of elements of a row, turns its stores and reductions into loops over
+/// parts of it. Leaves the whole rows for remove_dead_code, and returns whether it changed anything.
+bool loop_over_long_rows(ir::Function& function, int threads);
+
 /// Rewrites a carried tile of pointers or integers that only ever advances by scalars as its initial value plus one
 /// carried scalar. The tile can then be recomputed in any layout, and for any iteration.
 /// Up to `few_elements` pointers stay as they are where neither is needed.

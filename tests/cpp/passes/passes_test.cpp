@@ -286,6 +286,29 @@ TEST(DropIgnoredHints, DropsOneOnAnArgument) {
   })");
 }
 
+TEST(LoopOverLongRows, StoresAPartAtATime) {
+  expect_rewrite([](ir::Function& function) { loop_over_long_rows(function, 1); }, R"(kernel f(%p: *i32) {
+    %i = arange : i32[256]
+    %base = broadcast %p : *i32[256]
+    %at = add_ptr %base, %i : *i32[256]
+    store %at, %i
+  })",
+                 R"(kernel f(%p: *i32) {
+    %zero = constant : i32
+    %length = constant {bits=256} : i32
+    %part = constant {bits=64} : i32
+    for %zero, %length, %part (%first: i32) {
+      %base = broadcast %p : *i32[64]
+      %steps = arange : i32[64]
+      %firsts = broadcast %first : i32[64]
+      %i = add %steps, %firsts : i32[64]
+      %at = add_ptr %base, %i : *i32[64]
+      store %at, %i
+      yield
+    }
+  })");
+}
+
 TEST(SplitTiles, ThreeElementsBecomePowersOfTwo) {
   const auto split = [](ir::Function& function) {
     split_tiles(function);

@@ -1,5 +1,6 @@
 """Writes a random valid case from a seed."""
 
+import contextlib
 import math
 
 from fuzz.generator import compute, control, dots, indexing, memory, slices
@@ -82,6 +83,22 @@ def write_persistent_matmul(writer):
         store_unused(writer, list(writer.values))
 
 
+def write_long_rows(writer):
+    """Hundreds of elements for each thread, which are reduced, stored and used again."""
+    writer.num_warps = writer.choice([1, 1, 2])
+    rows = writer.choice([(), (), (1,), (2,), (8,)])
+    shape = (*rows, 8192 * writer.num_warps // math.prod(rows))
+    with control.loop(writer) if writer.chance(0.2) else contextlib.nullcontext():
+        known = len(writer.values)
+        memory.load(writer, shape, writer.dtype())
+        writes = {**compute.FOR_ANY_RANK, compute.reduce: 8, compute.combine_pairs: 1, memory.store: 3}
+        for _ in range(writer.randint(1, 4)):
+            write = writer.pick({**writes, memory.update_in_place: 1})
+            write(writer, writer.find(lambda each: each.shape == shape))
+        store_unused(writer, writer.values[known:])
+        del writer.values[known:]
+
+
 def write_statements(writer, count):
     for_any_rank = {**compute.FOR_ANY_RANK, memory.store: 1, memory.tally: 1.5, memory.exchange: 1.5}
     for_any_rank[memory.update_in_place] = 1.5
@@ -115,7 +132,7 @@ def generate(seed):
             writer.emit("return")
         grid = (grid[0] + writer.randint(1, 3), *grid[1:])
     openings = {dots.matmul_loop: 4, dots.attention_loop: 2, dot_web_loop: 4, write_persistent_matmul: 1}
-    openings[dots.scaled_loop] = 1
+    openings |= {dots.scaled_loop: 1, write_long_rows: 1}
     opening = writer.pick({None: 4 if writer.is_tidy else 30, **openings})
     if opening:
         opening(writer)
