@@ -14,7 +14,6 @@ namespace tilec::gpu {
   X(LongRows, "long-rows")               \
   X(FastPaths, "fast-paths")             \
   X(AdvanceLoads, "advance-loads")       \
-  X(BatchLoads, "batch-loads")           \
   X(PrefetchLoads, "prefetch-loads")     \
   X(ProgramOrder, "program-order")       \
   X(Persistence, "persistence")          \

@@ -57,7 +57,6 @@ std::string_view spelling(Enum value) {
   X(Padding, padding)       \
   X(HintKind, hint)         \
   X(bool, is_volatile)      \
-  X(bool, ends_batch)       \
   X(bool, is_descriptor)    \
   X(bool, is_unsigned)      \
   X(bool, reverse)          \
