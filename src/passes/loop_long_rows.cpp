@@ -23,8 +23,8 @@ using ir::Value;
 constexpr int kTooMany = 256;
 constexpr int kOfPart = 64;
 constexpr int kOfPartial = 8;
-/// Each pass loads the row again.
-constexpr size_t kMostPasses = 4;
+/// Each pass loads the row again, which pays only if this many elements would otherwise spill for each.
+constexpr int kOfPass = 128;
 
 /// Stores and reductions that share a loop, which stands where the first of them did.
 using Pass = std::vector<Op*>;
@@ -76,7 +76,10 @@ class RowLooper {
       if (!works_on_parts(*op) || !is_large(op->result()) || escapes(*op)) return {};
       loaded.insert(op->result().id);
     }
-    return passes.size() <= kMostPasses ? passes : std::vector<Pass>{};
+    const auto pays = [&](const Pass& pass) {
+      return function_.type(pass[0]->operands[0]).size() >= std::ssize(passes) * kOfPass * threads_;
+    };
+    return std::ranges::all_of(passes, pays) ? passes : std::vector<Pass>{};
   }
 
   /// `late` are the values that the block defines from the pass's first operation on.

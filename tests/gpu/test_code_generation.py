@@ -372,6 +372,18 @@ def test_a_sum_that_starts_outside_its_loop_is_converted_outside():
     assert "st.shared" not in before[before.rindex("$L_loop") :] + after[: after.index("bra")]
 
 
+def test_taking_one_element_does_not_put_the_whole_tile_in_every_thread():
+    body = """
+    i = tl.arange(0, 448)
+    total = tl.cumsum(tl.gather(tl.load(x + i), tl.load(order + i), 0), 0)
+    tl.store(out + i, total)
+    """
+    result = compiled(
+        kernel("x, order, out", body), aligned("float32"), aligned("int32"), aligned("float32"), num_warps=8
+    )
+    assert result.asm["ptx"].count(";") < 1500
+
+
 def test_a_sorting_network_with_indices_keeps_one_layout(device):
     lines = ["at = tl.arange(0, 1024).reshape(8, 128)", "keys, places = tl.load(x + at), at % 128"]
     lines += ["side = tl.arange(0, 2)[None, :, None]"]

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from language.kernels import kernel
 
+import tilec
+
 LENGTH = 8192
 LOAD = "i = tl.arange(0, 8192)\nrow = tl.load(x + i, i < n, 0)\n"
 
@@ -17,11 +19,12 @@ def run(device, body, n=LENGTH - 37, in_place=False):
     return np.where(np.arange(LENGTH) < n, values, 0), out
 
 
-def passes_of(device, body):
-    compiled = kernel("x, out, n", body)[(1,)](
-        device.zeros(LENGTH, "int32"), device.zeros(2 * LENGTH, "int32"), 16, num_warps=1
-    )
-    return compiled.asm["ptx"].count("ld.global.v4") / 16, "$L_loop" in compiled.asm["ptx"]
+def passes_of(body):
+    """How often the row is loaded, in parts of 16 vectors for each thread, or None if there is no loop."""
+    with tilec.using_device("sim", "sm_90"):
+        buffers = [np.zeros(size, "int32") for size in (LENGTH, 2 * LENGTH)]
+        ptx = kernel("x, out, n", body).warmup(*buffers, 16, num_warps=1, grid=(1,)).asm["ptx"]
+    return ptx.count("ld.global.v4") / 16 if "$L_loop" in ptx else None
 
 
 @pytest.mark.parametrize("n", [0, 1, 2049, LENGTH - 37, LENGTH])
@@ -37,11 +40,11 @@ def test_a_row_is_reduced_and_then_used_again(device, n):
     [
         ("tl.store(out, tl.sum(row) + 1)\ntl.store(out + 1, tl.max(row * n))", 1),
         ("tl.store(out + i, row)\ntl.store(out + n * 512 + i, -row)", 2),
-        ("tl.store(out + i, row - tl.sum(row - tl.max(row)))", 3),
+        ("tl.store(out + i, row - tl.sum(row - tl.max(row)))", None),
     ],
 )
-def test_what_is_independent_shares_a_pass(device, body, passes):
-    assert passes_of(device, LOAD + body) == (passes, True)
+def test_what_is_independent_shares_a_pass(body, passes):
+    assert passes_of(LOAD + body) == passes
 
 
 def test_a_row_that_is_overwritten_is_not_loaded_again(device):
@@ -65,4 +68,4 @@ def test_several_rows_with_one_row_of_weights(device):
     row, out = run(device, body, LENGTH)
     rows = row.reshape(4, -1) * row[:2048]
     assert np.array_equal(out[:LENGTH].reshape(4, -1), rows - rows.min(1, keepdims=True))
-    assert passes_of(device, body)[1]
+    assert passes_of(body)

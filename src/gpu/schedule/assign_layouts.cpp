@@ -131,7 +131,7 @@ class LayoutAssigner {
   void spread_to_operands(const Op& op, const Layout& layout) {
     if (analysis::only_moves_elements(op.kind))
       claim(op.operands[0], layout.mapped(analysis::source_index_map(function_, op)));
-    if (op.kind == OpKind::Split) claim(op.operands[0], joined(layout, bit_count(op.result())));
+    if (op.kind == OpKind::Split) claim_pair(op.operands[0], layout);
     if (!op.is(ir::Elementwise) && op.kind != OpKind::Join) return;
     const Layout wanted =
         op.kind == OpKind::Join ? layout.mapped(LinearMap::without(1, bit_count(op.result()))) : layout;
@@ -150,7 +150,7 @@ class LayoutAssigner {
       claim(op.result(), without(mask, keeps_its_shape(op.result()) ? layout.scattered(mask) : layout));
     }
     if (op.kind == OpKind::Split) claim(op.result(), without(1, layout));
-    if (op.kind == OpKind::Join) claim(op.result(), joined(layout, bit_count(op.operands[0])));
+    if (op.kind == OpKind::Join) claim_pair(op.result(), layout);
   }
 
   /// Whether nothing in `value`'s group is spread over a larger tile, for which each thread would need its own copy.
@@ -163,9 +163,12 @@ class LayoutAssigner {
     return true;
   }
 
-  /// With a new lowest index bit, in registers.
-  static Layout joined(const Layout& half, int bit_count) {
-    return half.mapped({analysis::bits_of(((1U << bit_count) - 1) << 1)}).with_leading_registers({1});
+  /// Gives `pair` the layout of each half, with the new lowest index bit in registers. A chain of splits would then put
+  /// a whole tile in every thread, so that stops where threads hold copies of many elements.
+  void claim_pair(Value pair, const Layout& half) {
+    constexpr int kManyElements = 4;
+    if (half.replica_bits() != 0 && half.register_count() >= kManyElements) return;
+    claim(pair, half.mapped({analysis::bits_of(all_bits(pair) & ~1U)}).with_leading_registers({1}));
   }
 
   /// An A operand that is computed from tiles in shared memory is best computed as the fragment that the dot takes.
