@@ -40,6 +40,8 @@ def test_a_config_that_cannot_fit_under_triton_is_refused_at_its_line():
 
 @pytest.mark.parametrize(("precision", "depth"), [("tf32x3", 128), ("tf32", 256)])
 def test_operands_that_do_not_fit_together_take_turns(device, precision, depth):
+    if 128 * depth * 4 > tilec.driver.active.utils.get_device_properties(0)["max_shared_mem"]:
+        pytest.skip("one operand alone is too large for this GPU, under Triton too")
     inputs = {"a": random((128, depth), "float32", -3, 3), "b": random((depth, 128), "float32", -3, 3)}
     check(device, {f"tl.dot(a, b, input_precision='{precision}')": inputs["a"] @ inputs["b"]}, inputs, num_warps=8)
 

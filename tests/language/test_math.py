@@ -85,7 +85,7 @@ def test_libdevice(device, dtype, tolerance):
 def test_every_libdevice_name_is_known_to_the_compiler():
     scope = define("@triton.jit\ndef kernel(f: tl.constexpr):\n    f()")
     for name in tl.extra.libdevice.__all__:
-        with pytest.raises(tilec.CompilationError, match=rf"libdevice\.{name} cannot take \(\)"):
+        with pytest.raises(tilec.CompilationError, match=rf"libdevice\.{name} is missing its argument 'arg0'"):
             scope["kernel"][(1,)](getattr(tl.extra.libdevice, name))
 
 
