@@ -41,17 +41,18 @@ def attention(length, d, kind, tile, warps, stages, causal):
 
 
 def backward(name, length, d, tile, warps, stages):
-    heads, for_keys = 65536 // length, name == "dk_dv"
+    heads, for_keys = 65536 // length, name != "dq"
     q, k, v, do = (random(torch.float16, heads, length, d) for _ in range(4))
     sums, delta = random(torch.float32, heads, length) + 12, random(torch.float32, heads, length)
     out = random(torch.float16, heads, length, 2 * d if for_keys else d)
     arguments = (q, k, v, do, sums, delta, out, length, d**-0.5, d, *tile)
+    extra = {"dq": torch.zeros_like(q, dtype=torch.float32)} if name == "whole" else {}
 
     def launch(kernels):
-        kernel = getattr(kernels, f"attention_{name}")
-        return kernel[(length // tile[for_keys], heads)](*arguments, num_warps=warps, num_stages=stages)
+        kernel = kernels.attention_dk_dv if for_keys else kernels.attention_dq
+        return kernel[(length // tile[for_keys], heads)](*arguments, **extra, num_warps=warps, num_stages=stages)
 
-    return launch, out, (8 if for_keys else 6) * heads * length * length * d
+    return launch, extra.get("dq", out), {"dq": 6, "dk_dv": 8, "whole": 10}[name] * heads * length * length * d
 
 
 MATMULS = [
@@ -88,12 +89,15 @@ ATTENTION = [
     (2048, 128, "f16", (128, 64), 8, 3, True),
     (4096, 128, "bf16", (128, 128), 8, 3, False),
     (8192, 128, "f16", (64, 64), 4, 2, True),
+    (4096, 256, "bf16", (128, 64), 8, 2, False),
 ]
 BACKWARD = [
     ("dk_dv", 2048, 64, (32, 128), 4, 5),
     ("dk_dv", 2048, 128, (64, 128), 8, 3),
     ("dq", 2048, 64, (128, 32), 4, 5),
     ("dq", 2048, 128, (128, 64), 8, 3),
+    ("whole", 2048, 64, (64, 128), 8, 2),
+    ("whole", 2048, 128, (64, 128), 8, 2),
 ]
 
 

@@ -60,7 +60,8 @@ def attention(q, k, v, out, sums, length, scale, D: tl.constexpr, BM: tl.constex
 
 @triton.jit
 def attention_dk_dv(q, k, v, do, sums, delta, out, length, scale, D: tl.constexpr, BM: tl.constexpr,
-                    BN: tl.constexpr):  # fmt: skip
+                    BN: tl.constexpr, dq=None):  # fmt: skip
+    """With `dq`, it is the whole backward pass, and adds to that by atomics."""
     head = tl.program_id(1).to(tl.int64) * length
     n, d = tl.program_id(0) * BN + tl.arange(0, BN), tl.arange(0, D)
     at = (head + n[:, None]) * D + d[None, :]
@@ -73,6 +74,9 @@ def attention_dk_dv(q, k, v, do, sums, delta, out, length, scale, D: tl.constexp
         dv += tl.dot(weights.to(grads.dtype), grads)
         d_scores = weights * (tl.dot(values, tl.trans(grads)) - tl.load(delta + m)[None, :])
         dk += tl.dot(d_scores.to(queries.dtype), queries)
+        if dq is not None:
+            share = tl.dot(tl.trans(d_scores.to(keys.dtype)), keys) * scale
+            tl.atomic_add(dq + m[:, None] * D + d[None, :], share, sem="relaxed")
     both = out + (head + n[:, None]) * (2 * D) + d[None, :]
     tl.store(both, (dk * scale).to(out.dtype.element_ty))
     tl.store(both + D, dv.to(out.dtype.element_ty))

@@ -120,19 +120,16 @@ int staging_axis(Context& context, const ir::Op& dot, Side side) {
 }
 
 Tiles scales_of(Context& context, const ir::Op& dot) {
-  // Laid out by rows, they are read as the very words that the instructions take. One barrier serves both sides.
-  std::array<std::optional<SharedTile>, 2> staged;
-  for (const Side side : {DotLayout::A, DotLayout::B}) {
-    const ir::Value value = dot.operands[DotLayout::kScales + side];
-    if (context.plan.residence[value.id] != Residence::Recomputed && !context.in_shared(value))
-      staged.at(side) = context.staged(value, PanelForm::of(context.type(value), 1));
-  }
   Tiles scales;
   for (const Side side : {DotLayout::A, DotLayout::B}) {
+    const ir::Value value = dot.operands[DotLayout::kScales + side];
     const Layout layout = context.plan.dots.at(&dot).scales(side);
-    const std::optional<SharedTile>& tile = staged.at(side);
-    scales.push_back(tile ? read_shared(context, *tile, layout, 8)
-                          : context.get(dot.operands[DotLayout::kScales + side], layout));
+    if (context.plan.residence[value.id] == Residence::Recomputed || context.in_shared(value)) {
+      scales.push_back(context.get(value, layout));
+    } else {
+      // Laid out by rows, they are read as the very words that the instructions take.
+      scales.push_back(read_shared(context, context.staged(value, PanelForm::of(context.type(value), 1)), layout, 8));
+    }
   }
   return scales;
 }
