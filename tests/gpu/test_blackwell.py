@@ -77,9 +77,9 @@ def test_so_can_the_gathering_of_rows(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("arch", "instruction"), [("sm_100", "tcgen05.mma.*mxf8f6f4"), ("sm_120", "m16n8k32.*mxf8f6f4")]
+    ("arch", "instruction"), [("sm_100", "tcgen05.mma.*mxf8f6f4"), ("sm_120", "m16n8k32.*mxf8f6f4"), ("sm_80", "bf16")]
 )
-def test_fp4_beside_fp8_uses_the_block_scaled_instruction(arch, instruction):
+def test_fp4_beside_fp8_uses_the_block_scaled_instruction_where_there_is_one(arch, instruction):
     @tilec.jit
     def mixed(a, b, scales, c):
         m, k = tl.arange(0, 128)[:, None], tl.arange(0, 128)[None, :]

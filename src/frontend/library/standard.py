@@ -249,10 +249,12 @@ def _suit_tensor_cores(a, scales, number_format, other_scales, other_format):
 
 
 def _narrow_operand(x, number_format, other_format):
-    """With K last. Beside fp8, fp4 becomes e4m3, which holds each of its values."""
+    """With K last. Beside fp8, fp4 becomes that type; either holds each of its values."""
     if number_format != "e2m1":
         return _unpack(x, number_format, True)
-    return x if other_format == "e2m1" else _unpack(x, number_format, True).to(tl.float8e4nv)
+    if other_format == "e2m1":
+        return x
+    return _unpack(x, number_format, True).to(tl.float8e4nv if other_format == "e4m3" else tl.float8e5)
 
 
 def dot_scaled(
