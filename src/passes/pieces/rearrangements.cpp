@@ -8,7 +8,6 @@
 
 namespace tilec::passes {
 
-using ir::Op;
 using ir::OpKind;
 using ir::Predicate;
 using ir::Value;
