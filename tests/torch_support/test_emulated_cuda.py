@@ -460,3 +460,15 @@ def test_vllm_learns_about_the_gpu_that_triton_names(tmp_path, monkeypatch):
 
     assert UnspecifiedPlatform().get_device_name(0) == torch.cuda.get_device_name()
     assert UnspecifiedPlatform().get_device_capability(0).real == torch.cuda.get_device_capability()[0]
+
+
+def test_a_kernel_registered_for_cuda_may_pin_a_cpu_tensor():
+    def copy_(target, source, non_blocking=False):
+        raise AssertionError("a copy between CPU tensors reached the kernel for cuda")
+
+    with torch.library._scoped_library("pinning", "DEF") as own, torch.library._scoped_library("aten", "IMPL") as aten:
+        own.define("stage(Tensor x) -> Tensor")
+        own.impl("stage", lambda x: torch.ones(2).pin_memory(), "CUDA")
+        x = torch.ones(2, device="cuda")
+        aten.impl("copy_", copy_, "CUDA")
+        assert torch.ops.pinning.stage(x).tolist() == [1, 1]

@@ -274,7 +274,8 @@ def _array(func: Function, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _pin_memory(func: Function, tensor: Any, device: Any = None) -> Any:
     if _is_pinned(func, tensor):
         return tensor
-    pinned = tensor.clone()
+    with running_on(HOST):  # The caller may be a kernel that was registered for "cuda".
+        pinned = tensor.clone()
     bearer(pinned)._tilec_pinned = True
     return pinned
 
