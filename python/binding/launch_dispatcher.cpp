@@ -57,7 +57,8 @@ struct PendingSpecialization {
                                          .cooperative = flag("launch_cooperative_grid"),
                                          .num_threads = num_threads,
                                          .is_dependent = flag("launch_pdl"),
-                                         .least_shared_bytes = number("min_shared_mem")};
+                                         .least_shared_bytes = number("min_shared_mem"),
+.num_ctas = number("num_ctas")};
     options.validate();
     runtime::Settings settings = runtime::Settings::from_environment();
     if (const auto words = text("ptx_options")) settings.set_ptxas_options(*words);

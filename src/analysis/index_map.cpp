@@ -54,4 +54,14 @@ LinearMap source_index_map(const ir::Function& function, const ir::Op& op) {
   return LinearMap::without(repeated, index_bit_count(to));
 }
 
+std::optional<int> source_axis(const ir::Function& function, const ir::Op& op, int axis) {
+  const ir::Shape& from = function.type(op.operands[0]).shape;
+  const ir::Shape& to = function.type(op.result()).shape;
+  const uint32_t image = source_index_map(function, op)(axis_mask(to, axis));
+  for (int source = 0; source < std::ssize(from); ++source) {
+    if (from[source] == to[axis] && axis_mask(from, source) == image) return source;
+  }
+  return std::nullopt;
+}
+
 }  // namespace tilec::analysis

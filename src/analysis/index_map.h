@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ir/function.h"
@@ -40,5 +41,9 @@ inline bool only_moves_elements(ir::OpKind kind) {
 
 /// For a Broadcast, Reshape or Trans: from the index of a result element to that of the operand element it holds.
 LinearMap source_index_map(const ir::Function& function, const ir::Op& op);
+
+/// For the same operations: the operand's axis that becomes, whole and in order, this axis of the result. The axis is
+/// longer than 1.
+std::optional<int> source_axis(const ir::Function& function, const ir::Op& op, int axis);
 
 }  // namespace tilec::analysis

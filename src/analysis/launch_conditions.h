@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -21,6 +22,12 @@ class LaunchConditions {
   /// A bit for each distinct condition that holds. `arguments` has the bits of each parameter.
   uint64_t evaluate(const std::array<int32_t, 3>& grid, std::span<const uint64_t> arguments) const {
     return conditions_.empty() ? 0 : run(grid, arguments);
+  }
+
+  /// How many of the shortcuts a launch decides.
+  size_t size() const { return shortcuts_.size(); }
+  bool all_hold(const std::array<int32_t, 3>& grid, std::span<const uint64_t> arguments) const {
+    return static_cast<size_t>(std::popcount(evaluate(grid, arguments))) == conditions_.size();
   }
 
   /// Takes, in a clone of the function, the shortcuts whose conditions are among `holding`.

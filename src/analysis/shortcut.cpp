@@ -64,8 +64,10 @@ void Shortcut::take(Op& target) const {
   if (kind == Kind::Inside) {
     target.operands = {target.operands[target.kind == OpKind::Select ? 1 : 0]};
     target.kind = OpKind::Bitcast;
+    target.attributes = {};
   } else if (target.kind == OpKind::DivS || target.kind == OpKind::RemS) {
     target.kind = target.kind == OpKind::DivS ? OpKind::DivU : OpKind::RemU;
+    target.attributes.non_negative = true;
   }
 }
 

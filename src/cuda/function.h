@@ -25,17 +25,17 @@ struct Function {
   bool starts_early = false;   ///< It may start before the launch ahead of it has finished, as the user asked.
   bool awaits_launch = false;  ///< It waits for that launch before its first access. See launch_overlapping.
 
-  /// `parameters` has a pointer to the bytes of each parameter.
-  Status launch(const std::array<int32_t, 3>& grid, Stream stream, void** parameters) const {
+  /// `parameters` has a pointer to the bytes of each parameter. With `follows_own`, the launch ahead is one of tilec's.
+  Status launch(const std::array<int32_t, 3>& grid, Stream stream, void** parameters, bool follows_own = false) const {
     int is_capturing = 0;
     if (awaits_launch && stream != nullptr) driver().cuStreamIsCapturing(stream, &is_capturing);
-    if (is_capturing == 0) return enqueue(grid, stream, parameters);
-    return launch_overlapping(stream, [&] { return enqueue(grid, stream, parameters); });
+    if (is_capturing == 0) return enqueue(grid, stream, parameters, starts_early || (awaits_launch && follows_own));
+    return launch_overlapping(stream, [&] { return enqueue(grid, stream, parameters, starts_early); });
   }
 
-  Status enqueue(const std::array<int32_t, 3>& grid, Stream stream, void** parameters) const {
+  Status enqueue(const std::array<int32_t, 3>& grid, Stream stream, void** parameters, bool is_early) const {
     const auto side = [&](int axis) { return static_cast<unsigned>(grid[axis]); };
-    if (!is_cooperative && !starts_early)
+    if (!is_cooperative && !is_early)
       return driver().cuLaunchKernel(handle, side(0), side(1), side(2), threads, 1, 1, shared_bytes, stream, parameters,
                                      nullptr);
     LaunchAttribute attribute{is_cooperative ? LaunchAttribute::kCooperative : LaunchAttribute::kStartsEarly, {1}};

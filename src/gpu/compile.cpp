@@ -104,6 +104,13 @@ bool improves_on(const Attempt& persistent, const Attempt& plain) {
          persistent.plan.tensor_maps == plain.plan.tensor_maps;
 }
 
+/// Whether the form with a producer warp has one, and fits with rings that are no shorter.
+bool keeps_its_rings(const Attempt& fed, const Attempt& alone) {
+  const Schedule& schedule = fed.plan.schedule;
+  return schedule.producer && fed.shared_bytes <= alone.plan.options.target.shared_bytes &&
+         schedule.ring_bytes.largest >= alone.plan.schedule.ring_bytes.largest;
+}
+
 bool has_instruction_for_scales(const ir::Function& function, const Options& options) {
   return std::ranges::none_of(
       lay_out_dots(function, analysis::Uses(function), options, kLaneBits + log2_of(options.num_warps)),
@@ -116,7 +123,7 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
   const bool has_scales =
       passes::choose_scaled_form(optimised, options.has(Optimisation::BlockScales) &&
                                                 (options.target.has_tensor_memory || options.target.has_scaled_mma));
-  optimise(optimised, options, kernel.remarks);
+  optimise(optimised, options, kernel);
   if (has_scales && !has_instruction_for_scales(optimised, options)) {
     Options widening = options;
     widening.optimisations.turn_off(Optimisation::BlockScales);
@@ -131,7 +138,12 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
     persistent.emplace(persistent_form(usual.plan.function, options), options);
     kernel.is_persistent = improves_on(persistent->best(), usual);
   }
-  Attempt& attempt = kernel.is_persistent ? persistent->best() : usual;
+  Attempt& alone = kernel.is_persistent ? persistent->best() : usual;
+  Options with_producer = options;
+  with_producer.wants_producer = true;
+  std::optional<Attempts> fed;
+  if (gains_from_producer({&alone.plan, alone.shared_bytes})) fed.emplace(alone.plan.function.clone(), with_producer);
+  Attempt& attempt = fed && keeps_its_rings(fed->best(), alone) ? fed->best() : alone;
   const ir::Function& function = attempt.plan.function;
   if (kernel.is_persistent)
     attempt.plan.remark(*function.body().ops.back(), "persistence",
@@ -154,7 +166,9 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
 
   kernel.entry = entry_name(function.name());
   kernel.target = options.target.name;
-  kernel.threads = attempt.plan.threads;
+  const std::optional<ProducerSchedule>& producer = attempt.plan.schedule.producer;
+  kernel.threads = attempt.plan.threads + (producer ? 32 * ProducerSchedule::kWarps : 0);
+  kernel.is_paired = producer && producer->is_paired;
   kernel.shared_bytes = attempt.shared_bytes;
   kernel.awaits_launch = attempt.plan.schedule.awaits_launch;
   kernel.tensor_maps = attempt.plan.tensor_maps;
@@ -163,6 +177,8 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
   kernel.schedule_text = print_schedule(attempt.plan);
   kernel.thread_text = thread::print_nested(program);
   kernel.ptx = print_module(kernel, function, options, program, attempt.context.module);
+  if (producer && producer->registers_at_start != 0)
+    kernel.ptx = with_most_registers(std::move(kernel.ptx), producer->registers_at_start);
   return kernel;
 }
 

@@ -33,6 +33,9 @@ struct Options {
   Optimisations optimisations;
   /// Spends registers and time to keep one tile at most in shared memory. `compile` turns it on if nothing else fits.
   bool is_thrifty = false;
+  /// Leaves the rings to a warp of their own, if it can fill them. `compile` turns it on where that pays.
+  bool wants_producer = false;
+  bool is_alone = false;  ///< Each block has a multiprocessor to itself, so its rings may take all shared memory.
   LibdeviceProvider libdevice;
   /// Optional. Shown the function after each pass, with the name of that pass.
   std::function<void(std::string_view, const ir::Function&)> after_pass;
@@ -92,9 +95,11 @@ struct Kernel {
   std::string thread_text;  ///< The thread IR.
   int threads = 0;          ///< The block size, which need not be 32 * num_warps.
   int shared_bytes = 0;     ///< Dynamic shared memory.
-  /// It is launched on a row of blocks, one for each multiprocessor, and takes the grid as three more i32 parameters
-  /// before its maps. A grid of 2^31 programs needs the kernel without the copy engine.
+  /// It is launched on a row of blocks, one for each multiprocessor. Before its maps it takes four more i32 parameters:
+  /// the grid, and how many of its programs to run. A grid of 2^31 programs needs the kernel without the copy engine.
   bool is_persistent = false;
+  bool is_reordered = false;   ///< See reorder_programs.
+  bool is_paired = false;      ///< Its blocks are clusters of two, so their number along x must be even.
   bool awaits_launch = false;  ///< See cuda::Function.
   std::vector<TensorMapRecipe> tensor_maps;
   std::vector<Remark> remarks;

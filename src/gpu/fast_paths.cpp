@@ -18,6 +18,48 @@ bool has_ring(const Op& op) {
   return op.kind == OpKind::For && (op.attributes.num_stages > 1 || std::ranges::any_of(op.regions[0].ops, is_dot));
 }
 
+/// Judges a function's accesses, so that two forms of it can be compared.
+class Accesses {
+ public:
+  Accesses(const ir::Function& function, const analysis::FactTable& facts, const analysis::Uses& uses,
+           const Options& options)
+      : function_(function), facts_(facts), uses_(uses), options_(options) {}
+
+  /// Whether it goes to the copy engine, and else how wide its vectors are.
+  std::pair<bool, size_t> speed_of(const Op& op) const {
+    if (op.kind != OpKind::Load && op.kind != OpKind::Store && op.kind != OpKind::Atomic) return {};
+    const bool has_engine = op.kind == OpKind::Load && has_copy_engine(options_) && uses_.parent(op) != nullptr &&
+                            suits_copy_engine(function_, uses_, op, options_) &&
+                            std::holds_alternative<TensorCopy>(plan_tensor_copy(function_, facts_, op, options_));
+    const bool is_shared_out = function_.type(op.operands[0]).size() > int64_t{32} * options_.num_warps;
+    return {has_engine, is_shared_out ? GlobalAccess::best(function_, facts_, op, options_).vector_bits().size() : 0};
+  }
+
+ private:
+  const ir::Function& function_;
+  const analysis::FactTable& facts_;
+  const analysis::Uses& uses_;
+  const Options& options_;
+};
+
+/// For each load of a tile in a loop, in order.
+std::vector<std::pair<bool, size_t>> speeds_in_loops(const ir::Function& function, const Options& options) {
+  const analysis::Uses uses(function);
+  const analysis::FactTable facts(function);
+  std::vector<std::pair<bool, size_t>> speeds;
+  ir::walk(function.body(), [&](const Op& op) {
+    if (op.kind == OpKind::Load && uses.parent(op) != nullptr)
+      speeds.push_back(Accesses(function, facts, uses, options).speed_of(op));
+  });
+  return speeds;
+}
+
+std::vector<Shortcut> edges_of(const ir::Function& function) {
+  std::vector<Shortcut> edges = analysis::find_shortcuts(function);
+  std::erase_if(edges, [](const Shortcut& one) { return one.kind != Shortcut::Kind::Inside; });
+  return edges;
+}
+
 class FastPaths {
  public:
   FastPaths(ir::Function& function, const Options& options, std::vector<Shortcut> shortcuts)
@@ -52,22 +94,11 @@ class FastPaths {
   bool pays(const ir::Block& block, const std::vector<Shortcut>& shortcuts) const {
     ir::Function trial = function_.clone();
     for (const Shortcut& shortcut : shortcuts) shortcut.take(*trial.definition(shortcut.op->result()));
+    const Accesses before(function_, facts_, uses_, options_);
     const analysis::FactTable facts(trial);
+    const Accesses after(trial, facts, uses_, options_);
     bool gains = false;
-    ir::walk(block, [&](const Op& op) {
-      if (op.kind != OpKind::Load && op.kind != OpKind::Store && op.kind != OpKind::Atomic) return;
-      const auto width = [&](const ir::Function& in, const analysis::FactTable& known) {
-        return GlobalAccess::best(in, known, op, options_).vector_bits().size();
-      };
-      const auto has_engine = [&](const ir::Function& in, const analysis::FactTable& known) {
-        return std::holds_alternative<TensorCopy>(plan_tensor_copy(in, known, op, options_));
-      };
-      const bool is_shared_out = function_.type(op.operands[0]).size() > int64_t{32} * options_.num_warps;
-      gains |= is_shared_out && width(trial, facts) > width(function_, facts_);
-      gains |= op.kind == OpKind::Load && has_copy_engine(options_) && uses_.parent(op) != nullptr &&
-               suits_copy_engine(function_, uses_, op, options_) && has_engine(trial, facts) &&
-               !has_engine(function_, facts_);
-    });
+    ir::walk(block, [&](const Op& op) { gains |= after.speed_of(op) > before.speed_of(op); });
     return gains;
   }
 
@@ -80,6 +111,22 @@ class FastPaths {
 };
 
 }  // namespace
+
+bool mask_edges(ir::Function& function, const Options& options, std::vector<Remark>& remarks) {
+  const size_t before = remarks.size();
+  for (size_t i = has_copy_engine(options) ? edges_of(function).size() : 0; i-- > 0;) {
+    ir::Function trial = function.clone();
+    const Shortcut edge = edges_of(trial)[i];
+    if (!passes::mask_instead_of_edge(trial, edge)) continue;
+    const auto old_speeds = speeds_in_loops(function, options);
+    const auto new_speeds = speeds_in_loops(trial, options);
+    if (new_speeds == old_speeds || !std::ranges::equal(new_speeds, old_speeds, std::greater_equal())) continue;
+    remarks.push_back({trial.location(edge.op->location).source, "fast-path",
+                       "nothing is stored for the indices past this edge, so their loads are masked instead"});
+    function = std::move(trial);
+  }
+  return remarks.size() > before;
+}
 
 bool add_fast_paths(ir::Function& function, const Options& options, std::vector<Remark>& remarks) {
   std::vector<Shortcut> shortcuts = analysis::find_shortcuts(function);

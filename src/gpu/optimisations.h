@@ -12,6 +12,8 @@ namespace tilec::gpu {
   X(CarryOffsets, "carry-offsets")       \
   X(HoistInvariants, "hoist-invariants") \
   X(LongRows, "long-rows")               \
+  X(MaskEdges, "mask-edges")             \
+  X(SplitPrograms, "split-programs")     \
   X(FastPaths, "fast-paths")             \
   X(AdvanceLoads, "advance-loads")       \
   X(PrefetchLoads, "prefetch-loads")     \
@@ -28,6 +30,9 @@ namespace tilec::gpu {
   X(Rings, "rings")                      \
   X(ResizeRings, "resize-rings")         \
   X(RunningDots, "running-dots")         \
+  X(DeferredDots, "deferred-dots")       \
+  X(ProducerWarp, "producer-warp")       \
+  X(Pairs, "pairs")                      \
   X(Turns, "turns")                      \
   X(DependentLaunch, "dependent-launch")
 

@@ -63,7 +63,8 @@ ir::Function persistent_form(const ir::Function& optimised, const Options& optio
   return function;
 }
 
-void optimise(ir::Function& function, const Options& options, std::vector<Remark>& remarks) {
+void optimise(ir::Function& function, const Options& options, Kernel& kernel) {
+  std::vector<Remark>& remarks = kernel.remarks;
   const auto run = [&](std::string_view name, const auto& pass) {
     pass();
     if (options.after_pass) options.after_pass(name, function);
@@ -90,9 +91,14 @@ void optimise(ir::Function& function, const Options& options, std::vector<Remark
     if (passes::loop_over_long_rows(function, 32 * options.num_warps)) clean_up(function);
   });
   run_if_on(Optimisation::AsyncLoads, [&] { select_others_of_operands(function); });
-  run_if_on(Optimisation::ProgramOrder, [&] { reorder_programs(function, remarks); });
+  run_if_on(Optimisation::ProgramOrder, [&] { kernel.is_reordered = reorder_programs(function, remarks); });
   run_if_on(Optimisation::HoistInvariants, [&] { passes::hoist_invariants(function); });
   run("simplify", [&] { clean_up(function); });
+  run_if_on(Optimisation::MaskEdges, [&] {
+    if (!mask_edges(function, options, remarks)) return;
+    passes::hoist_invariants(function);
+    clean_up(function);
+  });
   run_if_on(Optimisation::FastPaths, [&] {
     if (add_fast_paths(function, options, remarks)) clean_up(function);
   });

@@ -5,7 +5,7 @@
 namespace tilec::gpu {
 
 /// Runs the passes on a function as the front end left it, so that it can be planned and lowered.
-void optimise(ir::Function& function, const Options& options, std::vector<Remark>& remarks);
+void optimise(ir::Function& function, const Options& options, Kernel& kernel);
 
 /// See make_persistent.
 ir::Function persistent_form(const ir::Function& optimised, const Options& options);

@@ -59,6 +59,7 @@ std::string_view spelling(Enum value) {
   X(bool, is_volatile)      \
   X(bool, is_descriptor)    \
   X(bool, is_unsigned)      \
+  X(bool, non_negative)     \
   X(bool, reverse)          \
   X(bool, hex)              \
   X(bool, flatten)          \

@@ -83,6 +83,15 @@ void guard_shared_arrays(ir::Function& function);
 /// returns. Expects the function as the front end left it.
 void drop_ignored_hints(ir::Function& function);
 
+/// Where `edge` wraps or clamps indices whose results are stored only if they were inside, takes that shortcut and masks
+/// the loads instead. Expects simplified input, and returns whether it changed it.
+bool mask_instead_of_edge(ir::Function& function, const analysis::Shortcut& edge);
+
+/// Leaves each program one of `parts` of the columns of its dots and stores, which the i32 `part` picks. Parts write
+/// and sum just as the whole would, if no two of them meet in memory. The whole tiles are left for remove_dead_code.
+/// Returns false, and leaves a function that is of no use, if anything mixes those columns.
+bool keep_part_of_columns(ir::Function& function, ir::Value part, int parts);
+
 /// Turns `block`, from the first of `shortcuts` on, into a branch between a copy that takes them and itself. They are
 /// operations of the block, in order. Those whose conditions cannot be computed at that point are left out, and `pays`
 /// is asked about the others. Returns whether it changed the block.

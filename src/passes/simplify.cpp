@@ -61,6 +61,7 @@ class Simplifier {
     if (op.kind == OpKind::For && constant_trip_count(function_, op).value_or(2) < 2)
       return inline_short_loop(op, block);
     if (op.kind == OpKind::For || op.kind == OpKind::While) bypass_unchanging_values(op);
+    if (op.kind == OpKind::For) merge_second_index(op);
     for (ir::Block& region : op.regions) simplify_block(region);
     drop_idle_operands(op);
     if (op.is(ir::Pure) && op.regions.empty() && !keep_pure(op, block)) return;
@@ -91,6 +92,25 @@ class Simplifier {
       if (values.sources[1] != values.arguments.back() && resolve(values.sources[1]) != values.sources[0]) continue;
       replace(values.result, values.sources[0]);
       for (const Value argument : values.arguments) replace(argument, values.sources[0]);
+    }
+  }
+
+  /// Persistent kernels often count their tiles again for the store, from one step before the start.
+  void merge_second_index(const Op& loop) const {
+    const auto is_step = [&](Value value) {
+      const std::optional<uint64_t> bits = function_.constant_bits(value);
+      return resolve(value) == loop.operands[2] || (bits && bits == function_.constant_bits(loop.operands[2]));
+    };
+    for (size_t i = 0; i < loop.results.size(); ++i) {
+      const analysis::Carried values = analysis::carried(loop, i);
+      const Op* initial = function_.defined_by(values.sources[0], OpKind::Sub);
+      Op* next = function_.defined_by(values.sources[1], OpKind::Add);
+      if (initial == nullptr || next == nullptr || initial->operands[0] != loop.operands[0] ||
+          next->operands[0] != values.arguments[0] || !is_step(initial->operands[1]) || !is_step(next->operands[1]))
+        continue;
+      next->kind = OpKind::Bitcast;
+      next->operands = {loop.regions[0].arguments[0]};
+      next->attributes = {};
     }
   }
 

@@ -66,10 +66,10 @@ CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const
   std::string key = fmt::format("tilec {}", build_identity());
   if (request.last_stage >= Stage::Ptx) {
     key += fmt::format(
-        " sm_{} num_warps={} num_stages={} maxnreg={} fusion={} ftz={} tensor_maps={} off={} guess={} shared={}",
+        " sm_{} num_warps={} num_stages={} maxnreg={} fusion={} ftz={} tensor_maps={} off={} guess={} shared={} alone={}",
         request.target.capability, options.num_warps, options.num_stages, options.max_registers,
         options.fuse_multiply_add, options.flush_subnormals, request.use_tensor_maps,
-        optimisations_of(request, settings).to_string(), request.is_guess, options.least_shared_bytes);
+        optimisations_of(request, settings).to_string(), request.is_guess, options.least_shared_bytes, options.is_alone);
   }
   std::string tools;
   if (request.last_stage == Stage::Cubin) {
@@ -93,6 +93,7 @@ void compile_to_ptx(Build& result, const BuildRequest& request, const Settings& 
   options.max_registers = request.options.max_registers;
   options.fuse_multiply_add = request.options.fuse_multiply_add;
   options.flush_subnormals = request.options.flush_subnormals;
+  options.is_alone = request.options.is_alone;
   options.optimisations = optimisations_of(request, settings);
   if (settings.prints_passes) {
     options.after_pass = [](std::string_view pass, const ir::Function& function) {

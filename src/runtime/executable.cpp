@@ -16,9 +16,15 @@ namespace {
 
 bool is_empty(const Grid& grid) { return grid[0] == 0 || grid[1] == 0 || grid[2] == 0; }
 
+int64_t count_of(const Grid& grid) { return int64_t{grid[0]} * grid[1] * grid[2]; }
+
+/// For a launch on the CPU: so few that small tests give a block several programs, and a program several blocks.
+constexpr int kSimulatedMultiprocessors = 4;
+
 LaunchFacts as_guess(LaunchFacts facts) {
   facts.conditions = 0;
   facts.is_guess = true;
+  facts.parts = 1;
   return facts;
 }
 
@@ -99,6 +105,7 @@ struct Executable::Version {
       options.validate();
       settings.optimisations.keep_only(winner.optimisations);
     }
+    options.is_alone = facts.parts > options.num_ctas;
     const bool on_gpu = owner.target_.device == Device::Cuda;
     const auto make = [&](Stage stage, bool use_tensor_maps) {
       const cuda::Assembler assembler = on_gpu ? cuda::Assembler::Driver : cuda::Assembler::JitLink;
@@ -125,10 +132,11 @@ struct Executable::Version {
 class Executable::Parameters {
  public:
   InlineVector<void*, 104> pointers;
-  std::vector<uint64_t> folded_values;
+  std::vector<uint64_t> longer_values;  ///< For a function with parameters of the launcher's own.
   TensorMaps maps;
   Grid programs{};
-  Grid blocks{};  ///< The same, unless the kernel is persistent.
+  int32_t count = 0;  ///< How many of those a persistent kernel runs.
+  Grid blocks{};      ///< The same as the programs, unless the kernel is persistent.
 };
 
 Executable::Executable(ir::Function function, const KernelOptions& options, const Destination& target,
@@ -156,22 +164,31 @@ const LaunchAnalysis& Executable::analysis(bool is_folded) {
   return folded_->analysis;
 }
 
-Executable::Version& Executable::version_for(const LaunchFacts& facts) {
+Executable::Version& Executable::find_or_add(const LaunchFacts& facts) {
   const auto fits = [&](const Version& version) { return version.facts == facts; };
-  Version* found = latest_.load(std::memory_order_acquire);
-  if (found != nullptr && fits(*found)) return *found;
-  found = versions_.find(fits);
-  if (found == nullptr) {
-    const std::scoped_lock lock(mutex_);
-    found = versions_.find(fits);
-    if (found == nullptr) found = &versions_.add(std::make_unique<Version>(*this, facts));
+  if (Version* found = versions_.find(fits)) return *found;
+  if (facts.parts > 1 && !surely_fits()) {
+    // A config that is too large must be refused at every size, or a tuner would pick it at a small one.
+    LaunchFacts whole = facts;
+    whole.parts = 1;
+    whole.is_product = false;
+    find_or_add(whole).at(Stage::Ptx).build();
   }
+  const std::scoped_lock lock(mutex_);
+  Version* found = versions_.find(fits);
+  return found != nullptr ? *found : versions_.add(std::make_unique<Version>(*this, facts));
+}
+
+Executable::Version& Executable::version_for(const LaunchFacts& facts) {
+  Version* found = latest_.load(std::memory_order_acquire);
+  if (found != nullptr && found->facts == facts) return *found;
+  found = &find_or_add(facts);
   latest_.store(found, std::memory_order_release);
   return *found;
 }
 
 Executable::Version& Executable::version_for(const Grid& grid, std::span<const uint64_t> values, Footprints footprints,
-                                             bool is_folded) {
+                                             int multiprocessors, bool is_folded) {
   LaunchFacts facts = analysis(is_folded).facts_of(grid, values, footprints);
   facts.is_folded = is_folded;
   if (!settings_.optimisations.has(gpu::Optimisation::LaunchFacts))
@@ -184,8 +201,35 @@ Executable::Version& Executable::version_for(const Grid& grid, std::span<const u
     const Version guess(*this, as_guess(facts));
     guesses_ = cache_entry_of(guess.at(last_stage()).request(), guess.settings).exists();
   }
-  if (guesses_.load(std::memory_order_relaxed)) facts = as_guess(std::move(facts));
+  if (guesses_.load(std::memory_order_relaxed)) return version_for(as_guess(std::move(facts)));
+  const int64_t count = std::max<int64_t>(count_of(grid), 1);
+  const int64_t asked = count < INT32_MAX / options_.num_ctas ? options_.num_ctas : 1;
+  facts.parts = parts_for(facts, std::max(multiprocessors / count, asked), grid, values);
   return version_for(facts);
+}
+
+int Executable::parts_for(const LaunchFacts& facts, int64_t wanted, const Grid& grid,
+                          std::span<const uint64_t> values) const {
+  const bool may_split = settings_.optimisations.has(gpu::Optimisation::SplitPrograms) && facts.knows_memory &&
+                         facts.overlaps.empty() && !facts.is_large && !facts.is_folded && !facts.is_guess &&
+                         !coverage_ && !options_.cooperative;
+  return may_split ? analysis_.parts().at_most(wanted, grid, values) : 1;
+}
+
+Executable::Share Executable::last_wave(const Version& version, const Grid& grid, std::span<const uint64_t> values,
+                                        int multiprocessors) {
+  constexpr int kMostWaves = 8;  // After more, the time that it saves is lost in a second launch.
+  const int64_t count = count_of(grid);
+  const int64_t rest = count % multiprocessors;
+  if (rest == 0 || rest == count || count > int64_t{kMostWaves} * multiprocessors || version.facts.parts > 1 ||
+      options_.is_dependent)
+    return {};
+  const gpu::Kernel& kernel = version.at(last_stage()).build().kernel;
+  LaunchFacts facts = version.facts;
+  facts.parts = kernel.is_persistent ? parts_for(facts, multiprocessors / rest, grid, values) : 1;
+  facts.is_product = kernel.is_reordered;
+  if (facts.parts == 1) return {};
+  return {&find_or_add(facts), count - rest, rest};
 }
 
 Executable::Version& Executable::latest() {
@@ -200,7 +244,7 @@ void Executable::expect(const Grid& grid, std::span<const uint64_t> values, Foot
   for (size_t i = 0; i < values.size(); ++i)
     has_memory |= function_.type(function_.body().arguments[i]).pointer && values[i] >= kLeastAddress;
   if (!has_memory && latest_ == nullptr) return expect_likeliest();
-  if (has_memory) version_for(grid, values, footprints);
+  if (has_memory) version_for(grid, values, footprints, multiprocessors());
 }
 
 void Executable::expect_likeliest() {
@@ -218,10 +262,18 @@ void Executable::prepare(cuda::Assembler assembler) {
   if (target_.device == Device::Cpu) cpu_kernel(version.facts.is_large);
 }
 
+bool Executable::surely_fits() const {
+  return gpu::surely_fits(analysis_.function(), options_.num_warps, options_.num_stages,
+                          gpu::target_of(target_.capability));
+}
+
 void Executable::check_fits() {
-  if (!gpu::surely_fits(analysis_.function(), options_.num_warps, options_.num_stages,
-                        gpu::target_of(target_.capability)))
-    build(Stage::Ptx);
+  if (!surely_fits()) build(Stage::Ptx);
+}
+
+int Executable::multiprocessors() const {
+  if (target_.device == Device::Cuda) return cuda::current_context().device->multiprocessors;
+  return target_.device == Device::Sim ? kSimulatedMultiprocessors : 1;
 }
 
 const Build& Executable::build(Stage stage) {
@@ -253,47 +305,74 @@ const cuda::Function& Executable::load(const cuda::ActiveContext& gpu) {
   return latest().launched(Stage::Cubin).function_in(gpu.context);
 }
 
-Variant& Executable::bind(Grid grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
+Variant& Executable::bind(const Share& share, Grid grid, std::span<const uint64_t> values, int multiprocessors,
                           Parameters& parameters) {
-  TILEC_ASSERT(values.size() == function_.parameters().size());
-  const bool is_folded = std::max(grid[1], grid[2]) > gpu::kLongestSide;
-  if (is_folded) {
-    parameters.folded_values.assign(values.begin(), values.end());
-    if (coverage_) parameters.folded_values.push_back(coverage_->flags());
-    parameters.folded_values.insert(parameters.folded_values.end(), grid.begin() + 1, grid.end());
-    values = parameters.folded_values;
-    grid = gpu::folded_grid(grid);
+  Version& version = *share.version;
+  if (const int parts = version.facts.parts; parts > 1) {
+    parameters.longer_values.assign(values.begin(), values.end());
+    parameters.longer_values.insert(parameters.longer_values.end(), grid.begin(), grid.end());
+    parameters.longer_values.push_back(share.first);
+    values = parameters.longer_values;
+    grid = {static_cast<int32_t>(share.count * parts), 1, 1};
   }
   parameters.blocks = parameters.programs = grid;
   // A parameter narrower than 64 bits is the first bytes of its value, on the little-endian hosts that CUDA has.
   for (const uint64_t& value : values) parameters.pointers.push_back(const_cast<uint64_t*>(&value));
-  if (coverage_ && !is_folded) parameters.pointers.push_back(&coverage_->flags());
-  Version& version = version_for(grid, values, footprints, is_folded);
+  if (coverage_ && !version.facts.is_folded) parameters.pointers.push_back(&coverage_->flags());
   Variant& usual = version.at(last_stage());
   const gpu::Kernel& kernel = usual.build().kernel;
   const std::vector<gpu::TensorMapRecipe>& recipes = kernel.tensor_maps;
   if (recipes.empty()) return usual;
-  const int64_t count = int64_t{grid[0]} * grid[1] * grid[2];
+  const int64_t count = count_of(grid);
   const bool fits = (!kernel.is_persistent || count <= std::numeric_limits<int32_t>::max()) &&
                     usual.recent_maps().encode(version.function, recipes, values, target_.device, parameters.maps);
   version.fell_back.store(!fits, std::memory_order_relaxed);
   if (!fits) return *version.without_maps;
   if (kernel.is_persistent) {
-    parameters.blocks = {static_cast<int32_t>(std::min<int64_t>(count, multiprocessors)), 1, 1};
+    parameters.count = static_cast<int32_t>(count);
+    parameters.blocks = {std::min(parameters.count, multiprocessors), 1, 1};
     for (int32_t& side : parameters.programs) parameters.pointers.push_back(&side);
+    parameters.pointers.push_back(&parameters.count);
   }
   for (size_t i = 0; i < recipes.size(); ++i) parameters.pointers.push_back(&parameters.maps[i]);
   return usual;
 }
 
+template <class Run>
+void Executable::for_each_launch(Grid grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
+                                 const Run& run) {
+  TILEC_ASSERT(values.size() == function_.parameters().size());
+  Parameters parameters;
+  const bool is_folded = std::max(grid[1], grid[2]) > gpu::kLongestSide;
+  if (is_folded) {
+    parameters.longer_values.assign(values.begin(), values.end());
+    if (coverage_) parameters.longer_values.push_back(coverage_->flags());
+    parameters.longer_values.insert(parameters.longer_values.end(), grid.begin() + 1, grid.end());
+    values = parameters.longer_values;
+    grid = gpu::folded_grid(grid);
+  }
+  Version& version = version_for(grid, values, footprints, multiprocessors, is_folded);
+  Variant& variant = bind({&version, 0, count_of(grid)}, grid, values, multiprocessors, parameters);
+  const Share last = parameters.count != 0 ? last_wave(version, grid, values, multiprocessors) : Share{};
+  if (last.version == nullptr) return run(variant, parameters, false);
+
+  Parameters of_last;
+  Variant& for_last = bind(last, grid, values, multiprocessors, of_last);
+  for_last.build();  // What can fail comes before either launch.
+  parameters.count = static_cast<int32_t>(last.first);
+  run(variant, parameters, false);
+  run(for_last, of_last, true);
+}
+
 void Executable::launch(const cuda::ActiveContext& gpu, const Grid& grid, cuda::Stream stream,
                         std::span<const uint64_t> values, Footprints footprints) {
   if (is_empty(grid)) return;
-  Parameters parameters;
-  const cuda::Function& function =
-      bind(grid, values, footprints, gpu.device->multiprocessors, parameters).function_in(gpu.context);
-  const cuda::Status status = function.launch(parameters.blocks, stream, parameters.pointers.data());
-  if (status != cuda::kSuccess) cuda::fail(status, "launching " + function_.name());
+  for_each_launch(grid, values, footprints, gpu.device->multiprocessors,
+                  [&](Variant& variant, Parameters& parameters, bool is_second) {
+                    const cuda::Status status = variant.function_in(gpu.context)
+                                                    .launch(parameters.blocks, stream, parameters.pointers.data(), is_second);
+                    if (status != cuda::kSuccess) cuda::fail(status, "launching " + function_.name());
+                  });
 }
 
 void Executable::launch(const cpu::Launch& launch, Footprints footprints) {
@@ -308,9 +387,12 @@ void Executable::launch(const cpu::Launch& launch, Footprints footprints) {
 void Executable::simulate(const cpu::Launch& launch, Footprints footprints,
                           const std::function<void(sim::Launch&)>& adjust) {
   if (is_empty(launch.grid)) return;
-  Parameters parameters;
-  constexpr int kMultiprocessors = 2;  // So that small tests give a block several programs.
-  Variant& chosen = bind(launch.grid, launch.arguments, footprints, kMultiprocessors, parameters);
+  for_each_launch(launch.grid, launch.arguments, footprints, kSimulatedMultiprocessors,
+                  [&](Variant& chosen, Parameters& parameters, bool) { simulate(chosen, parameters, launch, adjust); });
+}
+
+void Executable::simulate(Variant& chosen, Parameters& parameters, const cpu::Launch& launch,
+                          const std::function<void(sim::Launch&)>& adjust) {
   const gpu::Kernel& kernel = chosen.build().kernel;
 
   sim::Launch simulated;

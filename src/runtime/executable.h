@@ -105,15 +105,36 @@ class Executable {
   struct Version;
   class Parameters;
 
+  /// Some of a grid's programs, by their numbers, and the version that runs them.
+  struct Share {
+    Version* version = nullptr;
+    int64_t first = 0;
+    int64_t count = 0;
+  };
+
   Stage last_stage() const;
-  Version& latest();
-  Version& version_for(const Grid& grid, std::span<const uint64_t> values, Footprints footprints,
-                       bool is_folded = false);
+  int multiprocessors() const;
+  bool surely_fits() const;
   const LaunchAnalysis& analysis(bool is_folded);
+  Version& latest();
+  Version& find_or_add(const LaunchFacts& facts);
+  /// These also make it the latest.
   Version& version_for(const LaunchFacts& facts);
-  /// The variant that can run this launch, and its parameters.
-  Variant& bind(Grid grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
+  Version& version_for(const Grid& grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
+                       bool is_folded = false);
+  int parts_for(const LaunchFacts& facts, int64_t wanted, const Grid& grid, std::span<const uint64_t> values) const;
+  /// The programs that a persistent `version` should leave to a second launch, in parts. It may have no version.
+  Share last_wave(const Version& version, const Grid& grid, std::span<const uint64_t> values, int multiprocessors);
+
+  /// The variant that can run this share, and its parameters.
+  Variant& bind(const Share& share, Grid grid, std::span<const uint64_t> values, int multiprocessors,
                 Parameters& parameters);
+  /// Calls `run(variant, parameters, is_second)` for the one or two launches that make up this one.
+  template <class Run>
+  void for_each_launch(Grid grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
+                       const Run& run);
+  void simulate(Variant& chosen, Parameters& parameters, const cpu::Launch& launch,
+                const std::function<void(sim::Launch&)>& adjust);
 
   ir::Function function_;
   KernelOptions options_;

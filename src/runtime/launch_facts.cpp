@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "analysis/aliasing.h"
+#include "gpu/schedule/programs.h"
 #include "gpu/target.h"
 #include "passes/passes.h"
 
@@ -34,7 +35,8 @@ LaunchAnalysis::LaunchAnalysis(const ir::Function& function, int capability)
     : source_(function),
       pieces_(pieces_of(function)),
       function_(pieces_ ? *pieces_ : function),
-      conditions_(function_, useful_shortcuts(function_, capability)) {
+      conditions_(function_, useful_shortcuts(function_, capability)),
+      parts_(function_) {
   const ir::Values& parameters = function.body().arguments;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const ir::Type& type = function.type(parameters[i]);
@@ -111,6 +113,8 @@ ir::Function LaunchAnalysis::specialise(const LaunchFacts& facts) const {
   if (!starts_afresh) conditions_.apply(function, facts.conditions);
   if (facts.is_large) passes::widen_indices(function);
   if (starts_afresh) passes::split_tiles(function);
+  const bool has_its_parts = facts.parts == 1 || gpu::split_programs(function, facts.parts, facts.is_product);
+  TILEC_ASSERT(has_its_parts);
   if (!facts.knows_memory) return function;
 
   const auto memory = [&](size_t pointer) -> int& { return function.parameter(pointers_[pointer].parameter).memory; };

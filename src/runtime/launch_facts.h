@@ -11,6 +11,7 @@
 #include "analysis/launch_conditions.h"
 #include "ir/function.h"
 #include "runtime/footprint.h"
+#include "runtime/program_parts.h"
 
 namespace tilec::runtime {
 
@@ -32,6 +33,8 @@ struct LaunchFacts {
   /// The code was made ahead of any launch, so it tests the conditions itself. Launches take it and compile no other.
   bool is_guess = false;
   size_t winner = 0;  ///< See nearest_winner.
+  int parts = 1;      ///< See gpu::split_programs, for this and the next.
+  bool is_product = false;
 
   bool operator==(const LaunchFacts&) const = default;
 };
@@ -55,7 +58,8 @@ class LaunchAnalysis {
   bool is_large(Footprints footprints) const;
   /// As the GPU's back end takes it.
   const ir::Function& function() const { return function_; }
-  bool has_conditions() const { return !conditions_.empty(); }
+  bool has_conditions() const { return !conditions_.empty() || parts_.is_possible(); }
+  const ProgramParts& parts() const { return parts_; }
 
   ir::Function specialise(const LaunchFacts& facts) const;
 
@@ -74,6 +78,7 @@ class LaunchAnalysis {
   const ir::Function& function_;
   std::vector<Pointer> pointers_;
   analysis::LaunchConditions conditions_;
+  ProgramParts parts_;
 };
 
 }  // namespace tilec::runtime

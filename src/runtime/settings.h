@@ -101,6 +101,8 @@ struct KernelOptions {
   std::optional<int> num_threads;  ///< Set for a thread-level kernel, and only then.
   bool is_dependent = false;       ///< The launch may start early, and the kernel's own code waits where it must.
   int least_shared_bytes = 0;
+  int num_ctas = 1;       ///< How many blocks should share a program, if it can be split.
+  bool is_alone = false;  ///< See gpu::Options. The launcher sets it.
 
   /// The default of `num_threads`.
   int threads_of_warps() const { return 32 * std::clamp(num_warps, 1, 32); }

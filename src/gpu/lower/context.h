@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -43,6 +44,8 @@ struct SharedTile {
   SharedLayout layout;
   std::optional<thread::BufferId> buffer;  ///< None in a ring, whose accesses the pipeline orders.
 };
+
+class Channel;
 
 /// The state of lowering one kernel to the thread IR: where each tile IR value is, and how to get it in any layout.
 class Context {
@@ -127,6 +130,9 @@ class Context {
   thread::Builder b;
   ModuleSymbols module;
   bool may_fuse;  ///< Whether a float add may absorb the multiply before it.
+
+  bool is_producer = false;  ///< While the producer warp's code is emitted.
+  std::vector<std::shared_ptr<Channel>> channels;
 
   /// What the all-reduces that were given no scratch share: two halves, which they take in turn.
   struct ReductionScratch {

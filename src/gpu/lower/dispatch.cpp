@@ -129,7 +129,9 @@ void lower_kernel(Context& context) {
     context.define_scalar(value, b.unpack({loaded}, type.bits(), 1)[0]);
   }
   prefetch_tensor_maps(context);
+  if (context.schedule.producer) open_channels(context);
   if (context.schedule.awaits_launch) order_launches(context, "wait");
+  if (context.schedule.producer) branch_off_producer(context);
   if (function.is_thread_level()) allocate_reduction_scratch(context);
   allocate_tensor_memory(context);
   lower_block(context, function.body());

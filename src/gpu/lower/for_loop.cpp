@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "gpu/lower/deferred_dot.h"
 #include "gpu/lower/ops.h"
 #include "gpu/lower/ring.h"
 
@@ -10,12 +11,6 @@ using ir::Op;
 using ir::OpKind;
 using ir::Predicate;
 
-Operands concatenated(std::initializer_list<Operands> lists) {
-  Operands all;
-  for (const Operands& list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
-}
-
 /// Keeps two warp groups half an iteration apart, so that one's arithmetic overlaps the other's dots, as attention
 /// needs. A group takes its turn before the iteration's last dot and passes it on after the next iteration's first.
 /// The second group leads, since the first holds the thread that refills a slot once both have left it.
@@ -25,6 +20,7 @@ class Turns {
 
   void begin_iteration(Operand is_first) { emit(kTrailerWaits, b_.bit_and(is_first, trails_)); }
   void take() {
+    if (getenv("X_PINTAKE")) b_.effect("pmevent 0");
     emit(kTrailerWaits, trails_);
     emit("bar.sync 2, 256", trails_.negated());
   }
@@ -67,11 +63,16 @@ class ForLoop {
 
   /// The loop around this one may have a ring for it, which is filled as far as `state`.
   void lower(Ring* filled = nullptr, const Operands& state = {}) {
-    ring_ = filled;
     if (const RingSchedule* ring = context_.schedule.ring_of(op_)) {
-      if (filled == nullptr) ring_ = &own_ring_.emplace(context_, op_, *ring);
-      ring_->enter(filled == nullptr ? ring_->fill() : state);
+      if (ring->refill == RingSchedule::Refill::ByProducer) {
+        ring_ = &reader_.emplace(context_, op_, *ring);
+      } else {
+        Ring& own = filled != nullptr ? *filled : own_ring_.emplace(context_, op_, *ring);
+        own.enter(filled != nullptr ? state : own.fill());
+        ring_ = &own;
+      }
     }
+    if (schedule_.deferred != nullptr) deferred_.emplace(context_, op_, *schedule_.deferred, *reader_);
 
     carried_.assign({op_.operands.begin() + 3, op_.operands.end()});
     const Operand start = context_.scalar(op_.operands[0]);
@@ -85,8 +86,8 @@ class ForLoop {
       own_ring_.emplace(context_, *schedule_.inner, *context_.schedule.ring_of(*schedule_.inner));
       inner_state_ = b_.copies(fill_inner_ring(start, enter));
     }
-    const Operands variables =
-        concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : inner_state_, trip_});
+    const Operands variables = concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : inner_state_,
+                                             trip_, deferred_ ? deferred_->variables() : Operands{}});
     if (schedule_.takes_turns) turns_.emplace(context_);
     const auto iterate = [&] { lower_iteration(index, variables); };
     if (running_.empty()) {
@@ -96,13 +97,16 @@ class ForLoop {
       b_.branch(enter, [&] {
         for (const auto& [dot, i] : running_) place_accumulator(context_, *dot, carried_.tile(i));
         b_.loop(kTrue, variables, iterate, may_unroll);
+        if (deferred_) deferred_->start(carried_.tile(running_[0].carried), kTrue);
         if (turns_) turns_->finish();
         await_dot(context_, running_.back().dot);
         for (const auto& [dot, i] : running_) fetch_accumulator(context_, *dot, carried_.tile(i));
+        if (ring_) ring_->leave();
       });
     }
     if (own_ring_) own_ring_->finish();
-    if (schedule_.inner != nullptr) await_lingering_store(context_);
+    if (reader_) reader_->finish();
+    if (schedule_.has_lingering_store) await_lingering_store(context_);
     carried_.bind(op_.results);
   }
 
@@ -144,8 +148,9 @@ class ForLoop {
 
   /// While the iteration's first dot runs there is nothing else to do, so that is when the ring moves on.
   void after_first_dot() {
+    if (deferred_) deferred_->start(carried_.tile(running_[0].carried), is_first_iteration(context_, op_).negated());
     if (turns_) turns_->pass();
-    if (!lags()) return;
+    if (!lags() || deferred_) return;
     const size_t left_running = schedule_.left_running;
     if (context_.running_dots.size() > left_running)
       await_oldest_dots(context_, context_.running_dots.size() - left_running);
@@ -156,17 +161,27 @@ class ForLoop {
     context_.define_scalar(body_.arguments[0], index);
     carried_.bind({body_.arguments.begin() + 1, body_.arguments.end()});
     for (const auto& [dot, i] : running_) {
-      context_.running_dots.push_back({dot});
+      if (!deferred_) context_.running_dots.push_back({dot});
       context_.carried_accumulators[dot] = carried_.tile(i);
       context_.define(body_.arguments[i + 1], carried_.tile(i),
-                      [this, dot = dot, i = i] { fetch_accumulator(context_, *dot, carried_.tile(i)); });
+                      [this, dot = dot, i = i] {
+                        if (deferred_ && !getenv("X_NOPIN")) b_.effect("pmevent 0");
+                        fetch_accumulator(context_, *dot, carried_.tile(i));
+                        if (deferred_) ring_->release();
+                      });
     }
-    if (turns_) turns_->begin_iteration(b_.compare(Predicate::Eq, index, context_.scalar(op_.operands[0])));
+    if (turns_) turns_->begin_iteration(is_first_iteration(context_, op_));
     if (ring_) ring_->begin_iteration();
     Operands inner_next;
+    Operands next_left;
     for (const Op* inner : body_.ops) {
       if (inner == schedule_.inner) inner_next = lower_inner_loop(index);
       if (inner->kind == OpKind::Yield || runs_ahead(inner) || inner == schedule_.inner) continue;
+      if (deferred_ && deferred_->overwrites_left(*inner)) await_sum();
+      if (inner == schedule_.deferred) {
+        next_left = deferred_->make_ready(carried_.tile(running_[0].carried));
+        continue;
+      }
       if (turns_ && inner == dots_.back()) context_.before_next_wgmma = [this] { turns_->take(); };
       lower_op(context_, *inner);
       if (!dots_.empty() && inner == dots_.front()) after_first_dot();
@@ -182,8 +197,14 @@ class ForLoop {
     const Operands next_trip = trip_.empty() ? Operands{} : Operands{trip_[0].plus(1)};
     const Operand goes_on =
         trip_.empty() ? has_next_iteration(context_, op_, index) : b_.compare(Predicate::LtU, next_trip[0], trips_);
-    b_.assign_all(variables, concatenated({next, ring_next, next_trip}));
+    b_.assign_all(variables, concatenated({next, ring_next, next_trip, next_left}));
+    if (turns_ && deferred_) turns_->take();
     b_.leave_if(goes_on.negated());
+  }
+
+  void await_sum() {
+    const size_t carried = running_[0].carried;
+    context_.get(body_.arguments[carried + 1], carried_.tile(carried).layout);
   }
 
   /// Leaves running only the dots that this iteration started and the next one expects, and yields them as they are.
@@ -208,7 +229,9 @@ class ForLoop {
   const std::vector<const Op*>& dots_;
   CarriedValues carried_;
   std::optional<Ring> own_ring_;  ///< For this loop, or for the one inside it.
-  Ring* ring_ = nullptr;          ///< The one that this loop reads.
+  std::optional<ChannelReader> reader_;
+  Feed* ring_ = nullptr;  ///< The one that this loop reads.
+  std::optional<DeferredDot> deferred_;
   Operands inner_state_;
   Operands trip_;  ///< The iteration's number, if the loop is counted.
   Operand trips_;
@@ -216,6 +239,16 @@ class ForLoop {
 };
 
 }  // namespace
+
+Operands concatenated(std::initializer_list<Operands> lists) {
+  Operands all;
+  for (const Operands& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+Operand is_first_iteration(Context& context, const Op& loop) {
+  return context.b.compare(Predicate::Eq, context.scalar(loop.regions[0].arguments[0]), context.scalar(loop.operands[0]));
+}
 
 Operand has_next_iteration(Context& context, const Op& loop, Operand index) {
   thread::Builder& b = context.b;

@@ -4,9 +4,11 @@
 
 namespace tilec::gpu {
 
-Mbarriers::Mbarriers(Context& context, const std::vector<int>& arrivals)
-    : context_(context), buffer_(context.b.new_buffer(8 * static_cast<int>(arrivals.size()), 8)), arrivals_(arrivals) {
-  context.b.mark({.writes = true, .buffer = buffer_});
+Mbarriers::Mbarriers(Context& context, const std::vector<int>& arrivals, bool is_permanent)
+    : context_(context),
+      buffer_(context.b.new_buffer(8 * static_cast<int>(arrivals.size()), 8, is_permanent)),
+      arrivals_(arrivals) {
+  if (!is_permanent) context.b.mark({.writes = true, .buffer = buffer_});
   initialise();
 }
 
@@ -45,6 +47,12 @@ void Mbarriers::arrive(Operand index, Operand guard) const {
   context_.b.effect("mbarrier.arrive.shared::cta.b64 _, $0", {}, {at(index)}, guard);
 }
 
+void Mbarriers::arrive_in_block(Operand rank, Operand index, Operand guard) const {
+  thread::Builder& b = context_.b;
+  const Operand first = b.pure("mapa.shared::cluster.u32", Width::B32, {b.in_register(b.buffer_address(buffer_)), rank});
+  b.effect("mbarrier.arrive.shared::cluster.b64 _, $0", {}, {b.address(b.add(first, b.mul(index, 8)))}, guard);
+}
+
 void Mbarriers::wait(Operand index, Operand parity) const {
   context_.b.effect(
       "{\n\t.reg .pred done;\nagain:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, $0, $1;\n\t@!done bra "
@@ -53,6 +61,7 @@ void Mbarriers::wait(Operand index, Operand parity) const {
 }
 
 void in_first_warp(Context& context, const std::function<void()>& body) {
+  if (context.is_producer) return body();
   context.b.branch(context.b.compare(ir::Predicate::Eq, context.warp_id(), i32(0)), body);
 }
 

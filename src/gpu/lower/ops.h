@@ -102,6 +102,8 @@ Tiles scales_of(Context& context, const ir::Op& dot);
 void lower_mma(Context& context, const ir::Op& dot);
 void lower_fma_dot(Context& context, const ir::Op& dot);
 void lower_wgmma(Context& context, const ir::Op& dot);
+/// Starts the dot into `sum` if `guard` holds, and defines no value.
+void start_wgmma(Context& context, const ir::Op& dot, const Tile& sum, Operand guard);
 void lower_tcgen05(Context& context, const ir::Op& dot);
 /// Puts a sum where an asynchronous dot keeps it, and waits for the dot and brings it back. wgmma's stays in `sum`.
 void place_accumulator(Context& context, const ir::Op& dot, const Tile& sum);
@@ -110,6 +112,7 @@ void await_oldest_dots(Context& context, size_t count);
 /// Waits for `dot`, and so for all before it, if it is still running.
 void await_dot(Context& context, const ir::Op* dot);
 
+Operand is_first_iteration(Context& context, const ir::Op& loop);
 /// Whether a For goes on after the iteration with this index, even where adding the step would wrap.
 Operand has_next_iteration(Context& context, const ir::Op& loop, Operand index);
 /// Waits for the running dots before a region that starts its own, since waits count groups along one path.
@@ -121,6 +124,12 @@ Operand kept_possible(Context& context, const ir::Op& op, Operand condition);
 void lower_if(Context& context, const ir::Op& op);
 void lower_for(Context& context, const ir::Op& op);
 void lower_while(Context& context, const ir::Op& op);
+
+/// At the start of a kernel that has a producer warp: sets up its rings, and then sends it on its own way.
+void open_channels(Context& context);
+void branch_off_producer(Context& context);
+
+Operands concatenated(std::initializer_list<Operands> lists);
 
 /// The variables that hold some of the values which an If or a loop carries.
 class CarriedValues {

@@ -6,35 +6,27 @@ namespace tilec::gpu {
 namespace {
 
 using ir::Op;
-using ir::Predicate;
 using Refill = RingSchedule::Refill;
-
-int slot_stride(const Context& context, const Op& load) {
-  const ir::Type& type = context.type(load.result());
-  return static_cast<int>(round_up(type.size() * type.bytes(), context.plan.copy_of(load)->form.alignment()));
-}
 
 }  // namespace
 
 Ring::Ring(Context& context, const Op& loop, const RingSchedule& schedule)
-    : context_(context), b_(context.b), loop_(loop), schedule_(schedule), producer_(context, loop, schedule) {
-  for (const Op* load : schedule_.loads) {
-    const AsyncCopy& copy = *context.plan.copy_of(*load);
-    const ir::Type& type = context.type(load->result());
-    b_.set_location(load->location);
-    rings_.push_back(allocate_shared(context, copy.form.layout(type), schedule_.slots * slot_stride(context, *load),
-                                     copy.form.alignment()));
-  }
+    : context_(context),
+      b_(context.b),
+      loop_(loop),
+      schedule_(schedule),
+      producer_(context, loop, schedule),
+      slots_(context, schedule) {
   b_.set_location(loop.location);
 }
 
 Operands Ring::fill(Operand is_one) {
   const Operands state = b_.copies(producer_.initial_state(is_one));
   if (barriers_) {
-    mark_slots(false);
+    slots_.mark(false);
     barriers_->reset();
   }
-  mark_slots(true);
+  slots_.mark(true);
   if (schedule_.has_tensor_copies && !barriers_) {
     std::vector<int> arrivals(schedule_.slots, 1);
     if (!schedule_.has_thread_copies) arrivals.resize(2 * arrivals.size(), context_.thread_count() / 32);
@@ -59,36 +51,16 @@ Operands Ring::variables() const {
   return all;
 }
 
-Ring::Cursor Ring::next(const Cursor& cursor) const {
-  const Operand wraps = b_.compare(Predicate::Eq, cursor.slot, i32(schedule_.slots - 1));
-  return {b_.select(wraps, i32(0), cursor.slot.plus(1)),
-          b_.select(wraps, b_.bit_xor(cursor.parity, i32(1)), cursor.parity)};
-}
-
-Operand Ring::slot_address(size_t load, Operand slot) const {
-  return b_.add(rings_[load].address, b_.mul(slot, slot_stride(context_, *schedule_.loads[load])));
-}
-
-void Ring::mark_slots(bool writes) const {
-  for (size_t i = 0; i < rings_.size(); ++i) {
-    const bool is_async = writes && context_.plan.copy_of(*schedule_.loads[i])->tensor;
-    b_.mark({.space = is_async ? Access::Space::SharedAsync : Access::Space::Shared,
-             .writes = writes,
-             .is_completion = !writes,
-             .buffer = *rings_[i].buffer});
-  }
-}
-
 Operands Ring::produce(const Operands& state, Operand slot, std::optional<Operand> empty_parity) {
   Operands next_state = producer_.step(state, [&] {
     std::vector<TensorLoad> tensor_loads;
-    for (size_t i = 0; i < rings_.size(); ++i) {
+    for (size_t i = 0; i < schedule_.loads.size(); ++i) {
       const Op& load = *schedule_.loads[i];
       b_.set_location(load.location);
       if (context_.plan.copy_of(load)->tensor) {
-        tensor_loads.push_back({&load, slot_address(i, slot)});
+        tensor_loads.push_back({&load, slots_.address(i, slot)});
       } else {
-        start_thread_copies(context_, load, slot_address(i, slot));
+        start_thread_copies(context_, load, slots_.address(i, slot));
       }
     }
     if (!barriers_) return;
@@ -109,17 +81,14 @@ void Ring::begin_iteration() {
     if (schedule_.refill == Refill::AtTop) produced_ = produce(state_, write_.slot, std::nullopt);
   }
   if (barriers_) barriers_->wait(read_.slot, read_.parity);
-  for (size_t i = 0; i < rings_.size(); ++i)
-    context_.define(schedule_.loads[i]->result(), SharedTile{slot_address(i, read_.slot), rings_[i].layout});
+  slots_.define_loads(schedule_, read_.slot);
 }
 
 void Ring::release() {
   if (schedule_.has_ordinary_reads && schedule_.refill != Refill::AtTop) b_.effect("fence.proxy.async.shared::cta");
   if (schedule_.refill == Refill::WhenLeft) {
     // The slot just left is the next to be written. A lagging ring has left none in its first iteration.
-    const Operand has_left = schedule_.lags ? b_.compare(Predicate::Ne, context_.scalar(loop_.regions[0].arguments[0]),
-                                                         context_.scalar(loop_.operands[0]))
-                                            : kTrue;
+    const Operand has_left = schedule_.lags ? is_first_iteration(context_, loop_).negated() : kTrue;
     if (schedule_.has_ordinary_reads) b_.effect("bar.warp.sync -1");
     barriers_->arrive(write_.slot.plus(schedule_.slots), b_.bit_and(context_.is_first_of(31), has_left));
     produced_ = produce(state_, write_.slot, write_.parity);
@@ -130,15 +99,15 @@ void Ring::release() {
 }
 
 Operands Ring::advance() const {
-  const Cursor read = next(read_);
-  const Cursor write = next(write_);
+  const Cursor read = read_.next(b_, schedule_.slots);
+  const Cursor write = write_.next(b_, schedule_.slots);
   Operands values = produced_;
   values.insert(values.end(), {read.slot, read.parity, write.slot, write.parity});
   return values;
 }
 
 void Ring::finish() {
-  mark_slots(false);
+  slots_.mark(false);
   if (barriers_) barriers_->retire();
 }
 

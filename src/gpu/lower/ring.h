@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "gpu/lower/async_load.h"
+#include "gpu/lower/channel.h"
 #include "gpu/lower/producer.h"
 
 namespace tilec::gpu {
@@ -13,7 +13,7 @@ namespace tilec::gpu {
 /// If only the copy engine fills the ring, a "full" and an "empty" mbarrier guard each slot and the loop has no
 /// block-wide barrier, so warp groups drift apart and one's arithmetic overlaps another's dots. With cp.async, the
 /// threads wait for their own copies and meet at a barrier.
-class Ring {
+class Ring : public Feed {
  public:
   Ring(Context& context, const ir::Op& loop, const RingSchedule& schedule);
 
@@ -22,38 +22,25 @@ class Ring {
   /// Before the loop. `state` is what `fill` gave.
   void enter(const Operands& state);
 
-  /// What the loop must carry for the ring.
-  Operands variables() const;
+  Operands variables() const override;
+  void begin_iteration() override;
+  /// Also refills that slot.
+  void release() override;
+  Operands advance() const override;
 
-  /// Waits for this iteration's slot, and defines the loads' results there.
-  void begin_iteration();
-  /// Refills the slot that has become free: the previous one if the ring lags, otherwise the current one.
-  void release();
-  /// The next values of `variables()`.
-  Operands advance() const;
   /// After the loop's last run, once all dots are done.
   void finish();
 
  private:
-  /// A place in the ring. The parity flips each time that it wraps.
-  struct Cursor {
-    Operand slot;
-    Operand parity;
-  };
-
-  Cursor next(const Cursor& cursor) const;
-  Operand slot_address(size_t load, Operand slot) const;
   /// Runs the producer for one iteration, if there is one left, and returns its next state.
   Operands produce(const Operands& state, Operand slot, std::optional<Operand> empty_parity);
-
-  void mark_slots(bool writes) const;
 
   Context& context_;
   thread::Builder& b_;
   const ir::Op& loop_;
   const RingSchedule& schedule_;
   Producer producer_;
-  std::vector<SharedTile> rings_;      ///< One for each load.
+  Slots slots_;
   std::optional<Mbarriers> barriers_;  ///< "Full" for each slot, then "empty".
   Operands state_;                     ///< The producer's.
   Cursor read_;

@@ -13,7 +13,11 @@ class TensorTransfer {
   /// Whether the lanes of the first warp issue it, each for its own rows. Otherwise the copy thread does.
   static bool is_issued_by_lanes(const AsyncCopy& copy) { return copy.tensor->mode == TensorCopy::Mode::Rows; }
 
-  void start_load(Operand destination, Operand barrier) const;
+  /// Gives every lane of the warp the first's coordinates, and returns whether they all had those already.
+  Operand take_from_first_lane();
+
+  /// With `to_both`, the same place and barrier in the other block of the pair receive it too.
+  void start_load(Operand destination, Operand barrier, bool to_both = false) const;
   /// The store or reduction still needs committing.
   void start_store(Operand source) const;
 

@@ -168,7 +168,13 @@ bool runs_ahead(const Plan& plan, const Op& op) {
 
 bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const Op& load,
                        const Options& options) {
-  return (options.num_warps >= 8 || bytes_of(function.type(load.result())) >= 16384) && feeds_dot(uses, load.result());
+  const auto is_large_operand = [&](const Op* op) {
+    return op->kind == OpKind::Load && bytes_of(function.type(op->result())) >= 16384 && feeds_dot(uses, op->result());
+  };
+  // Beside a tile that the engine takes, cp.async would cost the loop a barrier.
+  const Op* loop = uses.parent(load);
+  const bool has_company = !getenv("X_NOCOMPANY") && loop != nullptr && std::ranges::any_of(loop->regions[0].ops, is_large_operand);
+  return (options.num_warps >= 8 || is_large_operand(&load) || has_company) && feeds_dot(uses, load.result());
 }
 
 void plan_async_loads(Plan& plan, int extra_slots) {

@@ -142,6 +142,7 @@ void schedule_refills(const Plan& plan, RingSchedule& ring, bool lags) {
     ring.has_ordinary_reads |= by_engine && !is_read_only_by_wgmma(plan, load->result());
   }
   ring.lags = lags;
+  if (ring.refill == ByProducer) return;
   ring.refill = !ring.has_thread_copies ? WhenLeft : lags || ring.is_tight ? AfterBarrier : AtTop;
   ring.lead = lags || ring.refill == AtTop ? ring.slots - 1 : ring.slots;
 }
@@ -149,8 +150,8 @@ void schedule_refills(const Plan& plan, RingSchedule& ring, bool lags) {
 /// Refilling a slot at the end of its own iteration makes one warp group wait there for the other, and then both do
 /// their arithmetic at once while the tensor cores stand still.
 bool lets_groups_drift(const Plan& plan, const LoopSchedule& loop, const RingSchedule& ring) {
-  return !ring.has_thread_copies && !ring.has_ordinary_reads && ring.slots >= 3 && plan.schedule.warps.count >= 8 &&
-         loop.dots.size() == 1;
+  return ring.refill == RingSchedule::Refill::WhenLeft && !ring.has_ordinary_reads && ring.slots >= 3 &&
+         plan.schedule.warps.count >= 8 && loop.dots.size() == 1;
 }
 
 bool gains_from_turns(const Plan& plan, const LoopSchedule& loop, const RingSchedule& ring) {
@@ -158,6 +159,29 @@ bool gains_from_turns(const Plan& plan, const LoopSchedule& loop, const RingSche
   return plan.options.target.has_wgmma && plan.schedule.ring_bytes.largest >= 96 * 1024 && !ring.has_thread_copies &&
          plan.schedule.warps.count == 8 && loop.dots.size() > 1 && loop.is_running(loop.dots.back()) &&
          feeds_dot(plan.uses, loop.dots.front()->result());
+}
+
+/// Whether the last of two dots can wait for the next iteration's first to start. Its A then stays in registers, and its
+/// B in the ring, for that much longer.
+bool can_defer_last_dot(const Plan& plan, const Op& op, const LoopSchedule& loop, const RingSchedule& ring) {
+  if (ring.refill != RingSchedule::Refill::ByProducer || ring.slots < 3 || ring.has_ordinary_reads ||
+      loop.dots.size() != 2 || loop.running.size() != 1 || loop.left_running != 0 || holds(op, OpKind::If) ||
+      holds(op, OpKind::For) || holds(op, OpKind::While))
+    return false;
+  const Op& dot = *loop.dots.back();
+  const DotSchedule& last = plan.schedule.dots.at(&dot);
+  const auto comes_after_first = [&](const Op* user) {
+    const std::vector<Op*>& ops = op.regions[0].ops;
+    return std::ranges::find(ops, user) > std::ranges::find(ops, loop.dots.front());
+  };
+  const auto registers = [&](Value value) { return bytes_of(plan.function.type(value)) / 4 / plan.threads; };
+  constexpr int kMostRegisters = 176;
+  return last.takes_a_from_registers && last.is_in_place[DotLayout::B] &&
+         !last.is_invariant[DotLayout::B] && plan.uses.parent(dot.operands[DotLayout::A]) == &op &&
+         plan.schedule.dots.at(loop.dots.front()).chunk == 0 &&
+         comes_after_first(plan.uses.only(op.regions[0].arguments[loop.running[0].carried + 1])->op) &&
+         registers(loop.dots.front()->result()) + registers(dot.operands[DotLayout::A]) + registers(dot.result()) <=
+             kMostRegisters;
 }
 
 void schedule_loop(Plan& plan, const Op& op) {
@@ -183,6 +207,10 @@ void schedule_loop(Plan& plan, const Op& op) {
     schedule_refills(plan, ring->second, !loop.running.empty());
     if (lets_groups_drift(plan, loop, ring->second)) schedule_refills(plan, ring->second, true);
     loop.takes_turns = plan.options.has(Optimisation::Turns) && gains_from_turns(plan, loop, ring->second);
+    if (plan.options.has(Optimisation::DeferredDots) && can_defer_last_dot(plan, op, loop, ring->second)) {
+      loop.deferred = loop.dots.back();
+      plan.remark(*loop.deferred, "pipeline", "it starts after the next iteration's first dot");
+    }
   }
 }
 

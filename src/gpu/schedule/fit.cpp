@@ -20,6 +20,11 @@ int choose_extra_slots(const std::function<Measured(int)>& measure) {
   const int limit = plan->options.target.shared_bytes;
   const auto programs = [&, plan = plan](int bytes) { return resident_programs(*plan, bytes, limit); };
   if (plan->options.has(Optimisation::ResizeRings)) {
+    if (plan->options.is_alone && rings.slot > 0) {
+      constexpr int kMostSlots = 8;
+      const int more = std::min((limit - requested) / rings.slot, kMostSlots - rings.largest / rings.slot);
+      if (more > 0 && measure(more).shared_bytes <= limit) return more;
+    }
     if (programs(requested - rings.largest + rings.expected) > programs(requested) &&
         programs(measure(-1).shared_bytes) > programs(requested))
       return -1;
@@ -30,6 +35,17 @@ int choose_extra_slots(const std::function<Measured(int)>& measure) {
   int extra_slots = 0;
   while (measure(extra_slots).shared_bytes > limit && !measure(extra_slots).plan->schedule.rings.empty()) --extra_slots;
   return extra_slots;
+}
+
+bool gains_from_producer(const Measured& alone) {
+  const Plan& plan = *alone.plan;
+  const Options& options = plan.options;
+  const auto has_thread_copies = [](const auto& ring) { return ring.second.has_thread_copies; };
+  return options.has(Optimisation::ProducerWarp) && options.target.has_wgmma && options.max_registers == 0 &&
+         !plan.schedule.dots.empty() && !plan.schedule.rings.empty() &&
+         std::ranges::none_of(plan.schedule.rings, has_thread_copies) && plan.threads <= 256 &&
+         (resident_programs(plan, alone.shared_bytes, options.target.shared_bytes) * plan.threads <= 256 ||
+          65536 / likely_registers(plan) / plan.threads * plan.threads <= 256);
 }
 
 bool is_hopeless(const ir::Function& source, const Measured& requested) {

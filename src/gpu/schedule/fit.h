@@ -20,6 +20,9 @@ struct Measured {
 /// multiprocessor. The result may still not fit.
 int choose_extra_slots(const std::function<Measured(int extra_slots)>& measure);
 
+/// Whether wgmma is fed by the copy engine alone, in so few programs to a multiprocessor that it has threads to spare.
+bool gains_from_producer(const Measured& alone);
+
 /// Whether a config cannot fit under Triton either. It is then refused, so that tuners skip it here too.
 /// `source` is the function before it was optimised.
 bool is_hopeless(const ir::Function& source, const Measured& requested);

@@ -52,11 +52,13 @@ void overlap(Plan& plan, const Op& outer) {
       plan.schedule.ring_of(outer) != nullptr || !plan.schedule.loops.at(&outer).running.empty())
     return;
   RingSchedule& ring = found->second;
-  std::optional<std::vector<const Op*>> opening = opening_of(plan, outer, **inner, ring);
-  if (!opening) return;
-  ring.outer = &outer;
-  ring.opening = std::move(*opening);
-  plan.schedule.loops.at(&outer).inner = *inner;
+  if (ring.refill != RingSchedule::Refill::ByProducer) {
+    std::optional<std::vector<const Op*>> opening = opening_of(plan, outer, **inner, ring);
+    if (!opening) return;
+    ring.outer = &outer;
+    ring.opening = std::move(*opening);
+    plan.schedule.loops.at(&outer).inner = *inner;
+  }
   plan.remark(**inner, "pipeline", "its first loads start during the iteration before of the loop around it");
 
   // The last store of the tiles that only it takes.
@@ -65,6 +67,7 @@ void overlap(Plan& plan, const Op& outer) {
   if (copy == plan.copies.end() || copy->second.tensor->mode != TensorCopy::Mode::Tiled) return;
   const ir::Value tile = transferred_tile(**store);
   copy->second.lingers = plan.uses.parent(tile) == &outer && plan.uses.only(tile) != nullptr;
+  plan.schedule.loops.at(&outer).has_lingering_store = copy->second.lingers;
 }
 
 }  // namespace

@@ -133,6 +133,7 @@ Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
   plan_async_loads(*this, extra_slots);
   assign_layouts(*this);
   plan_async_stores(*this);
+  if (options.wants_producer) plan_producer_warp(*this);
   schedule_dots(*this);
   if (options.has(Optimisation::Persistence)) overlap_nested_loops(*this);
 }

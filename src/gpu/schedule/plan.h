@@ -98,6 +98,12 @@ void schedule_dots(Plan& plan);
 /// linger.
 void overlap_nested_loops(Plan& plan);
 
+/// A guess at the registers of each thread, from the sums that a block of dots holds at once.
+int likely_registers(const Plan& plan);
+
+/// Hands every ring to a producer warp, if one can fill them all.
+void plan_producer_warp(Plan& plan);
+
 std::string print_schedule(const Plan& plan);
 
 }  // namespace tilec::gpu

@@ -11,7 +11,7 @@ std::string name_of(const Plan& plan, const ir::Op& op) {
 
 std::string print_ring(const Plan& plan, const RingSchedule& ring) {
   constexpr const char* kRefills[] = {"at the top of the next iteration", "after a barrier",
-                                      "once every warp has left"};
+                                      "once every warp has left", "by the producer warp"};
   std::string text = fmt::format("  ring: {} slots, {} ahead, refilled {}\n", ring.slots, ring.lead,
                                  kRefills[static_cast<int>(ring.refill)]);
   text +=
@@ -27,8 +27,10 @@ std::string print_loop(const Plan& plan, const ir::Op& op) {
   const LoopSchedule& loop = plan.schedule.loops.at(&op);
   std::string text = name_of(plan, op) + (loop.takes_turns ? ": warp groups take turns\n" : ":\n");
   if (const RingSchedule* ring = plan.schedule.ring_of(op)) text += print_ring(plan, *ring);
-  for (const LoopSchedule::Running& running : loop.running)
-    text += fmt::format("  {}: runs into the next iteration\n", name_of(plan, *running.dot));
+  for (const LoopSchedule::Running& running : loop.running) {
+    text += fmt::format("  {}: {} the next iteration\n", name_of(plan, *running.dot),
+                        running.dot == loop.deferred ? "starts in" : "runs into");
+  }
   return text;
 }
 
@@ -48,6 +50,10 @@ std::string print_schedule(const Plan& plan) {
   const thread::Warps& warps = plan.schedule.warps;
   std::string text =
       fmt::format("warps {} to {}, barrier {}\n", warps.first, warps.first + warps.count - 1, warps.barrier);
+  if (const std::optional<ProducerSchedule>& producer = plan.schedule.producer) {
+    text += fmt::format("warp {} is the producer: {} operations, {} channels{}\n", warps.count, producer->ops.size(),
+                        producer->channel_loops.size(), producer->is_paired ? ", in pairs of blocks" : "");
+  }
   ir::walk(plan.function.body(), [&](const ir::Op& op) {
     if (op.kind == ir::OpKind::For) text += print_loop(plan, op);
     if (const auto dot = plan.schedule.dots.find(&op); dot != plan.schedule.dots.end())

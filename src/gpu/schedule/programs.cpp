@@ -4,6 +4,7 @@
 #include <array>
 #include <unordered_set>
 
+#include "passes/passes.h"
 #include "passes/rewrite.h"
 #include "support/bits.h"
 
@@ -96,6 +97,27 @@ void run_down_columns(ir::Builder& b, Ids& ids, Value height) {
   ids[1] = b.binary(OpKind::Add, top, b.binary(OpKind::RemU, place, rows));
 }
 
+/// Programs that share operands come together.
+void order_as_product(ir::Builder& b, Ids& ids) {
+  const Value width = grid_query(b, OpKind::NumPrograms, 0);
+  run_down_columns(b, ids, b.select(b.compare(Predicate::Lt, width, b.i32(1 << 28)), b.i32(8), b.i32(1)));
+}
+
+/// Adds parameters for the sides of the grid of programs.
+Ids add_grid(ir::Function& function, const std::string& name) {
+  Ids sides;
+  for (int axis = 0; axis < 3; ++axis)
+    sides[axis] = function.add_parameter({.name = name + '.' + "xyz"[axis], .non_negative = true}, ir::Type::of(ir::Scalar::I32));
+  return sides;
+}
+
+Ids ids_of(ir::Builder& b, Value number, const Ids& sides) {
+  const Value row = b.binary(OpKind::DivU, number, sides[0]);
+  return {as_program_id(b, b.binary(OpKind::RemU, number, sides[0]), 0),
+          as_program_id(b, b.binary(OpKind::RemU, row, sides[1]), 1),
+          as_program_id(b, b.binary(OpKind::DivU, row, sides[1]), 2)};
+}
+
 }  // namespace
 
 bool has_independent_programs(const ir::Function& function) {
@@ -128,7 +150,7 @@ bool reorder_programs(ir::Function& function, std::vector<Remark>& remarks) {
   for (int axis = 0; axis < 3; ++axis) ids[axis] = grid_query(b, OpKind::ProgramId, axis);
   const Value width = grid_query(b, OpKind::NumPrograms, 0);
   if (is_product) {
-    run_down_columns(b, ids, b.select(b.compare(Predicate::Lt, width, b.i32(1 << 28)), b.i32(8), b.i32(1)));
+    order_as_product(b, ids);
   } else if (slopes[0] != 0) {
     // With the usual tiles, what this many programs of attention read fits the L2 cache.
     constexpr int kProgramsInGroup = 512;
@@ -192,11 +214,30 @@ void fold_grid(ir::Function& function) {
   function.body().ops.insert(function.body().ops.end(), program.ops.begin(), program.ops.end());
 }
 
+bool split_programs(ir::Function& function, int parts, bool as_product) {
+  const ir::Type i32 = ir::Type::of(ir::Scalar::I32);
+  const Ids sides = add_grid(function, "whole");
+  const Value first = function.add_parameter({.name = "whole.first", .non_negative = true}, i32);
+  ir::Block opening;
+  ir::Builder b(function, opening);
+  b.set_location(function.body().ops.front()->location);
+  const Value block = grid_query(b, OpKind::ProgramId, 0);
+  const Value part = b.binary(OpKind::And, block, b.i32(parts - 1));
+  const Value before = b.binary(OpKind::DivU, block, b.i32(parts));
+  Ids ids = ids_of(b, b.value(OpKind::Add, {first, before}, i32, {.is_unsigned = true}), sides);
+  if (as_product) order_as_product(b, ids);
+  for (int axis = 0; as_product && axis < 2; ++axis) ids[axis] = as_program_id(b, ids[axis], axis);
+  if (!passes::keep_part_of_columns(function, part, parts)) return false;
+  answer(function.body(), OpKind::ProgramId, ids);
+  function.body().ops.insert(function.body().ops.begin(), opening.ops.begin(), opening.ops.end());
+  answer(function.body(), OpKind::NumPrograms, sides);
+  return true;
+}
+
 void make_persistent(ir::Function& function) {
   const ir::Type i32 = ir::Type::of(ir::Scalar::I32);
-  Ids sides;
-  for (int axis = 0; axis < 3; ++axis)
-    sides[axis] = function.add_parameter({.name = std::string("grid.") + "xyz"[axis], .non_negative = true}, i32);
+  const Ids sides = add_grid(function, "grid");
+  const Value count = function.add_parameter({.name = "grid.count", .non_negative = true}, i32);
   const ir::Block program{{}, std::exchange(function.body().ops, {})};
   const ir::LocationId location = program.ops.front()->location;
 
@@ -204,17 +245,12 @@ void make_persistent(ir::Function& function) {
   const Value number = function.add_argument(body[0], i32);
   ir::Builder b(function, body[0]);
   b.set_location(location);
-  const Value row = b.binary(OpKind::DivU, number, sides[0]);
-  const Ids ids = {as_program_id(b, b.binary(OpKind::RemU, number, sides[0]), 0),
-                   as_program_id(b, b.binary(OpKind::RemU, row, sides[1]), 1),
-                   as_program_id(b, b.binary(OpKind::DivU, row, sides[1]), 2)};
-  answer(program, OpKind::ProgramId, ids);
+  answer(program, OpKind::ProgramId, ids_of(b, number, sides));
   answer(program, OpKind::NumPrograms, sides);
   body[0].ops.insert(body[0].ops.end(), program.ops.begin(), program.ops.end());
   b.yield({});
 
   b.set_block(function.body());
-  const Value count = b.binary(OpKind::Mul, b.binary(OpKind::Mul, sides[0], sides[1]), sides[2]);
   b.op(OpKind::For, {grid_query(b, OpKind::ProgramId, 0), count, grid_query(b, OpKind::NumPrograms, 0)}, {}, {},
        std::move(body));
 }

@@ -20,8 +20,13 @@ bool reorder_programs(ir::Function& function, std::vector<Remark>& remarks);
 /// Whether a kernel is one loop of dots, of one length in every program, that has a multiprocessor to itself.
 bool gains_from_persistence(const Plan& plan, int shared_bytes);
 
-/// Makes each block run every program whose number, modulo the number of blocks, is its own. Three new parameters give
-/// the grid of programs, which must be fewer than 2^31.
+/// Makes `parts` blocks in a row share each program, by columns. Four new parameters give the grid of programs and the
+/// number of the first to run. With `as_product`, they are numbered as in a persistent kernel that is reordered.
+/// See passes::keep_part_of_columns for when it fails.
+bool split_programs(ir::Function& function, int parts, bool as_product);
+
+/// Makes each block run every program whose number, modulo the number of blocks, is its own. Four new parameters give
+/// the grid of programs and how many of them to run, which must be fewer than 2^31.
 void make_persistent(ir::Function& function);
 
 /// For a grid whose second or third side is more than the hardware takes. Two new parameters give those sides, and the

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "gpu/schedule/tensor_places.h"
@@ -18,6 +20,7 @@ struct RingSchedule {
     AtTop,         ///< After the next iteration's barrier, which also shows that everyone has left it.
     AfterBarrier,  ///< As soon as it is free, at the price of a barrier of its own.
     WhenLeft,      ///< By the copy engine, once every warp has arrived at the slot's "empty" mbarrier.
+    ByProducer,    ///< The same, but from the producer warp.
   };
 
   int slots = 0;
@@ -33,7 +36,8 @@ struct RingSchedule {
   bool has_ordinary_reads = false;  ///< Of a slot that the copy engine fills, by anything but wgmma.
   bool lags = false;                ///< A slot is left only once the next iteration's first dot has started.
   Refill refill = Refill::AtTop;
-  int lead = 0;  ///< How many iterations the producer is ahead.
+  int lead = 0;        ///< How many iterations the producer is ahead.
+  size_t channel = 0;  ///< For ByProducer. Loops whose slots are alike share them.
 
   /// If set, the loop around this one. The ring's first fill for each of its iterations is made in the one before, as
   /// soon as this loop has ended, so that the loads overlap what follows.
@@ -54,7 +58,10 @@ struct LoopSchedule {
   size_t left_running = 0;
   /// Two warp groups stay half an iteration apart, so that one's arithmetic overlaps the other's dots.
   bool takes_turns = false;
+  /// The last dot, if it starts only after the next iteration's first, and so runs during the arithmetic between them.
+  const ir::Op* deferred = nullptr;
   const ir::Op* inner = nullptr;  ///< The loop whose ring has this one as its `outer`.
+  bool has_lingering_store = false;
 
   bool is_running(const ir::Op* dot) const { return std::ranges::count(running, dot, &Running::dot) != 0; }
 };
@@ -65,6 +72,23 @@ struct DotSchedule {
   bool is_invariant[2] = {};  ///< They come from outside its block.
   bool takes_a_from_registers = false;
   int chunk = 0;  ///< If not 0, the elements of K that the tensor cores sum before an add at full precision.
+};
+
+/// A warp that does nothing but fill every ring. It follows the kernel's control flow on its own, as far ahead as the
+/// slots allow, so loads run on from one loop into the next and from one program into the next.
+struct ProducerSchedule {
+  static constexpr int kWarps = 4;  ///< Registers are dealt out to whole warp groups, so three more stand idle.
+  static constexpr int kRegisters = 40;
+
+  std::unordered_set<const ir::Op*> ops;     ///< Those that it runs, at any depth, besides the loads.
+  std::unordered_set<uint32_t> values;       ///< Those that it needs.
+  std::vector<const ir::Op*> channel_loops;  ///< The first loop of each channel.
+  /// What each thread starts with, and what those that compute have once the producer has given up the rest.
+  /// Both are 0 if there are enough for all.
+  int registers_at_start = 0;
+  int registers_of_others = 0;
+  /// Blocks run in clusters of two. A tile that both are about to load is fetched once, and multicast.
+  bool is_paired = false;
 };
 
 /// When things happen in a kernel, and by whom. Lowering follows it, and decides none of this.
@@ -81,6 +105,7 @@ struct Schedule {
   std::unordered_map<const ir::Op*, RingSchedule> rings;  ///< By loop.
   std::unordered_map<const ir::Op*, LoopSchedule> loops;  ///< For every For.
   std::unordered_map<const ir::Op*, DotSchedule> dots;
+  std::optional<ProducerSchedule> producer;
   TensorPlaces tensor_places;
   int tensor_columns = 0;
   RingBytes ring_bytes;

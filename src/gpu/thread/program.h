@@ -139,6 +139,8 @@ struct TurnTaking {
 
 /// Consecutive warps of a block that run one program.
 struct Warps {
+  static constexpr int kComputing = 3;  ///< The barrier of all but the producer's. Warp groups take turns at 1 and 2.
+
   int first = 0;
   int count = 0;
   int barrier = 0;  ///< The named barrier at which they meet. 0 is the whole block's.
