@@ -32,6 +32,7 @@ namespace tilec::gpu {
   X(RunningDots, "running-dots")         \
   X(DeferredDots, "deferred-dots")       \
   X(ProducerWarp, "producer-warp")       \
+  X(StoreWarp, "store-warp")             \
   X(Pairs, "pairs")                      \
   X(Turns, "turns")                      \
   X(DependentLaunch, "dependent-launch")

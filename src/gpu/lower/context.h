@@ -46,6 +46,7 @@ struct SharedTile {
 };
 
 class Channel;
+class Outbox;
 
 /// The state of lowering one kernel to the thread IR: where each tile IR value is, and how to get it in any layout.
 class Context {
@@ -133,6 +134,7 @@ class Context {
 
   bool is_producer = false;  ///< While the producer warp's code is emitted.
   std::vector<std::shared_ptr<Channel>> channels;
+  std::shared_ptr<Outbox> outbox;
 
   /// What the all-reduces that were given no scratch share: two halves, which they take in turn.
   struct ReductionScratch {

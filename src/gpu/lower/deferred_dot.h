@@ -1,32 +1,34 @@
 #pragma once
 
 #include "gpu/lower/channel.h"
+#include "gpu/lower/ops.h"
 
 namespace tilec::gpu {
 
-/// A loop's last wgmma, which is made ready in one iteration and started in the next. See LoopSchedule::deferred.
-class DeferredDot {
+/// A loop's running dots, where they are made ready in one iteration and started in the next. See LoopSchedule::defers.
+class DeferredDots {
  public:
-  DeferredDot(Context& context, const ir::Op& loop, const ir::Op& dot, const ChannelReader& reader);
+  DeferredDots(Context& context, const ir::Op& loop, const CarriedValues& carried, const ChannelReader& reader);
 
-  /// What the loop must carry for it: A, packed.
-  const Operands& variables() const { return left_; }
-  /// Whether `op` computes A. It had better follow the wait for the dot before, whose registers it can then take.
-  bool overwrites_left(const ir::Op& op) const { return !op.results.empty() && op.result() == dot_.operands[0]; }
+  /// What the loop must carry for them: each A, packed.
+  const Operands& variables() const { return words_; }
+  /// The next values of `variables()`.
+  Operands advance() const;
+  /// Whether `op` computes an A. It had better follow the wait for the dots before, whose registers it can then take.
+  bool computes_operand(const ir::Op& op) const;
 
-  /// In the dot's place. Puts its accumulator into `sum`, and returns the next values of `variables()`.
-  Operands make_ready(const Tile& sum) const;
-  /// Starts the dot of the iteration before, if there `is_one`.
-  void start(const Tile& sum, Operand is_one) const;
+  /// Starts the dots of the iteration before, if there `is_one`.
+  void start(Operand is_one) const;
 
  private:
   Context& context_;
   const ir::Op& loop_;
-  const ir::Op& dot_;
+  const std::vector<LoopSchedule::Running>& dots_;
+  const CarriedValues& carried_;
   const ChannelReader& reader_;
-  Layout layout_;  ///< Of A.
-  int bits_;
-  Operands left_;
+  Layout layout_;  ///< Of each A.
+  ir::Values operands_;
+  Operands words_;
 };
 
 }  // namespace tilec::gpu

@@ -72,7 +72,7 @@ class ForLoop {
         ring_ = &own;
       }
     }
-    if (schedule_.deferred != nullptr) deferred_.emplace(context_, op_, *schedule_.deferred, *reader_);
+    if (schedule_.defers) deferred_.emplace(context_, op_, carried_, *reader_);
 
     carried_.assign({op_.operands.begin() + 3, op_.operands.end()});
     const Operand start = context_.scalar(op_.operands[0]);
@@ -97,7 +97,7 @@ class ForLoop {
       b_.branch(enter, [&] {
         for (const auto& [dot, i] : running_) place_accumulator(context_, *dot, carried_.tile(i));
         b_.loop(kTrue, variables, iterate, may_unroll);
-        if (deferred_) deferred_->start(carried_.tile(running_[0].carried), kTrue);
+        if (deferred_) deferred_->start(kTrue);
         if (turns_) turns_->finish();
         await_dot(context_, running_.back().dot);
         for (const auto& [dot, i] : running_) fetch_accumulator(context_, *dot, carried_.tile(i));
@@ -146,10 +146,13 @@ class ForLoop {
 
   bool lags() const { return !running_.empty() || (ring_ && context_.schedule.ring_of(op_)->lags); }
 
+  void after_chain() {
+    if (deferred_) deferred_->start(is_first_iteration(context_, op_).negated());
+    if (turns_) turns_->pass();
+  }
+
   /// While the iteration's first dot runs there is nothing else to do, so that is when the ring moves on.
   void after_first_dot() {
-    if (deferred_) deferred_->start(carried_.tile(running_[0].carried), is_first_iteration(context_, op_).negated());
-    if (turns_) turns_->pass();
     if (!lags() || deferred_) return;
     const size_t left_running = schedule_.left_running;
     if (context_.running_dots.size() > left_running)
@@ -163,29 +166,29 @@ class ForLoop {
     for (const auto& [dot, i] : running_) {
       if (!deferred_) context_.running_dots.push_back({dot});
       context_.carried_accumulators[dot] = carried_.tile(i);
-      context_.define(body_.arguments[i + 1], carried_.tile(i),
-                      [this, dot = dot, i = i] {
-                        if (deferred_ && !getenv("X_NOPIN")) b_.effect("pmevent 0");
-                        fetch_accumulator(context_, *dot, carried_.tile(i));
-                        if (deferred_) ring_->release();
-                      });
+      context_.define(body_.arguments[i + 1], carried_.tile(i), [this, dot = dot, i = i] {
+        deferred_ ? await_deferred() : fetch_accumulator(context_, *dot, carried_.tile(i));
+      });
     }
     if (turns_) turns_->begin_iteration(is_first_iteration(context_, op_));
     if (ring_) ring_->begin_iteration();
     Operands inner_next;
-    Operands next_left;
     for (const Op* inner : body_.ops) {
       if (inner == schedule_.inner) inner_next = lower_inner_loop(index);
       if (inner->kind == OpKind::Yield || runs_ahead(inner) || inner == schedule_.inner) continue;
-      if (deferred_ && deferred_->overwrites_left(*inner)) await_sum();
-      if (inner == schedule_.deferred) {
-        next_left = deferred_->make_ready(carried_.tile(running_[0].carried));
+      const auto running = std::ranges::find(running_, inner, &LoopSchedule::Running::dot);
+      if (deferred_ && (running != running_.end() || deferred_->computes_operand(*inner))) await_deferred();
+      if (deferred_ && running != running_.end()) {
+        const Tile sum = carried_.tile(running->carried);
+        b_.assign_all(sum.registers, context_.get(inner->operands[2], sum.layout).registers);
         continue;
       }
-      if (turns_ && inner == dots_.back()) context_.before_next_wgmma = [this] { turns_->take(); };
+      if (turns_ && inner == running_.front().dot) context_.before_next_wgmma = [this] { turns_->take(); };
       lower_op(context_, *inner);
+      if (inner == schedule_.end_of_chain) after_chain();
       if (!dots_.empty() && inner == dots_.front()) after_first_dot();
     }
+    const Operands next_left = deferred_ ? deferred_->advance() : Operands{};
     b_.set_location(op_.location);
     finish_earlier_dots();
     context_.disown_moving_pointers(op_);
@@ -202,9 +205,11 @@ class ForLoop {
     b_.leave_if(goes_on.negated());
   }
 
-  void await_sum() {
-    const size_t carried = running_[0].carried;
-    context_.get(body_.arguments[carried + 1], carried_.tile(carried).layout);
+  void await_deferred() {
+    if (std::exchange(has_awaited_deferred_, true)) return;
+    if (!getenv("X_NOPIN")) b_.effect("pmevent 0");  // Or the assembler would wait ahead of the arithmetic.
+    await_dot(context_, running_.back().dot);
+    ring_->release();
   }
 
   /// Leaves running only the dots that this iteration started and the next one expects, and yields them as they are.
@@ -231,7 +236,8 @@ class ForLoop {
   std::optional<Ring> own_ring_;  ///< For this loop, or for the one inside it.
   std::optional<ChannelReader> reader_;
   Feed* ring_ = nullptr;  ///< The one that this loop reads.
-  std::optional<DeferredDot> deferred_;
+  std::optional<DeferredDots> deferred_;
+  bool has_awaited_deferred_ = false;
   Operands inner_state_;
   Operands trip_;  ///< The iteration's number, if the loop is counted.
   Operand trips_;

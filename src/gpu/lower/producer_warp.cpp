@@ -1,9 +1,10 @@
-// The producer warp's own run through the kernel. See ProducerSchedule.
+// The runs through the kernel of the warps that only copy. See ProducerSchedule.
 
 #include <fmt/core.h>
 
 #include "gpu/lower/channel.h"
 #include "gpu/lower/ops.h"
+#include "gpu/lower/outbox.h"
 
 namespace tilec::gpu {
 namespace {
@@ -12,22 +13,27 @@ using ir::Op;
 using ir::OpKind;
 using ir::Predicate;
 
-class ProducerWarp {
+class CopyingWarp {
  public:
-  explicit ProducerWarp(Context& context) : context_(context), b_(context.b), schedule_(*context.schedule.producer) {}
+  CopyingWarp(Context& context, const Errand& errand)
+      : context_(context), b_(context.b), schedule_(*context.schedule.producer), errand_(errand), loads_(&errand == &schedule_.loading) {}
 
   void run() {
     run(context_.function.body());
     // The partner's warps arrive here, so this block must outlast them.
     for (const auto& channel : context_.channels) {
-      if (schedule_.is_paired) channel->drain();
+      if (loads_ && schedule_.is_paired) channel->drain();
     }
   }
 
  private:
   void run(const ir::Block& block) {
     for (const Op* op : block.ops) {
-      if (!schedule_.ops.contains(op)) continue;
+      if (!loads_ && op == schedule_.store) {
+        b_.set_location(op->location);
+        context_.outbox->send();
+      }
+      if (!errand_.ops.contains(op)) continue;
       b_.set_location(op->location);
       if (op->kind == OpKind::If) {
         run_if(*op);
@@ -36,7 +42,7 @@ class ProducerWarp {
       } else {
         lower_op(context_, *op);
       }
-      if (schedule_.is_paired && op->kind == OpKind::ProgramId && op->attributes.axis == 0)
+      if (loads_ && schedule_.is_paired && op->kind == OpKind::ProgramId && op->attributes.axis == 0)
         context_.define_scalar(op->result(), b_.bit_xor(context_.scalar(op->result()), b_.bit_and(context_.thread_id(), 1)));
     }
   }
@@ -45,7 +51,7 @@ class ProducerWarp {
   ir::Values needed(const Op& op, const ir::Values& values) const {
     ir::Values picked;
     for (size_t i = 0; i < op.results.size(); ++i) {
-      if (schedule_.values.contains(op.results[i].id)) picked.push_back(values[values.size() - op.results.size() + i]);
+      if (errand_.values.contains(op.results[i].id)) picked.push_back(values[values.size() - op.results.size() + i]);
     }
     return picked;
   }
@@ -64,7 +70,7 @@ class ProducerWarp {
   void run_for(const Op& op) {
     const ir::Block& body = op.regions[0];
     const RingSchedule* ring = context_.schedule.ring_of(op);
-    const Channel* channel = ring != nullptr ? context_.channels[ring->channel].get() : nullptr;
+    const Channel* channel = loads_ && ring != nullptr ? context_.channels[ring->channel].get() : nullptr;
     const CarriedValues carried(context_, needed(op, op.results));
     carried.assign(needed(op, op.operands));
     const Operand start = context_.scalar(op.operands[0]);
@@ -91,6 +97,8 @@ class ProducerWarp {
   Context& context_;
   thread::Builder& b_;
   const ProducerSchedule& schedule_;
+  const Errand& errand_;
+  bool loads_;  ///< It is the producer, and not the warp that stores.
 };
 
 }  // namespace
@@ -99,6 +107,7 @@ void open_channels(Context& context) {
   const ProducerSchedule& schedule = *context.schedule.producer;
   for (const Op* loop : schedule.channel_loops)
     context.channels.push_back(std::make_shared<Channel>(context, *context.schedule.ring_of(*loop)));
+  if (schedule.store != nullptr) context.outbox = std::make_shared<Outbox>(context, *schedule.store);
   if (!schedule.is_paired) return context.b.effect("bar.sync 0");
   context.b.effect("fence.mbarrier_init.release.cluster");
   context.b.effect("barrier.cluster.arrive.aligned");
@@ -117,7 +126,9 @@ void branch_off_producer(Context& context) {
   b.branch(b.pure("setp.ge.u32", Width::Pred, {warp, first}), [&] {
     deal_out("dec", ProducerSchedule::kRegisters);
     context.is_producer = true;
-    b.branch(b.pure("setp.eq.u32", Width::Pred, {warp, first}), [&] { ProducerWarp(context).run(); });
+    b.branch(b.pure("setp.eq.u32", Width::Pred, {warp, first}), [&] { CopyingWarp(context, schedule.loading).run(); });
+    if (schedule.store != nullptr)
+      b.branch(b.pure("setp.eq.u32", Width::Pred, {warp, first.plus(1)}), [&] { CopyingWarp(context, schedule.storing).run(); });
     context.is_producer = false;
     b.effect("ret");
   });

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "gpu/layout/conversion.h"
 #include "gpu/schedule/plan.h"
@@ -158,30 +159,33 @@ bool gains_from_turns(const Plan& plan, const LoopSchedule& loop, const RingSche
   // With a smaller ring two programs share the multiprocessor, and overlap by themselves.
   return plan.options.target.has_wgmma && plan.schedule.ring_bytes.largest >= 96 * 1024 && !ring.has_thread_copies &&
          plan.schedule.warps.count == 8 && loop.dots.size() > 1 && loop.is_running(loop.dots.back()) &&
-         feeds_dot(plan.uses, loop.dots.front()->result());
+         !loop.is_running(loop.end_of_chain) && feeds_dot(plan.uses, loop.end_of_chain->result());
 }
 
-/// Whether the last of two dots can wait for the next iteration's first to start. Its A then stays in registers, and its
-/// B in the ring, for that much longer.
-bool can_defer_last_dot(const Plan& plan, const Op& op, const LoopSchedule& loop, const RingSchedule& ring) {
+/// Whether all dots after the opening chain run on, and can wait for the next iteration's chain to start. Their A then
+/// stays in registers, and their B in the ring, for that much longer.
+bool can_defer(const Plan& plan, const Op& op, const LoopSchedule& loop, const RingSchedule& ring) {
+  const auto rest = std::ranges::find(loop.dots, loop.end_of_chain) + 1;
   if (ring.refill != RingSchedule::Refill::ByProducer || ring.slots < 3 || ring.has_ordinary_reads ||
-      loop.dots.size() != 2 || loop.running.size() != 1 || loop.left_running != 0 || holds(op, OpKind::If) ||
+      loop.left_running != 0 || loop.dots.end() - rest != std::ssize(loop.running) || holds(op, OpKind::If) ||
       holds(op, OpKind::For) || holds(op, OpKind::While))
     return false;
-  const Op& dot = *loop.dots.back();
-  const DotSchedule& last = plan.schedule.dots.at(&dot);
-  const auto comes_after_first = [&](const Op* user) {
-    const std::vector<Op*>& ops = op.regions[0].ops;
-    return std::ranges::find(ops, user) > std::ranges::find(ops, loop.dots.front());
-  };
-  const auto registers = [&](Value value) { return bytes_of(plan.function.type(value)) / 4 / plan.threads; };
-  constexpr int kMostRegisters = 176;
-  return last.takes_a_from_registers && last.is_in_place[DotLayout::B] &&
-         !last.is_invariant[DotLayout::B] && plan.uses.parent(dot.operands[DotLayout::A]) == &op &&
-         plan.schedule.dots.at(loop.dots.front()).chunk == 0 &&
-         comes_after_first(plan.uses.only(op.regions[0].arguments[loop.running[0].carried + 1])->op) &&
-         registers(loop.dots.front()->result()) + registers(dot.operands[DotLayout::A]) + registers(dot.result()) <=
-             kMostRegisters;
+  const std::vector<Op*>& ops = op.regions[0].ops;
+  std::set<Value> held = {loop.end_of_chain->result()};
+  for (const auto& [dot, carried] : loop.running) {
+    const DotSchedule& schedule = plan.schedule.dots.at(dot);
+    const Op* reader = plan.uses.only(op.regions[0].arguments[carried + 1])->op;
+    if (!schedule.takes_a_from_registers || !schedule.is_in_place[DotLayout::B] || schedule.is_invariant[DotLayout::B] ||
+        plan.uses.parent(dot->operands[DotLayout::A]) != &op ||
+        std::ranges::find(ops, reader) <= std::ranges::find(ops, loop.end_of_chain) ||
+        plan.dots.at(dot).operand(DotLayout::A) != plan.dots.at(*rest).operand(DotLayout::A))
+      return false;
+    held.insert({dot->operands[DotLayout::A], dot->result()});
+  }
+  constexpr int kMostRegisters = 184;
+  int bytes = 0;
+  for (const Value value : held) bytes += bytes_of(plan.function.type(value));
+  return bytes <= 4 * kMostRegisters * plan.threads;
 }
 
 void schedule_loop(Plan& plan, const Op& op) {
@@ -189,6 +193,8 @@ void schedule_loop(Plan& plan, const Op& op) {
   const ir::Block& body = op.regions[0];
   for (const Op* inner : body.ops) {
     if (!plan.schedule.dots.contains(inner)) continue;
+    if (loop.dots.empty() || (loop.end_of_chain == loop.dots.back() && inner->operands[2] == loop.dots.back()->result()))
+      loop.end_of_chain = inner;
     loop.dots.push_back(inner);
     for (size_t i = 0; plan.options.has(Optimisation::RunningDots) && i < op.results.size(); ++i) {
       if (body.yielded()[i] == inner->result() && dot_running_across(plan, op, i) != nullptr)
@@ -207,10 +213,8 @@ void schedule_loop(Plan& plan, const Op& op) {
     schedule_refills(plan, ring->second, !loop.running.empty());
     if (lets_groups_drift(plan, loop, ring->second)) schedule_refills(plan, ring->second, true);
     loop.takes_turns = plan.options.has(Optimisation::Turns) && gains_from_turns(plan, loop, ring->second);
-    if (plan.options.has(Optimisation::DeferredDots) && can_defer_last_dot(plan, op, loop, ring->second)) {
-      loop.deferred = loop.dots.back();
-      plan.remark(*loop.deferred, "pipeline", "it starts after the next iteration's first dot");
-    }
+    loop.defers = plan.options.has(Optimisation::DeferredDots) && !loop.running.empty() && can_defer(plan, op, loop, ring->second);
+    if (loop.defers) plan.remark(*loop.dots.back(), "pipeline", "it starts after the next iteration's first dot");
   }
 }
 

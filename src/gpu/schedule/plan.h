@@ -104,6 +104,9 @@ int likely_registers(const Plan& plan);
 /// Hands every ring to a producer warp, if one can fill them all.
 void plan_producer_warp(Plan& plan);
 
+/// Hands a store of the copy engine to the warp beside the producer, if there is one and it can make it.
+bool plan_storing_warp(Plan& plan, const ir::Op& store);
+
 std::string print_schedule(const Plan& plan);
 
 }  // namespace tilec::gpu

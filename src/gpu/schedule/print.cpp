@@ -29,7 +29,7 @@ std::string print_loop(const Plan& plan, const ir::Op& op) {
   if (const RingSchedule* ring = plan.schedule.ring_of(op)) text += print_ring(plan, *ring);
   for (const LoopSchedule::Running& running : loop.running) {
     text += fmt::format("  {}: {} the next iteration\n", name_of(plan, *running.dot),
-                        running.dot == loop.deferred ? "starts in" : "runs into");
+                        loop.defers ? "starts in" : "runs into");
   }
   return text;
 }
@@ -51,8 +51,9 @@ std::string print_schedule(const Plan& plan) {
   std::string text =
       fmt::format("warps {} to {}, barrier {}\n", warps.first, warps.first + warps.count - 1, warps.barrier);
   if (const std::optional<ProducerSchedule>& producer = plan.schedule.producer) {
-    text += fmt::format("warp {} is the producer: {} operations, {} channels{}\n", warps.count, producer->ops.size(),
+    text += fmt::format("warp {} is the producer: {} operations, {} channels{}\n", warps.count, producer->loading.ops.size(),
                         producer->channel_loops.size(), producer->is_paired ? ", in pairs of blocks" : "");
+    if (producer->store != nullptr) text += fmt::format("warp {} makes the {}\n", warps.count + 1, name_of(plan, *producer->store));
   }
   ir::walk(plan.function.body(), [&](const ir::Op& op) {
     if (op.kind == ir::OpKind::For) text += print_loop(plan, op);

@@ -10,22 +10,28 @@ using ir::Op;
 using ir::OpKind;
 using ir::Value;
 
-/// The part of a kernel that leads to its rings' loads, which a lone warp must be able to run at any earlier time.
+/// The part of a kernel that leads to some copies, which a lone warp must be able to run at any time.
 class Slice {
  public:
-  Slice(const Plan& plan, ProducerSchedule& schedule) : plan_(plan), schedule_(schedule) {}
+  Slice(const Plan& plan, Errand& errand) : plan_(plan), errand_(errand) {
+    ir::walk(plan.function.body(), [&](const Op& op) {
+      is_possible_ &= op.kind != OpKind::Assert && op.kind != OpKind::Print;
+      if (op.kind == OpKind::Exit) run(op);
+    });
+  }
 
   /// Adds what `op` takes, and the control flow that leads to it.
   void reach(const Op& op) {
-    if (op.is(ir::ReadsGlobal))
+    if (op.is(ir::ReadsGlobal | ir::WritesGlobal))
       is_possible_ &= !op.attributes.is_volatile && !plan_.aliasing.is_ordered_within(op, plan_.function.body());
-    const size_t used = op.kind == OpKind::For ? 3 : op.operands.size();
-    pending_.insert(pending_.end(), op.operands.begin(), op.operands.begin() + static_cast<ptrdiff_t>(used));
+    for (size_t i = 0; i < (op.kind == OpKind::For ? 3 : op.operands.size()); ++i) {
+      if (!op.is(ir::WritesGlobal) || op.operands[i] != transferred_tile(op)) pending_.push_back(op.operands[i]);
+    }
     if (const Op* parent = plan_.uses.parent(op)) run(*parent);
   }
 
   void run(const Op& op) {
-    if (!schedule_.ops.insert(&op).second) return;
+    if (!errand_.ops.insert(&op).second) return;
     is_possible_ &= (op.is(ir::Pure) && op.regions.empty() && op.kind != OpKind::Libdevice) ||
                     op.kind == OpKind::Load || op.kind == OpKind::If || op.kind == OpKind::For ||
                     op.kind == OpKind::Exit;
@@ -36,7 +42,7 @@ class Slice {
     while (is_possible_ && !pending_.empty()) {
       const Value value = pending_.back();
       pending_.pop_back();
-      if (!schedule_.values.insert(value.id).second) continue;
+      if (!errand_.values.insert(value.id).second) continue;
       is_possible_ &= !plan_.function.type(value).is_tile() || plan_.residence[value.id] == Residence::Recomputed;
       const Op* op = plan_.function.definition(value);
       if (op == nullptr) op = plan_.uses.parent(value);
@@ -54,7 +60,7 @@ class Slice {
 
  private:
   const Plan& plan_;
-  ProducerSchedule& schedule_;
+  Errand& errand_;
   ir::Values pending_;
   bool is_possible_ = true;
 };
@@ -91,14 +97,24 @@ int likely_registers(const Plan& plan) {
   return most / 4 / plan.threads + kBesideSums;
 }
 
+bool plan_storing_warp(Plan& plan, const Op& store) {
+  std::optional<ProducerSchedule>& producer = plan.schedule.producer;
+  if (!producer || producer->store != nullptr || !plan.options.has(Optimisation::StoreWarp)) return false;
+  Errand errand;
+  Slice slice(plan, errand);
+  slice.reach(store);
+  if (!slice.complete()) return false;
+  producer->store = &store;
+  producer->storing = std::move(errand);
+  return true;
+}
+
 void plan_producer_warp(Plan& plan) {
   ProducerSchedule producer;
-  Slice slice(plan, producer);
+  Slice slice(plan, producer.loading);
   std::vector<const Op*> loops;
   bool is_possible = true;
   ir::walk(plan.function.body(), [&](const Op& op) {
-    is_possible &= op.kind != OpKind::Assert && op.kind != OpKind::Print;
-    if (op.kind == OpKind::Exit) slice.run(op);
     const RingSchedule* ring = plan.schedule.ring_of(op);
     if (ring == nullptr) return;
     loops.push_back(&op);

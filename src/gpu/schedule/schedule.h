@@ -58,8 +58,10 @@ struct LoopSchedule {
   size_t left_running = 0;
   /// Two warp groups stay half an iteration apart, so that one's arithmetic overlaps the other's dots.
   bool takes_turns = false;
-  /// The last dot, if it starts only after the next iteration's first, and so runs during the arithmetic between them.
-  const ir::Op* deferred = nullptr;
+  /// The first dots, each of which adds to the one before, are started together. This is the last of them.
+  const ir::Op* end_of_chain = nullptr;
+  /// The running dots start only after the next iteration's chain, and so run during the arithmetic that follows it.
+  bool defers = false;
   const ir::Op* inner = nullptr;  ///< The loop whose ring has this one as its `outer`.
   bool has_lingering_store = false;
 
@@ -74,15 +76,24 @@ struct DotSchedule {
   int chunk = 0;  ///< If not 0, the elements of K that the tensor cores sum before an add at full precision.
 };
 
+/// The part of a kernel that a warp runs on its own, to find what it is to copy.
+struct Errand {
+  std::unordered_set<const ir::Op*> ops;  ///< At any depth, besides the copies.
+  std::unordered_set<uint32_t> values;
+};
+
 /// A warp that does nothing but fill every ring. It follows the kernel's control flow on its own, as far ahead as the
 /// slots allow, so loads run on from one loop into the next and from one program into the next.
 struct ProducerSchedule {
-  static constexpr int kWarps = 4;  ///< Registers are dealt out to whole warp groups, so three more stand idle.
+  static constexpr int kWarps = 4;  ///< Registers are dealt out to whole warp groups, so it comes with three more.
   static constexpr int kRegisters = 40;
 
-  std::unordered_set<const ir::Op*> ops;     ///< Those that it runs, at any depth, besides the loads.
-  std::unordered_set<uint32_t> values;       ///< Those that it needs.
+  Errand loading;
   std::vector<const ir::Op*> channel_loops;  ///< The first loop of each channel.
+  /// If set, a store in a loop that the next warp makes. The others only put its tile into shared memory, and so never
+  /// wait for each other there.
+  const ir::Op* store = nullptr;
+  Errand storing;
   /// What each thread starts with, and what those that compute have once the producer has given up the rest.
   /// Both are 0 if there are enough for all.
   int registers_at_start = 0;
