@@ -81,8 +81,9 @@ typedef enum tilec_kind {
 } tilec_kind;
 
 typedef struct tilec_argument {
-  /* NULL for the next positional argument. Otherwise a parameter, or one of the options num_warps, num_stages, maxnreg,
-   * enable_fp_fusion, launch_cooperative_grid, launch_pdl, debug and, for a simt kernel, num_threads. */
+  /* NULL for the next positional argument. Otherwise a parameter, or one of the options num_warps, num_stages,
+   * num_ctas, maxnreg, enable_fp_fusion, launch_cooperative_grid, launch_pdl, debug and, for a simt kernel,
+   * num_threads. */
   const char* name;
   tilec_kind kind;
   union {

@@ -13,9 +13,16 @@ using runtime::Executable;
 
 namespace {
 
-constexpr const char* kOptionNames[kOptionCount] = {
-    "num_warps",  "num_stages", "maxnreg",    "enable_fp_fusion", "enable_reflect_ftz", "launch_cooperative_grid",
-    "launch_pdl", "debug",      "num_threads"};
+constexpr const char* kOptionNames[kOptionCount] = {"num_warps",
+                                                    "num_stages",
+                                                    "num_ctas",
+                                                    "maxnreg",
+                                                    "enable_fp_fusion",
+                                                    "enable_reflect_ftz",
+                                                    "launch_cooperative_grid",
+                                                    "launch_pdl",
+                                                    "debug",
+                                                    "num_threads"};
 
 std::vector<std::string> with_environment_paths(std::vector<std::string> paths) {
   std::ranges::move(cuda::folders_in_variable("TILEC_PATH"), std::back_inserter(paths));
@@ -142,6 +149,7 @@ void Kernel::read_decorators() {
     };
     add(kNumWarps, config.num_warps);
     add(kNumStages, config.num_stages);
+    if (config.num_ctas != 1) add(kNumCtas, config.num_ctas);
     if (config.max_registers != 0) add(kMaxRegisters, config.max_registers);
   }
 }
@@ -198,6 +206,7 @@ std::unique_ptr<Executable> Kernel::lower(const Call& call, runtime::Key key, co
   runtime::KernelOptions options;
   options.num_warps = option(kNumWarps, options.num_warps);
   options.num_stages = option(kNumStages, options.num_stages);
+  options.num_ctas = option(kNumCtas, 1);
   options.max_registers = option(kMaxRegisters, 0);
   options.fuse_multiply_add = option(kFusion, 1) != 0;
   options.flush_subnormals = option(kFlushSubnormals, 1) != 0;

@@ -26,6 +26,7 @@ struct Source {
 enum Option : uint8_t {
   kNumWarps,
   kNumStages,
+  kNumCtas,
   kMaxRegisters,
   kFusion,
   kFlushSubnormals,

@@ -38,6 +38,7 @@ struct TuningConfig {
   NamedValues values;
   int num_warps = 4;
   int num_stages = 3;
+  int num_ctas = 1;
   int max_registers = 0;
   bool has_pre_hook = false;  ///< Only Python can run it.
   Value object;

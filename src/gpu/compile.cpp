@@ -134,7 +134,8 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
   if (is_hopeless(source, plain.measure(0))) throw too_large(plain.with(0));
   Attempt& usual = plain.best();
   std::optional<Attempts> persistent;
-  if (options.has(Optimisation::Persistence) && gains_from_persistence(usual.plan, usual.shared_bytes)) {
+  if (options.has(Optimisation::Persistence) && !options.is_alone &&
+      gains_from_persistence(usual.plan, usual.shared_bytes)) {
     persistent.emplace(persistent_form(usual.plan.function, options), options);
     kernel.is_persistent = improves_on(persistent->best(), usual);
   }

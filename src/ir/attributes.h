@@ -62,7 +62,7 @@ std::string_view spelling(Enum value) {
   X(bool, non_negative)     \
   X(bool, reverse)          \
   X(bool, hex)              \
-  X(bool, flatten)          \
+  X(bool, has_roles)        \
   X(int, num_stages)        \
   X(int, unroll)            \
   X(int, imprecise_k)       \

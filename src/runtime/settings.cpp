@@ -191,6 +191,7 @@ void KernelOptions::validate() const {
     throw LaunchError(fmt::format("num_threads must be at least 1, got {}", *num_threads));
   if (num_threads > kMaxThreads) throw OutOfResources("threads", *num_threads, kMaxThreads);
   if (num_stages < 0) throw LaunchError(fmt::format("num_stages cannot be negative, got {}", num_stages));
+  if (!is_power_of_two(num_ctas)) throw LaunchError(fmt::format("num_ctas must be a power of 2, got {}", num_ctas));
   if (least_shared_bytes < 0)
     throw LaunchError(fmt::format("min_shared_mem cannot be negative, got {}", least_shared_bytes));
   if (max_registers < 0) throw LaunchError(fmt::format("maxnreg cannot be negative, got {}", max_registers));

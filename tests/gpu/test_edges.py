@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from gpu.test_code_generation import remarks
 from language.kernels import check, kernel, random
 
 import tilec
@@ -40,13 +39,36 @@ def test_a_hint_that_is_false_on_the_last_tile_does_no_harm(device, rows):
     np.testing.assert_array_equal(c, a.astype("f4") @ b.astype("f4"))
 
 
-@pytest.mark.parametrize(("rows", "paths"), [(256, 1), (200, 2)])
-def test_whole_tiles_of_wrapped_rows_go_to_the_copy_engine(rows, paths):
+@pytest.mark.parametrize(
+    ("rows", "mask", "paths"), [(256, "m[:, None] < M", 1), (200, "m[:, None] < M", 1), (200, "m[:, None] <= M", 2)]
+)
+def test_wrapped_rows_go_to_the_copy_engine_unless_they_are_stored(rows, mask, paths):
     a, b, c = (np.zeros(2**16, dtype) for dtype in ("float16", "float16", "float32"))
+    function = kernel("a, b, c, M, K", MATMUL.replace("m[:, None] < M", mask))
     with tilec.using_device("sim", "sm_90"):
-        result = kernel("a, b, c, M, K", MATMUL).warmup(a, b, c, rows, 192, grid=(2,), num_warps=8)
-    assert len(remarks(result, "fast-path")) == paths - 1
+        result = function.warmup(a, b, c, rows, 192, grid=(2,), num_warps=8)
     assert result.asm["layout"].count("shared, by TMA") == 1 + paths
+
+
+@pytest.mark.parametrize("edge", ["m % M", "tl.where(m < M, m, 7)", "tl.minimum(m, M - 1)", "m % (M - 8)"])
+@pytest.mark.parametrize(
+    ("first", "ending"), [(0, "acc"), (-120, "acc"), (0, "acc + tl.sum(acc, 0)[None, :]"), (0, "tl.flip(acc, 0)")]
+)
+def test_rows_past_an_edge_are_dropped_only_where_nothing_shows_them(device, edge, first, ending):
+    body = MATMUL.replace("tl.max_contiguous(tl.multiple_of(m % M, 128), 128)", f"120 + {edge}")
+    body = body.replace("tl.program_id(0) * 128", "first").replace("(c + m[", "(c + 120 * 128 + m[")
+    a, b = (random(shape, "float16", -2, 2).round() for shape in [(248, 192), (192, 128)])
+    c = device.zeros((248, 128))
+    function = kernel("a, b, c, first, M, K", body.replace("acc, m[", f"{ending}, m["))
+    function[(1,)](device.array(a), device.array(b), c, first, 100, 192, num_warps=8)
+
+    m = first + np.arange(128)
+    rows = {"m % M": np.fmod(m, 100), "m % (M - 8)": np.fmod(m, 92), "tl.minimum(m, M - 1)": np.minimum(m, 99)}
+    acc = a[120 + rows.get(edge, np.where(m < 100, m, 7))].astype("f4") @ b.astype("f4")
+    acc = acc[::-1] if "flip" in ending else acc + acc.sum(0) * ("sum" in ending)
+    expected = np.zeros((248, 128))
+    expected[120 + m[m < 100]] = acc[m < 100]
+    np.testing.assert_array_equal(c, expected)
 
 
 def test_a_hint_on_an_argument_or_a_loop_variable_is_dropped(device):

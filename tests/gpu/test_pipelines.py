@@ -27,8 +27,8 @@ MATMUL = """
     [
         (8, 576, False, "cp.async.bulk.tensor"),
         (8, 576, True, "cp.async.bulk.tensor"),
-        (2, 576, True, "cp.async.cg"),
-        (4, 577, False, "cp.async.cg"),
+        (2, 576, True, "cp.async.bulk.tensor"),
+        (4, 577, False, "cp.async.bulk.tensor"),
     ],
 )
 def test_every_trip_count_with_masks_and_loaded_addresses(device, num_stages, num_warps, pitch, indirect, instruction):
@@ -148,7 +148,10 @@ def test_a_barrier_waits_for_the_copies_before_it(device):
 
 
 @pytest.mark.parametrize(("num_warps", "has_branch"), [(4, False), (8, True)])
-def test_an_accumulator_that_fills_the_registers_is_rescaled_without_a_branch(device, num_warps, has_branch):
+def test_an_accumulator_that_fills_the_registers_is_rescaled_without_a_branch(
+    device, num_warps, has_branch, monkeypatch
+):
+    monkeypatch.setenv("TILEC_DISABLE", "split-programs")
     body = f"""
         acc, count = tl.zeros((128, 128), tl.float32), 0
         for step in range(n):

@@ -14,7 +14,7 @@ class Options(NamedTuple):
     num_warps: int = 4
     num_stages: int = 3
     num_ctas: int = 1
-    """Accepted for any power of 2. A program always runs as one block, which computes the same."""
+    """How many blocks share each program, if its dots can be split by columns. Otherwise one computes the same."""
     maxnreg: int | None = None
     enable_fp_fusion: bool = True
     launch_cooperative_grid: bool = False

@@ -28,7 +28,7 @@ from tilec.replay.workers import gpu_to_itself
 _CLEAR_GAIN = 1.03
 _LEAST_MICROSECONDS = 0.25
 """Events cannot tell a smaller gain from noise."""
-_SWITCHES = ("copy-engine", "resize-rings", "turns", "persistence", "program-order")
+_SWITCHES = ("copy-engine", "resize-rings", "turns", "persistence", "program-order", "producer-warp", "split-programs")
 """The compiler's own choices that are worth racing, in a kernel with a dot."""
 
 

@@ -212,7 +212,7 @@ Value range(Call& call) {
     // To the IR, 0 stages means that the loop does not say.
     range->attributes.num_stages = call.has("num_stages") ? std::max(call.integer("num_stages"), 1) : 0;
     range->attributes.unroll = std::max(call.integer("loop_unroll_factor", 0), 0);
-    range->attributes.flatten = call.flag("flatten");
+    range->attributes.has_roles = call.flag("warp_specialize");
   }
   return range;
 }

@@ -127,8 +127,13 @@ TuningConfig read_config(const Value& value, const Decorator& decorator) {
     }
     return static_cast<int>(number->integer());
   };
-  TuningConfig result{
-      {}, option("num_warps"), option("num_stages"), option("maxnreg"), !config->field("pre_hook")->is_none(), value};
+  TuningConfig result{{},
+                      option("num_warps"),
+                      option("num_stages"),
+                      std::max(option("num_ctas"), 1),
+                      option("maxnreg"),
+                      !config->field("pre_hook")->is_none(),
+                      value};
   const Tuple& values = *config->field("kwargs")->as<Tuple>();
   for (size_t index = 0; index < values.items.size(); ++index)
     result.values.emplace_back(values.fields[index], values.items[index]);

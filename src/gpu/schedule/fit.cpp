@@ -41,11 +41,15 @@ bool gains_from_producer(const Measured& alone) {
   const Plan& plan = *alone.plan;
   const Options& options = plan.options;
   const auto has_thread_copies = [](const auto& ring) { return ring.second.has_thread_copies; };
-  return options.has(Optimisation::ProducerWarp) && options.target.has_wgmma && options.max_registers == 0 &&
-         !plan.schedule.dots.empty() && !plan.schedule.rings.empty() &&
-         std::ranges::none_of(plan.schedule.rings, has_thread_copies) && plan.threads <= 256 &&
-         (resident_programs(plan, alone.shared_bytes, options.target.shared_bytes) * plan.threads <= 256 ||
-          65536 / likely_registers(plan) / plan.threads * plan.threads <= 256);
+  if (!options.has(Optimisation::ProducerWarp) || !options.target.has_wgmma || options.max_registers != 0 ||
+      plan.threads > 256 || plan.schedule.dots.empty() || plan.schedule.rings.empty() ||
+      std::ranges::any_of(plan.schedule.rings, has_thread_copies))
+    return false;
+  bool is_asked_for = false;
+  ir::walk(plan.function.body(), [&](const ir::Op& op) { is_asked_for |= op.attributes.has_roles; });
+  const int programs = std::min(resident_programs(plan, alone.shared_bytes, options.target.shared_bytes),
+                                65536 / likely_registers(plan) / plan.threads);
+  return is_asked_for || programs * plan.threads <= 256;
 }
 
 bool is_hopeless(const ir::Function& source, const Measured& requested) {

@@ -21,6 +21,7 @@ struct Measured {
 int choose_extra_slots(const std::function<Measured(int extra_slots)>& measure);
 
 /// Whether wgmma is fed by the copy engine alone, in so few programs to a multiprocessor that it has threads to spare.
+/// `warp_specialize` waives the second condition.
 bool gains_from_producer(const Measured& alone);
 
 /// Whether a config cannot fit under Triton either. It is then refused, so that tuners skip it here too.

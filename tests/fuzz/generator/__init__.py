@@ -3,7 +3,7 @@
 import contextlib
 import math
 
-from fuzz.generator import compute, control, dots, indexing, memory, slices
+from fuzz.generator import compute, control, dots, indexing, memory, slices, tiled
 from fuzz.generator.dot_webs import dot_web_loop
 from fuzz.generator.writer import Counter, Value, Writer
 
@@ -125,6 +125,9 @@ def write_statements(writer, count):
 def generate(seed):
     """The text of a case."""
     writer = Writer(seed)
+    if writer.chance(0.06):
+        grid = writer.pick({tiled.tiled_product: 3, tiled.tiled_attention: 1})(writer)
+        return writer.text(grid, writer.choice([2, 3, 3, 4, 4, 5]))
     grid = writer.choice([(1,), (2,), (2,), (3,), (2, 2), (1, 2, 2)])
     writer.counters = [Counter(f"tl.program_id({axis})", extent) for axis, extent in enumerate(grid)]
     if writer.chance(0.15):

@@ -46,7 +46,9 @@ def loop(writer):
     elif form == "never":
         header = f"for {index} in range({writer.choice(['1, 1', '1, 0', 'tl.program_id(0), 0'])}, {writer.number(2)}):"
     elif form == "tl.range":
-        hint = writer.choice([f"num_stages={writer.randint(1, 5)}"] * 4 + ["loop_unroll_factor=2", "flatten=True"])
+        hint = writer.choice(
+            [f"num_stages={writer.randint(1, 5)}"] * 4 + ["loop_unroll_factor=2", "warp_specialize=True"]
+        )
         header = f"for {index} in tl.range({bounds}, {hint}):"
     else:
         header = f"for {index} in range({bounds}):"

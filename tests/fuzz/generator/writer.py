@@ -200,6 +200,8 @@ class Writer(random.Random):
             self.argument("u", Unplaced())
         arguments = "".join(f"    {name!r}: {value!r},\n" for name, value in self.arguments.items())
         launch = {"grid": grid, "num_warps": self.num_warps, "num_stages": num_stages}
+        if self.chance(0.1):
+            launch["num_ctas"] = self.choice([2, 4])
         kernel = f"@jit\ndef kernel({', '.join(self.arguments)}):\n" + "".join(f"    {line}\n" for line in self.lines)
         return "\n\n".join([f"launch = {launch!r}\narguments = {{\n{arguments}}}\n", *self.helpers.values(), kernel])
 

@@ -1,0 +1,58 @@
+"""The warp that makes a kernel's loads, and the one beside it that makes its stores."""
+
+import numpy as np
+import pytest
+from language.kernels import kernel, random
+
+import tilec
+
+TWO_LOOPS = """
+    if tl.program_id(0) == 3:
+        return
+    m, k = tl.arange(0, 128), tl.arange(0, 64)
+    for tile in range(tl.program_id(0), 7, 5):
+        acc = tl.zeros((128, 128), tl.float32)
+        for step in tl.range(tl.load(trips + tile){hint}):
+            at = m[:, None] * 512 + step * 64 + k
+            acc = tl.dot(tl.load(a + at), tl.load(b + at).T, acc)
+        {between}
+        if tile % 2 == 0:
+            for step in range(tile):
+                at = m[:, None] * 512 + step * 64 + k
+                acc += 2 * tl.dot(tl.load(b + at), tl.load(a + at).T)
+        tl.store(c + (tile * 128 + m[:, None]) * 128 + m, acc.to(tl.float16))
+"""
+TRIPS = np.array([0, 1, 8, 2, 5, -1, 4], "int32")
+
+
+def run(between="", hint="", num_stages=4):
+    a, b = (random((128, 512), "float16", -1, 1, seed).round() for seed in range(2))
+    c = np.zeros((7, 128, 128), "float16")
+    function = kernel("a, b, c, trips", TWO_LOOPS.format(between=between, hint=hint))
+    places = (
+        [tilec.to_device(each) for each in (a, b, c, TRIPS)]
+        if tilec.get_device() == "cuda"
+        else (a, b, c, TRIPS.copy())
+    )
+    compiled = function[(6,)](*places, num_warps=8, num_stages=num_stages)
+    got = places[2] if isinstance(places[2], np.ndarray) else places[2].numpy()
+
+    def product(left, right, steps):
+        return left[:, : 64 * max(steps, 0)].astype("f4") @ right[:, : 64 * max(steps, 0)].astype("f4").T
+
+    for tile, trips in enumerate(TRIPS):
+        expected = product(a, b, trips) + 2 * product(b, a, tile) * (tile % 2 == 0)
+        np.testing.assert_array_equal(got[tile], expected * (tile != 3))
+    return compiled.asm["schedule"]
+
+
+@pytest.mark.devices("sim", "cuda")
+def test_loops_of_any_length_share_the_producers_slots(device):
+    schedule = run()
+    assert ("is the producer" in schedule and "1 channels" in schedule) == (device.capability == 90)
+
+
+@pytest.mark.devices("sim", "cuda")
+@pytest.mark.parametrize("between", ["tl.debug_barrier()", "tl.store(trips + tile, tl.load(trips + tile))"])
+def test_no_warp_runs_ahead_of_what_its_loads_must_follow(device, between):
+    assert "is the producer" not in run(between)
