@@ -91,6 +91,14 @@ def norm(s, parameters):
     return trained(activations(s), *(data(s.hidden) for _ in range(parameters)))
 
 
+def two(s):
+    return [activations(s), activations(s)]
+
+
+def scores(s):
+    return single(s.length, s.hidden)
+
+
 def pair(s):
     return trained(activations(s), activations(s))
 
@@ -117,6 +125,13 @@ LIGER = {
     "tvd": lambda s: [*trained(logits(s).float().softmax(-1)), logits(s).float().softmax(-1)],
     "rope": lambda s: [*trained(*by_head(s)[:2]), data(1, s.length, s.head), data(1, s.length, s.head)],
     "fused_neighborhood_attention": lambda s: trained(*(each[:1, :4].contiguous() for each in by_head(s))),
+    "modulated_rms_norm": lambda s: [*norm(s, 1), *trained(data(s.batch, s.hidden), data(s.batch, s.hidden)), 1e-6],
+    "qwen2vl_mrope": lambda s: [
+        *trained(*by_head(s)[:2]),
+        *(data(3, s.batch, s.length, s.head) for _ in range(2)),
+        [s.head // 8, s.head // 8, s.head // 4],
+    ],
+    "multi_token_attention": lambda s: trained(data(1, 4, s.length, s.length), data(4, 4, 3, 3)),
 }
 
 FLAG_GEMS = {
@@ -161,6 +176,70 @@ FLAG_GEMS = {
     "mv": lambda s: [activations(s), data(s.hidden)],
     "conv2d": lambda s: [image(s), data(s.head, s.head, 3, 3), None, 1, 1],
     "scaled_dot_product_attention": lambda s: [*trained(*by_head(s)), None, 0.0, True],
+    **dict.fromkeys(
+        ["tanh", "erf", "sin", "mish", "softplus", "elu", "lgamma_", "i0", "isfinite"], lambda s: [activations(s)]
+    ),
+    **dict.fromkeys(
+        ["pow_tensor_tensor", "remainder", "atan2", "logaddexp", "isclose", "xlogy", "mse_loss", "dist"], two
+    ),
+    **dict.fromkeys(["gelu_and_mul", "smooth_l1_loss", "pairwise_distance", "linalg_vecdot"], two),
+    **dict.fromkeys(
+        ["max", "all", "mean", "prod", "count_nonzero", "nansum", "tril", "glu", "t_copy"], lambda s: [activations(s)]
+    ),
+    **dict.fromkeys(
+        ["rand_like", "exponential_", "hadamard_transform", "aminmax", "argmin", "diff"], lambda s: [activations(s)]
+    ),
+    **dict.fromkeys(
+        ["cummin", "cumprod", "logcumsumexp", "logsumexp", "min_dim", "any_dim", "prod_dim"], lambda s: [scores(s), 1]
+    ),
+    **{
+        f"{name}/columns": lambda s: [scores(s), 0]
+        for name in ("cumsum", "argmax", "log_softmax", "max_dim", "logsumexp")
+    },
+    "std": lambda s: [activations(s), [1]],
+    "where_self": lambda s: [activations(s) > 0, *two(s)],
+    "masked_fill": lambda s: [activations(s), activations(s) > 0, 1.0],
+    "masked_select": lambda s: [scores(s), scores(s) > 0],
+    "lerp_tensor": lambda s: [*two(s), activations(s)],
+    "softmax_backward": lambda s: [*two(s), -1, torch.bfloat16],
+    "log_softmax_backward": lambda s: [logits(s), logits(s), -1, torch.bfloat16],
+    "gelu_backward": two,
+    "group_norm": lambda s: [image(s), data(s.head), data(s.head), 8 * s.batch, s.head, (56 * s.heads // 16) ** 2, 32],
+    "instance_norm": lambda s: [*trained(image(s), data(s.head), data(s.head))],
+    "weight_norm": lambda s: [*trained(scores(s), single(s.length, 1)), 0],
+    "fused_add_rms_norm": lambda s: [*two(s), [s.hidden], data(s.hidden)],
+    "embedding_backward": lambda s: [activations(s), labels(s.vocabulary, s.rows), s.vocabulary],
+    "index_add": lambda s: [scores(s), 0, labels(s.length, s.length), scores(s)],
+    "index": lambda s: [activations(s), [labels(s.rows, s.rows)]],
+    "scatter": lambda s: [scores(s), 1, scores(s).argsort(1), scores(s)],
+    "bincount": lambda s: [labels(s.hidden, s.rows * s.head)],
+    "histc": lambda s: [scores(s), 100, -3, 3],
+    "searchsorted": lambda s: [single(s.vocabulary).sort()[0], single(s.rows * s.head)],
+    "one_hot": lambda s: [labels(s.hidden, s.length), s.hidden],
+    "argsort": lambda s: [single(s.length, 2 * s.head)],
+    "roll": lambda s: [activations(s), 3, 1],
+    "repeat": lambda s: [scores(s), (2, 2)],
+    "stack": lambda s: [two(s), 1],
+    "kron": lambda s: [data(s.head, s.head), data(32, 32)],
+    "outer": lambda s: [data(s.rows), data(s.hidden)],
+    "dot": lambda s: [each.flatten() for each in two(s)],
+    "addmv": lambda s: [data(s.rows), activations(s), data(s.hidden)],
+    "baddbmm": lambda s: [
+        data(s.heads, s.length, s.head),
+        *(data(s.heads, *side) for side in [(s.length, 256), (256, s.head)]),
+    ],
+    "mm/few rows": lambda s: [data(8, s.hidden), data(s.hidden, s.hidden)],
+    "mm/fp32": lambda s: [scores(s), single(s.hidden, s.length)],
+    "conv1d": lambda s: [data(8 * s.batch, s.head, s.length), data(s.head, s.head, 5), None, 1, 2],
+    "conv3d": lambda s: [data(s.batch, 32, s.heads, 32, 32), data(64, 32, 3, 3, 3), None, 1, 1],
+    "pixel_shuffle": lambda s: [image(s), 2],
+    "reflection_pad2d": lambda s: [image(s), [2, 2, 2, 2]],
+    "replication_pad2d": lambda s: [image(s), [2, 2, 2, 2]],
+    "upsample_bilinear2d": lambda s: [image(s), (84, 84), False],
+    "upsample_bicubic2d": lambda s: [image(s), (84, 84), False],
+    "adaptive_avg_pool2d": lambda s: [image(s), (7, 7)],
+    "im2col": lambda s: [image(s)[:4], (3, 3), (1, 1), (1, 1), (1, 1)],
+    "per_token_group_quant_fp8": lambda s: [activations(s), 128],
 }
 
 LINEAR_ATTENTION = {
@@ -178,6 +257,21 @@ LINEAR_ATTENTION = {
     "ops:chunk_comba": linear_attention("uuvugb"),
     "ops:chunk_dplr_delta_rule": linear_attention("uuvwwG", head=64),
     "ops:chunk_rwkv6": lambda s: [*linear_attention("uuvG", head=64)(s), *trained(data(s.heads, 64))],
+    "ops:chunk_abc": linear_attention("uuvv", head=64),
+    "ops:chunk_gsa": linear_attention("uuvvG", head=64),
+    "ops:fused_recurrent_gsa": linear_attention("uuvvG", head=64, length=512),
+    "ops:chunk_rwkv7": linear_attention("uGuvww", head=64),
+    "ops:fused_recurrent_rwkv6": lambda s: [
+        *linear_attention("uuvG", head=64, length=512)(s),
+        *trained(data(s.heads, 64)),
+    ],
+    "ops:parallel_simple_gla": linear_attention("uuvg"),
+    "ops:parallel_based": lambda s: [*trained(*(data(s.batch, s.length, s.heads, side) / 2 for side in (16, 16, 64)))],
+    "ops:fused_chunk_based": lambda s: [
+        *trained(*(data(s.batch, s.length, s.heads, side) / 2 for side in (16, 16, 64)))
+    ],
+    "ops:chunk_mesa_net": lambda s: [*linear_attention("uuvgb", head=64)(s), *trained(single(s.heads, 64).abs() + 1)],
+    "ops.gated_oja_rule:chunk_gated_oja_rule": linear_attention("uvuGb", head=64),
     "ops:parallel_attn": linear_attention("vvv"),
     "ops:parallel_forgetting_attn": linear_attention("vvvg", head=64),
     "ops:fused_recurrent_hgrn": gated_channels,

@@ -10,17 +10,25 @@ import os
 import subprocess
 import sys
 
+import compiled
+import torch
 from cases import CASES, Sizes
-from measure import keep_one_config, run_once
+from measure import keep_one_config, run_once, with_gradients
 
 if __name__ == "__main__" and len(sys.argv) == 1:
     jobs = os.cpu_count() - 1
-    children = [subprocess.Popen([sys.executable, __file__, *list(CASES)[first::jobs]]) for first in range(jobs)]
+    children = [
+        subprocess.Popen([sys.executable, __file__, *[*compiled.CASES, *CASES][first::jobs]]) for first in range(jobs)
+    ]
     sys.exit(max(child.wait() for child in children))
 elif __name__ == "__main__":
     keep_one_config(0.5)
     for case in sys.argv[1:]:
         try:
-            run_once(case, Sizes(batch=2))
+            if case in CASES:
+                run_once(case, Sizes(batch=2))
+            else:
+                function, arguments = compiled.CASES[case]
+                with_gradients(torch.compile(function, dynamic=False), arguments(Sizes(batch=2)))
         except Exception as error:
             print(f"{case}: {type(error).__name__}: {error}"[:200])

@@ -43,7 +43,10 @@ def run_once(case, sizes):
     function = getattr(importlib.import_module(module), name)
     lift_refusals()
     torch.manual_seed(0)
-    arguments = CASES[case](sizes)
+    return with_gradients(function, CASES[case](sizes))
+
+
+def with_gradients(function, arguments):
     outputs = tensors_in(function(*arguments))
     inputs = [each for each in tensors_in(arguments) if each.requires_grad]
     if not inputs:
