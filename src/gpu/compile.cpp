@@ -169,7 +169,6 @@ Kernel compile_supported(const ir::Function& source, const Options& options) {
   kernel.target = options.target.name;
   const std::optional<ProducerSchedule>& producer = attempt.plan.schedule.producer;
   kernel.threads = attempt.plan.threads + (producer ? 32 * ProducerSchedule::kWarps : 0);
-  kernel.is_paired = producer && producer->is_paired;
   kernel.shared_bytes = attempt.shared_bytes;
   kernel.awaits_launch = attempt.plan.schedule.awaits_launch;
   kernel.tensor_maps = attempt.plan.tensor_maps;

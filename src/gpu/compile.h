@@ -99,7 +99,6 @@ struct Kernel {
   /// the grid, and how many of its programs to run. A grid of 2^31 programs needs the kernel without the copy engine.
   bool is_persistent = false;
   bool is_reordered = false;   ///< See reorder_programs.
-  bool is_paired = false;      ///< Its blocks are clusters of two, so their number along x must be even.
   bool awaits_launch = false;  ///< See cuda::Function.
   std::vector<TensorMapRecipe> tensor_maps;
   std::vector<Remark> remarks;

@@ -138,7 +138,6 @@ std::string print_module(const Kernel& kernel, const ir::Function& function, con
                       kernel.threads);
   // Left to aim for occupancy, the assembler may answer a tile that overflows the registers by spilling nearly all.
   if (largest_tile(function) >= int64_t{128} * 32 * program.warps.count) text = with_all_registers(std::move(text));
-  if (kernel.is_paired) text += ".reqnctapercluster 2, 1, 1\n";
   if (options.max_registers > 0) text += fmt::format(".maxnreg {}\n", options.max_registers);
   return text + "{\n" + thread::print_ptx_body(program, function, file_numbers) + "}\n";
 }

@@ -30,11 +30,9 @@ namespace tilec::gpu {
   X(Rings, "rings")                      \
   X(ResizeRings, "resize-rings")         \
   X(RunningDots, "running-dots")         \
-  X(DeferredDots, "deferred-dots")       \
   X(ProducerWarp, "producer-warp")       \
-  X(StoreWarp, "store-warp")             \
-  X(Pairs, "pairs")                      \
   X(Turns, "turns")                      \
+  X(WarmCache, "warm-cache")             \
   X(DependentLaunch, "dependent-launch")
 
 enum class Optimisation : uint8_t {

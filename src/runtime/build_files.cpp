@@ -43,14 +43,13 @@ void visit_recipe(Recipe& recipe, const Visit& visit) {
 template <class AnyKernel, class Visit>
 void visit_kernel(AnyKernel& kernel, const Visit& visit) {
   [[maybe_unused]] auto& [entry, target, ptx, layout_text, schedule_text, thread_text, threads, shared_bytes,
-                          is_persistent, is_reordered, is_paired, awaits_launch, tensor_maps, remarks] = kernel;
+                          is_persistent, is_reordered, awaits_launch, tensor_maps, remarks] = kernel;
   visit("entry", entry);
   visit("target", target);
   visit("threads", threads);
   visit("shared", shared_bytes);
   visit("persistent", is_persistent);
   visit("reordered", is_reordered);
-  visit("paired", is_paired);
   visit("awaits_launch", awaits_launch);
   visit("tensor_maps", tensor_maps);
 }

@@ -1,7 +1,6 @@
 #include "gpu/lower/channel.h"
 
 #include "gpu/lower/ops.h"
-#include "gpu/lower/tensor_transfer.h"
 
 namespace tilec::gpu {
 namespace {
@@ -10,16 +9,15 @@ using ir::Op;
 using ir::Predicate;
 
 int slot_stride(const Context& context, const Op& load) {
-  return static_cast<int>(round_up(bytes_of(context.type(load.result())), context.plan.copy_of(load)->form.alignment()));
+  return static_cast<int>(
+      round_up(bytes_of(context.type(load.result())), context.plan.copy_of(load)->form.alignment()));
 }
 
 std::vector<int> arrivals(const Context& context, int slots) {
   std::vector<int> counts(slots, 1);
-  counts.resize(2 * counts.size(), context.schedule.warps.count * (context.schedule.producer->is_paired ? 2 : 1));
+  counts.resize(2 * counts.size(), context.schedule.warps.count);
   return counts;
 }
-
-Operand rank_in_pair(thread::Builder& b) { return b.pure("mov.u32 $0, %cluster_ctarank", Width::B32, {}); }
 
 }  // namespace
 
@@ -46,8 +44,8 @@ Operand Slots::address(size_t load, Operand slot) const {
 void Slots::define_loads(const RingSchedule& ring, Operand slot) const {
   for (size_t i = 0; i < rows_.size(); ++i) {
     const Op& load = *ring.loads[i];
-    context_.define(load.result(),
-                    SharedTile{address(i, slot), context_.plan.copy_of(load)->form.layout(context_.type(load.result()))});
+    context_.define(load.result(), SharedTile{address(i, slot),
+                                              context_.plan.copy_of(load)->form.layout(context_.type(load.result()))});
   }
 }
 
@@ -64,7 +62,6 @@ void Slots::mark(bool writes) const {
 Channel::Channel(Context& context, const RingSchedule& ring)
     : context_(context),
       count_(ring.slots),
-      is_paired_(context.schedule.producer->is_paired),
       slots_(context, ring),
       barriers_(context, arrivals(context, ring.slots), true),
       cursor_{context.b.copy(i32(0)), context.b.copy(i32(0))} {
@@ -72,46 +69,11 @@ Channel::Channel(Context& context, const RingSchedule& ring)
 }
 
 void Channel::fill(const RingSchedule& ring, const Cursor& at) const {
-  if (is_paired_) return fill_with_partner(ring, at);
   std::vector<TensorLoad> loads;
   for (size_t i = 0; i < ring.loads.size(); ++i) loads.push_back({ring.loads[i], slots_.address(i, at.slot)});
   // It waits for the round before its own, which in the first round counts as over.
   start_tensor_loads(context_, loads, barriers_, at.slot,
                      [&] { barriers_.wait(at.slot.plus(count_), context_.b.bit_xor(at.parity, i32(1))); });
-}
-
-/// The second lane has worked out the partner's coordinates. Both blocks see the same two, and so agree on what is
-/// shared. They fetch that in alternate rounds.
-void Channel::fill_with_partner(const RingSchedule& ring, const Cursor& at) const {
-  thread::Builder& b = context_.b;
-  std::vector<TensorTransfer> transfers;
-  Operands is_shared;
-  int bytes = 0;
-  for (const Op* load : ring.loads) {
-    is_shared.push_back(transfers.emplace_back(context_, *load).take_from_first_lane());
-    bytes += bytes_of(context_.type(load->result()));
-  }
-  in_copy_thread(context_, [&] {
-    barriers_.wait(at.slot.plus(count_), b.bit_xor(at.parity, i32(1)));
-    barriers_.expect_bytes(at.slot, bytes);
-    for (size_t i = 0; i < transfers.size(); ++i) {
-      b.set_location(ring.loads[i]->location);
-      const auto start = [&](bool to_both) { transfers[i].start_load(slots_.address(i, at.slot), barriers_.at(at.slot), to_both); };
-      const Operand turn = b.bit_and(b.add(at.slot, at.parity).plus(static_cast<int64_t>(i)), 1);
-      b.branch(
-          is_shared[i], [&] { b.branch(b.compare(Predicate::Eq, turn, rank_in_pair(b)), [&] { start(true); }); },
-          [&] { start(false); });
-    }
-  });
-}
-
-void Channel::drain() const {
-  thread::Builder& b = context_.b;
-  const Cursor at{b.copy(cursor_.slot), b.copy(cursor_.parity)};
-  b.count(i32(0), i32(count_), 1, at.both(), [&](Operand) {
-    barriers_.wait(at.slot.plus(count_), b.bit_xor(at.parity, i32(1)));
-    b.assign_all(at.both(), next(at).both());
-  });
 }
 
 Operand Channel::before(const Cursor& cursor) const {
@@ -120,9 +82,7 @@ Operand Channel::before(const Cursor& cursor) const {
 }
 
 void Channel::leave(Operand slot, Operand guard) const {
-  thread::Builder& b = context_.b;
-  if (!is_paired_) return barriers_.arrive(slot.plus(count_), b.bit_and(context_.is_first_of(31), guard));
-  barriers_.arrive_in_block(b.bit_and(context_.thread_id(), 1), slot.plus(count_), b.bit_and(context_.is_first_of(30), guard));
+  barriers_.arrive(slot.plus(count_), context_.b.bit_and(context_.is_first_of(31), guard));
 }
 
 ChannelReader::ChannelReader(Context& context, const Op& loop, const RingSchedule& ring)

@@ -63,8 +63,6 @@ class Channel {
 
   /// Waits until the slot is free, and starts `ring`'s loads into it.
   void fill(const RingSchedule& ring, const Cursor& at) const;
-  /// Waits until every slot is free.
-  void drain() const;
 
   // ---- The others'
 
@@ -73,11 +71,8 @@ class Channel {
   void leave(Operand slot, Operand guard) const;
 
  private:
-  void fill_with_partner(const RingSchedule& ring, const Cursor& at) const;
-
   Context& context_;
   int count_;
-  bool is_paired_;
   Slots slots_;
   Mbarriers barriers_;  ///< "Full" for each slot, then "empty".
   Cursor cursor_;
@@ -95,9 +90,6 @@ class ChannelReader : public Feed {
   void leave() override;
   /// After the loop, whether or not it ran.
   void finish() const;
-
-  /// Defines the loads' results as they were in the iteration before.
-  void define_previous_loads() const { channel_.slots().define_loads(ring_, channel_.before(at_)); }
 
  private:
   void leave(Operand slot, Operand guard) const;

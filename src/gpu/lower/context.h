@@ -46,7 +46,6 @@ struct SharedTile {
 };
 
 class Channel;
-class Outbox;
 
 /// The state of lowering one kernel to the thread IR: where each tile IR value is, and how to get it in any layout.
 class Context {
@@ -134,7 +133,6 @@ class Context {
 
   bool is_producer = false;  ///< While the producer warp's code is emitted.
   std::vector<std::shared_ptr<Channel>> channels;
-  std::shared_ptr<Outbox> outbox;
 
   /// What the all-reduces that were given no scratch share: two halves, which they take in turn.
   struct ReductionScratch {

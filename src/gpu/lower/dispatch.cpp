@@ -129,12 +129,24 @@ void lower_kernel(Context& context) {
     context.define_scalar(value, b.unpack({loaded}, type.bits(), 1)[0]);
   }
   prefetch_tensor_maps(context);
-  if (context.schedule.producer) open_channels(context);
+  const std::optional<ProducerSchedule>& producer = context.schedule.producer;
+  if (producer) open_channels(context, *producer);
+  if (const std::optional<Warming>& warming = context.schedule.warming) warm_cache(context, *warming);
+  // Arithmetic on the program's id need not wait for the launch before.
+  const std::vector<Op*>& ops = function.body().ops;
+  const auto is_scalar_work = [&](const Op* op) {
+    return op->is(ir::Pure) && op->regions.empty() &&
+           (!function.type(op->result()).is_tile() || context.plan.residence[op->result().id] == Residence::Recomputed);
+  };
+  const auto rest = context.schedule.awaits_launch && !producer && !getenv("X_EAGERWAIT")
+                        ? std::ranges::find_if_not(ops, is_scalar_work)
+                        : ops.begin();
+  lower_block(context, {{}, {ops.begin(), rest}});
   if (context.schedule.awaits_launch) order_launches(context, "wait");
-  if (context.schedule.producer) branch_off_producer(context);
+  if (producer) branch_off_producer(context, *producer);
   if (function.is_thread_level()) allocate_reduction_scratch(context);
   allocate_tensor_memory(context);
-  lower_block(context, function.body());
+  lower_block(context, {{}, {rest, ops.end()}});
   free_tensor_memory(context);
 }
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "gpu/lower/deferred_dot.h"
 #include "gpu/lower/ops.h"
 #include "gpu/lower/ring.h"
+#include "gpu/lower/turns.h"
 
 namespace tilec::gpu {
 namespace {
@@ -10,44 +10,6 @@ namespace {
 using ir::Op;
 using ir::OpKind;
 using ir::Predicate;
-
-/// Keeps two warp groups half an iteration apart, so that one's arithmetic overlaps the other's dots, as attention
-/// needs. A group takes its turn before the iteration's last dot and passes it on after the next iteration's first.
-/// The second group leads, since the first holds the thread that refills a slot once both have left it.
-class Turns {
- public:
-  explicit Turns(Context& context) : b_(context.b), trails_(b_.compare(Predicate::Lt, context.warp_id(), i32(4))) {}
-
-  void begin_iteration(Operand is_first) { emit(kTrailerWaits, b_.bit_and(is_first, trails_)); }
-  void take() {
-    if (getenv("X_PINTAKE")) b_.effect("pmevent 0");
-    emit(kTrailerWaits, trails_);
-    emit("bar.sync 2, 256", trails_.negated());
-  }
-  void pass() {
-    emit("bar.arrive 2, 256", trails_);
-    emit(kLeaderPasses, trails_.negated());
-    record_.loop = b_.scope();
-  }
-  void finish() {
-    emit(kLeaderPasses, trails_.negated());
-    b_.program().turn_takings.push_back(record_);
-  }
-
- private:
-  static constexpr std::string_view kTrailerWaits = "bar.sync 1, 256";
-  static constexpr std::string_view kLeaderPasses = "bar.arrive 1, 256";
-
-  void emit(std::string_view instruction, Operand guard) {
-    if (guard == kFalse) return;
-    b_.effect(instruction, {}, {}, guard);
-    record_.instructions.push_back(static_cast<uint32_t>(b_.program().instructions.size() - 1));
-  }
-
-  thread::Builder& b_;
-  Operand trails_;
-  thread::TurnTaking record_;
-};
 
 class ForLoop {
  public:
@@ -72,7 +34,6 @@ class ForLoop {
         ring_ = &own;
       }
     }
-    if (schedule_.defers) deferred_.emplace(context_, op_, carried_, *reader_);
 
     carried_.assign({op_.operands.begin() + 3, op_.operands.end()});
     const Operand start = context_.scalar(op_.operands[0]);
@@ -86,20 +47,19 @@ class ForLoop {
       own_ring_.emplace(context_, *schedule_.inner, *context_.schedule.ring_of(*schedule_.inner));
       inner_state_ = b_.copies(fill_inner_ring(start, enter));
     }
-    const Operands variables = concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : inner_state_,
-                                             trip_, deferred_ ? deferred_->variables() : Operands{}});
-    if (schedule_.takes_turns) turns_.emplace(context_);
+    const Operands variables =
+        concatenated({{index}, carried_.variables(), ring_ ? ring_->variables() : inner_state_, trip_});
+    if (schedule_.takes_turns) turns_.emplace(context_, !running_.empty());
     const auto iterate = [&] { lower_iteration(index, variables); };
-    if (running_.empty()) {
+    if (running_.empty() && !turns_) {
       b_.loop(enter, variables, iterate, may_unroll);
     } else {
       // Where the assembler sees that a loop is never entered, a wait that outlives it loses the accumulator.
       b_.branch(enter, [&] {
         for (const auto& [dot, i] : running_) place_accumulator(context_, *dot, carried_.tile(i));
         b_.loop(kTrue, variables, iterate, may_unroll);
-        if (deferred_) deferred_->start(kTrue);
         if (turns_) turns_->finish();
-        await_dot(context_, running_.back().dot);
+        if (!running_.empty()) await_dot(context_, running_.back().dot);
         for (const auto& [dot, i] : running_) fetch_accumulator(context_, *dot, carried_.tile(i));
         if (ring_) ring_->leave();
       });
@@ -146,14 +106,9 @@ class ForLoop {
 
   bool lags() const { return !running_.empty() || (ring_ && context_.schedule.ring_of(op_)->lags); }
 
-  void after_chain() {
-    if (deferred_) deferred_->start(is_first_iteration(context_, op_).negated());
-    if (turns_) turns_->pass();
-  }
-
   /// While the iteration's first dot runs there is nothing else to do, so that is when the ring moves on.
   void after_first_dot() {
-    if (!lags() || deferred_) return;
+    if (!lags()) return;
     const size_t left_running = schedule_.left_running;
     if (context_.running_dots.size() > left_running)
       await_oldest_dots(context_, context_.running_dots.size() - left_running);
@@ -164,31 +119,23 @@ class ForLoop {
     context_.define_scalar(body_.arguments[0], index);
     carried_.bind({body_.arguments.begin() + 1, body_.arguments.end()});
     for (const auto& [dot, i] : running_) {
-      if (!deferred_) context_.running_dots.push_back({dot});
+      context_.running_dots.push_back({dot});
       context_.carried_accumulators[dot] = carried_.tile(i);
-      context_.define(body_.arguments[i + 1], carried_.tile(i), [this, dot = dot, i = i] {
-        deferred_ ? await_deferred() : fetch_accumulator(context_, *dot, carried_.tile(i));
-      });
+      context_.define(body_.arguments[i + 1], carried_.tile(i),
+                      [this, dot = dot, i = i] { fetch_accumulator(context_, *dot, carried_.tile(i)); });
     }
-    if (turns_) turns_->begin_iteration(is_first_iteration(context_, op_));
     if (ring_) ring_->begin_iteration();
+    if (turns_) turns_->begin_iteration(is_first_iteration(context_, op_));
     Operands inner_next;
     for (const Op* inner : body_.ops) {
       if (inner == schedule_.inner) inner_next = lower_inner_loop(index);
       if (inner->kind == OpKind::Yield || runs_ahead(inner) || inner == schedule_.inner) continue;
-      const auto running = std::ranges::find(running_, inner, &LoopSchedule::Running::dot);
-      if (deferred_ && (running != running_.end() || deferred_->computes_operand(*inner))) await_deferred();
-      if (deferred_ && running != running_.end()) {
-        const Tile sum = carried_.tile(running->carried);
-        b_.assign_all(sum.registers, context_.get(inner->operands[2], sum.layout).registers);
-        continue;
-      }
-      if (turns_ && inner == running_.front().dot) context_.before_next_wgmma = [this] { turns_->take(); };
+      if (turns_ && !running_.empty() && inner == running_.front().dot)
+        context_.before_next_wgmma = [this] { turns_->take(); };
       lower_op(context_, *inner);
-      if (inner == schedule_.end_of_chain) after_chain();
+      if (turns_ && inner == schedule_.end_of_chain) turns_->pass();
       if (!dots_.empty() && inner == dots_.front()) after_first_dot();
     }
-    const Operands next_left = deferred_ ? deferred_->advance() : Operands{};
     b_.set_location(op_.location);
     finish_earlier_dots();
     context_.disown_moving_pointers(op_);
@@ -200,16 +147,8 @@ class ForLoop {
     const Operands next_trip = trip_.empty() ? Operands{} : Operands{trip_[0].plus(1)};
     const Operand goes_on =
         trip_.empty() ? has_next_iteration(context_, op_, index) : b_.compare(Predicate::LtU, next_trip[0], trips_);
-    b_.assign_all(variables, concatenated({next, ring_next, next_trip, next_left}));
-    if (turns_ && deferred_) turns_->take();
+    b_.assign_all(variables, concatenated({next, ring_next, next_trip}));
     b_.leave_if(goes_on.negated());
-  }
-
-  void await_deferred() {
-    if (std::exchange(has_awaited_deferred_, true)) return;
-    if (!getenv("X_NOPIN")) b_.effect("pmevent 0");  // Or the assembler would wait ahead of the arithmetic.
-    await_dot(context_, running_.back().dot);
-    ring_->release();
   }
 
   /// Leaves running only the dots that this iteration started and the next one expects, and yields them as they are.
@@ -236,8 +175,6 @@ class ForLoop {
   std::optional<Ring> own_ring_;  ///< For this loop, or for the one inside it.
   std::optional<ChannelReader> reader_;
   Feed* ring_ = nullptr;  ///< The one that this loop reads.
-  std::optional<DeferredDots> deferred_;
-  bool has_awaited_deferred_ = false;
   Operands inner_state_;
   Operands trip_;  ///< The iteration's number, if the loop is counted.
   Operand trips_;
@@ -253,7 +190,8 @@ Operands concatenated(std::initializer_list<Operands> lists) {
 }
 
 Operand is_first_iteration(Context& context, const Op& loop) {
-  return context.b.compare(Predicate::Eq, context.scalar(loop.regions[0].arguments[0]), context.scalar(loop.operands[0]));
+  return context.b.compare(Predicate::Eq, context.scalar(loop.regions[0].arguments[0]),
+                           context.scalar(loop.operands[0]));
 }
 
 Operand has_next_iteration(Context& context, const Op& loop, Operand index) {

@@ -47,12 +47,6 @@ void Mbarriers::arrive(Operand index, Operand guard) const {
   context_.b.effect("mbarrier.arrive.shared::cta.b64 _, $0", {}, {at(index)}, guard);
 }
 
-void Mbarriers::arrive_in_block(Operand rank, Operand index, Operand guard) const {
-  thread::Builder& b = context_.b;
-  const Operand first = b.pure("mapa.shared::cluster.u32", Width::B32, {b.in_register(b.buffer_address(buffer_)), rank});
-  b.effect("mbarrier.arrive.shared::cluster.b64 _, $0", {}, {b.address(b.add(first, b.mul(index, 8)))}, guard);
-}
-
 void Mbarriers::wait(Operand index, Operand parity) const {
   context_.b.effect(
       "{\n\t.reg .pred done;\nagain:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, $0, $1;\n\t@!done bra "

@@ -7,8 +7,8 @@ namespace tilec::gpu {
 /// A row of mbarriers in shared memory, from its construction to `retire`.
 class Mbarriers {
  public:
-  /// `arrivals` has the count that completes a phase of each. Permanent ones are published by a barrier of the caller's,
-  /// and never retired.
+  /// `arrivals` has the count that completes a phase of each. Permanent ones are published by a barrier of the
+  /// caller's, and never retired.
   Mbarriers(Context& context, const std::vector<int>& arrivals, bool is_permanent = false);
 
   /// Makes them visible to the other threads; until then only the first warp's elected thread may use them.
@@ -20,8 +20,6 @@ class Mbarriers {
   Operand at(Operand index) const;
   void expect_bytes(Operand index, int bytes) const;
   void arrive(Operand index, Operand guard) const;
-  /// At the barrier of the block that has this rank in the cluster.
-  void arrive_in_block(Operand rank, Operand index, Operand guard) const;
   /// Until the phase of this parity is complete. On a fresh barrier, parity 1 counts as complete.
   void wait(Operand index, Operand parity) const;
 

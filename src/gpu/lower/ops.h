@@ -102,8 +102,6 @@ Tiles scales_of(Context& context, const ir::Op& dot);
 void lower_mma(Context& context, const ir::Op& dot);
 void lower_fma_dot(Context& context, const ir::Op& dot);
 void lower_wgmma(Context& context, const ir::Op& dot);
-/// Starts the dot into `sum` if `guard` holds, and defines no value.
-void start_wgmma(Context& context, const ir::Op& dot, const Tile& sum, Operand guard);
 void lower_tcgen05(Context& context, const ir::Op& dot);
 /// Puts a sum where an asynchronous dot keeps it, and waits for the dot and brings it back. wgmma's stays in `sum`.
 void place_accumulator(Context& context, const ir::Op& dot, const Tile& sum);
@@ -126,8 +124,9 @@ void lower_for(Context& context, const ir::Op& op);
 void lower_while(Context& context, const ir::Op& op);
 
 /// At the start of a kernel that has a producer warp: sets up its rings, and then sends it on its own way.
-void open_channels(Context& context);
-void branch_off_producer(Context& context);
+void open_channels(Context& context, const ProducerSchedule& schedule);
+void branch_off_producer(Context& context, const ProducerSchedule& schedule);
+void warm_cache(Context& context, const Warming& warming);
 
 Operands concatenated(std::initializer_list<Operands> lists);
 

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
+#include "gpu/lower/mbarriers.h"
 #include "gpu/lower/ops.h"
-#include "gpu/lower/outbox.h"
 #include "gpu/lower/tensor_transfer.h"
 #include "ir/view_access.h"
 
@@ -37,8 +37,7 @@ void store_by_elements(Context& context, const Op& op, const SharedTile& source)
   thread::Builder& b = context.b;
   const ir::ViewAccess view(op);
   const ir::Type& type = context.type(view.block);
-  const int threads = context.is_producer ? 32 : context.thread_count();
-  b.count(b.bit_and(context.thread_id(), context.is_producer ? 31 : -1), i32(type.size()), threads, {}, [&](Operand index) {
+  b.count(context.thread_id(), i32(type.size()), context.thread_count(), {}, [&](Operand index) {
     Operand pointer = context.scalar(view.base);
     Operand inside = kTrue;
     for (int axis = 0; axis < view.rank(); ++axis) {
@@ -70,61 +69,7 @@ void await_lingering_store(Context& context) {
   if (const auto buffer = std::exchange(context.lingering_store, {})) await_reads(context, *buffer, false);
 }
 
-Outbox::Outbox(Context& context, const Op& store)
-    : context_(context),
-      store_(store),
-      barriers_(context, {context.schedule.warps.count, 1}, true),
-      parity_(context.b.copy(i32(0))) {
-  const ir::Type& type = context.type(transferred_tile(store));
-  const PanelForm& form = context.plan.copy_of(store)->form;
-  context.b.set_location(store.location);
-  tile_ = {context.b.buffer_address(context.b.new_buffer(bytes_of(type), form.alignment(), true)), form.layout(type)};
-}
-
-Operand Outbox::next_round() const {
-  const Operand parity = context_.b.copy(parity_);
-  context_.b.assign(parity_, context_.b.bit_xor(parity, i32(1)));
-  return parity;
-}
-
-void Outbox::put() const {
-  thread::Builder& b = context_.b;
-  const ir::Value value = transferred_tile(store_);
-  const Tile held = context_.get(value, context_.held_layout(value));
-  barriers_.wait(kEmpty, b.bit_xor(next_round(), i32(1)));
-  write_shared(context_, held, tile_);
-  b.effect("fence.proxy.async.shared::cta");
-  b.effect("bar.warp.sync -1");
-  barriers_.arrive(kFull, context_.is_first_of(31));
-}
-
-void Outbox::send() const {
-  thread::Builder& b = context_.b;
-  const TensorTransfer transfer(context_, store_);
-  const Operand can = store_.kind == OpKind::Store ? kTrue : engine_can_store(context_, store_);
-  barriers_.wait(kFull, next_round());
-  const auto by_engine = [&] {
-    in_copy_thread(context_, [&] {
-      transfer.start_store(tile_.address);
-      b.effect("cp.async.bulk.commit_group");
-      b.effect("cp.async.bulk.wait_group.read 0");
-    });
-  };
-  const auto by_elements = [&] {
-    store_by_elements(context_, store_, tile_);
-    b.effect("fence.proxy.async.global");
-  };
-  can == kTrue ? by_engine() : b.branch(can, by_engine, by_elements);
-  b.effect("bar.warp.sync -1");
-  in_copy_thread(context_, [&] {
-    barriers_.arrive(kEmpty, kTrue);
-    b.effect("cp.async.bulk.wait_group 0");  // The next store may go to the same place.
-  });
-  b.effect("bar.warp.sync -1");
-}
-
 void lower_tensor_store(Context& context, const Op& op) {
-  if (context.outbox && context.schedule.producer->store == &op) return context.outbox->put();
   thread::Builder& b = context.b;
   const AsyncCopy& copy = *context.plan.copy_of(op);
   const SharedTile source = context.staged(transferred_tile(op), copy.form, [&](thread::BufferId buffer) {

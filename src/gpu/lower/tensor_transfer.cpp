@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "gpu/lower/mbarriers.h"
-#include "gpu/lower/ops.h"
 #include "ir/im2col.h"
 #include "ir/view_access.h"
 
@@ -173,29 +172,24 @@ void TensorTransfer::for_each_box(const std::string& opcode, Operand shared, con
   }
 }
 
-Operand TensorTransfer::take_from_first_lane() {
-  Operand is_same = kTrue;
-  for (Operand& coordinate : coordinates_) {
-    if (coordinate.is_constant()) continue;
-    const Operand first = shuffle(context_, coordinate, 32, "idx", i32(0));
-    is_same = b_.bit_and(is_same, b_.compare(Predicate::Eq, std::exchange(coordinate, first), first));
-  }
-  return b_.read("vote.sync.all.pred $0, $1, -1", Width::Pred, {is_same});
-}
-
-void TensorTransfer::start_load(Operand destination, Operand barrier, bool to_both) const {
+void TensorTransfer::start_load(Operand destination, Operand barrier) const {
   constexpr const char* kModes[] = {"", ".tile::gather4", ".im2col"};
   const size_t after = 2 + coordinates_.size();
   // Where there are no clusters, the older form becomes a call into the driver.
   const char* space = context_.target.has_clusters ? "cluster" : "cta";
   std::string opcode = fmt::format(
-      "cp.async.bulk.tensor.{}d.shared::{}.global{}.mbarrier::complete_tx::bytes{} $0, {}, ${}",
-      tensor_.recipe.extents.size(), space, kModes[static_cast<int>(tensor_.mode)], to_both ? ".multicast::cluster" : "", tensor_operand(), after);
+      "cp.async.bulk.tensor.{}d.shared::{}.global{}.mbarrier::complete_tx::bytes $0, {}, ${}",
+      tensor_.recipe.extents.size(), space, kModes[static_cast<int>(tensor_.mode)], tensor_operand(), after);
   if (!filter_offsets_.empty()) opcode += ", " + thread::placeholders(after + 1, filter_offsets_.size(), true);
-  if (to_both) opcode += ", 3";
   Operands extra = filter_offsets_;
   extra.insert(extra.begin(), barrier);
   for_each_box(opcode, destination, extra);
+}
+
+void TensorTransfer::start_prefetch() const {
+  for_each_box(
+      fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global {}", tensor_.recipe.extents.size(), tensor_operand()),
+      i32(0), {});
 }
 
 void TensorTransfer::start_store(Operand source) const {

@@ -13,11 +13,9 @@ class TensorTransfer {
   /// Whether the lanes of the first warp issue it, each for its own rows. Otherwise the copy thread does.
   static bool is_issued_by_lanes(const AsyncCopy& copy) { return copy.tensor->mode == TensorCopy::Mode::Rows; }
 
-  /// Gives every lane of the warp the first's coordinates, and returns whether they all had those already.
-  Operand take_from_first_lane();
-
-  /// With `to_both`, the same place and barrier in the other block of the pair receive it too.
-  void start_load(Operand destination, Operand barrier, bool to_both = false) const;
+  void start_load(Operand destination, Operand barrier) const;
+  /// Into L2, for a tiled copy.
+  void start_prefetch() const;
   /// The store or reduction still needs committing.
   void start_store(Operand source) const;
 

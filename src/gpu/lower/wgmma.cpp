@@ -59,9 +59,6 @@ class WgmmaDot {
     context_.define(dot_.result(), std::move(sum), [&context = context_, dot = &dot_] { await_dot(context, dot); });
   }
 
-  /// Adds to `sum` where it lies, or if `guard` is false commits an empty group.
-  void start(const Tile& sum, Operand guard) { issue(sum, 0, layout_.k(), false, guard); }
-
  private:
   /// The assembler can spill a sum between instructions, but refuses one whose own part does not fit in registers.
   int widest() const {
@@ -126,7 +123,7 @@ class WgmmaDot {
     return words;
   }
 
-  void issue(const Tile& sum, int first_k, int last_k, bool from_zero, Operand guard = kTrue) {
+  void issue(const Tile& sum, int first_k, int last_k, bool from_zero) {
     // Everything that the instructions read is computed before the fence.
     std::vector<std::pair<Operands, Operands>> instructions;
     for (int k = first_k; k < last_k; k += layout_.k_step()) {
@@ -144,14 +141,10 @@ class WgmmaDot {
     if (left_) left_->mark_read(running);
     right_.mark_read(running);
     if (context_.before_next_wgmma) std::exchange(context_.before_next_wgmma, {})();
-    const auto commit = [&] { b_.effect("wgmma.commit_group.sync.aligned"); };
-    const auto start = [&] {
-      b_.effect("wgmma.fence.sync.aligned");
-      const std::string text = opcode();
-      for (const auto& [results, operands] : instructions) b_.effect(text, results, operands);
-      commit();
-    };
-    guard == kTrue ? start() : b_.branch(guard, start, commit);
+    b_.effect("wgmma.fence.sync.aligned");
+    const std::string text = opcode();
+    for (const auto& [results, operands] : instructions) b_.effect(text, results, operands);
+    b_.effect("wgmma.commit_group.sync.aligned");
     context_.running_dots.push_back(std::move(running));
   }
 
@@ -168,10 +161,6 @@ class WgmmaDot {
 }  // namespace
 
 void lower_wgmma(Context& context, const Op& dot) { WgmmaDot(context, dot).lower(); }
-
-void start_wgmma(Context& context, const Op& dot, const Tile& sum, Operand guard) {
-  WgmmaDot(context, dot).start(sum, guard);
-}
 
 void await_oldest_dots(Context& context, size_t count) {
   std::deque<Context::RunningDot>& running = context.running_dots;

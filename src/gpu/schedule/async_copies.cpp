@@ -173,7 +173,7 @@ bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses,
   };
   // Beside a tile that the engine takes, cp.async would cost the loop a barrier.
   const Op* loop = uses.parent(load);
-  const bool has_company = !getenv("X_NOCOMPANY") && loop != nullptr && std::ranges::any_of(loop->regions[0].ops, is_large_operand);
+  const bool has_company = loop != nullptr && std::ranges::any_of(loop->regions[0].ops, is_large_operand);
   return (options.num_warps >= 8 || is_large_operand(&load) || has_company) && feeds_dot(uses, load.result());
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "gpu/layout/conversion.h"
 #include "gpu/schedule/plan.h"
@@ -157,35 +156,15 @@ bool lets_groups_drift(const Plan& plan, const LoopSchedule& loop, const RingSch
 
 bool gains_from_turns(const Plan& plan, const LoopSchedule& loop, const RingSchedule& ring) {
   // With a smaller ring two programs share the multiprocessor, and overlap by themselves.
-  return plan.options.target.has_wgmma && plan.schedule.ring_bytes.largest >= 96 * 1024 && !ring.has_thread_copies &&
-         plan.schedule.warps.count == 8 && loop.dots.size() > 1 && loop.is_running(loop.dots.back()) &&
-         !loop.is_running(loop.end_of_chain) && feeds_dot(plan.uses, loop.end_of_chain->result());
-}
-
-/// Whether all dots after the opening chain run on, and can wait for the next iteration's chain to start. Their A then
-/// stays in registers, and their B in the ring, for that much longer.
-bool can_defer(const Plan& plan, const Op& op, const LoopSchedule& loop, const RingSchedule& ring) {
-  const auto rest = std::ranges::find(loop.dots, loop.end_of_chain) + 1;
-  if (ring.refill != RingSchedule::Refill::ByProducer || ring.slots < 3 || ring.has_ordinary_reads ||
-      loop.left_running != 0 || loop.dots.end() - rest != std::ssize(loop.running) || holds(op, OpKind::If) ||
-      holds(op, OpKind::For) || holds(op, OpKind::While))
+  if (!plan.options.target.has_wgmma || plan.schedule.ring_bytes.largest < 96 * 1024 || ring.has_thread_copies ||
+      plan.schedule.warps.count != 8 || loop.dots.empty())
     return false;
-  const std::vector<Op*>& ops = op.regions[0].ops;
-  std::set<Value> held = {loop.end_of_chain->result()};
-  for (const auto& [dot, carried] : loop.running) {
-    const DotSchedule& schedule = plan.schedule.dots.at(dot);
-    const Op* reader = plan.uses.only(op.regions[0].arguments[carried + 1])->op;
-    if (!schedule.takes_a_from_registers || !schedule.is_in_place[DotLayout::B] || schedule.is_invariant[DotLayout::B] ||
-        plan.uses.parent(dot->operands[DotLayout::A]) != &op ||
-        std::ranges::find(ops, reader) <= std::ranges::find(ops, loop.end_of_chain) ||
-        plan.dots.at(dot).operand(DotLayout::A) != plan.dots.at(*rest).operand(DotLayout::A))
-      return false;
-    held.insert({dot->operands[DotLayout::A], dot->result()});
-  }
-  constexpr int kMostRegisters = 184;
-  int bytes = 0;
-  for (const Value value : held) bytes += bytes_of(plan.function.type(value));
-  return bytes <= 4 * kMostRegisters * plan.threads;
+  // Arithmetic on a product, such as block scaling, would otherwise keep both groups from their dots at once.
+  if (loop.running.empty())
+    return ring.refill == RingSchedule::Refill::ByProducer && loop.end_of_chain == loop.dots.back() &&
+           plan.schedule.dots.at(loop.dots.back()).chunk == 0;
+  return loop.is_running(loop.dots.back()) && !loop.is_running(loop.end_of_chain) &&
+         feeds_dot(plan.uses, loop.end_of_chain->result());
 }
 
 void schedule_loop(Plan& plan, const Op& op) {
@@ -193,7 +172,8 @@ void schedule_loop(Plan& plan, const Op& op) {
   const ir::Block& body = op.regions[0];
   for (const Op* inner : body.ops) {
     if (!plan.schedule.dots.contains(inner)) continue;
-    if (loop.dots.empty() || (loop.end_of_chain == loop.dots.back() && inner->operands[2] == loop.dots.back()->result()))
+    if (loop.dots.empty() ||
+        (loop.end_of_chain == loop.dots.back() && inner->operands[2] == loop.dots.back()->result()))
       loop.end_of_chain = inner;
     loop.dots.push_back(inner);
     for (size_t i = 0; plan.options.has(Optimisation::RunningDots) && i < op.results.size(); ++i) {
@@ -213,8 +193,6 @@ void schedule_loop(Plan& plan, const Op& op) {
     schedule_refills(plan, ring->second, !loop.running.empty());
     if (lets_groups_drift(plan, loop, ring->second)) schedule_refills(plan, ring->second, true);
     loop.takes_turns = plan.options.has(Optimisation::Turns) && gains_from_turns(plan, loop, ring->second);
-    loop.defers = plan.options.has(Optimisation::DeferredDots) && !loop.running.empty() && can_defer(plan, op, loop, ring->second);
-    if (loop.defers) plan.remark(*loop.dots.back(), "pipeline", "it starts after the next iteration's first dot");
   }
 }
 

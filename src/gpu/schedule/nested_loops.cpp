@@ -65,7 +65,6 @@ void overlap(Plan& plan, const Op& outer) {
   const auto store = std::find_if(ops.rbegin(), ops.rend(), [&](const Op* op) { return op->is(ir::WritesGlobal); });
   const auto copy = store != ops.rend() ? plan.copies.find(*store) : plan.copies.end();
   if (copy == plan.copies.end() || copy->second.tensor->mode != TensorCopy::Mode::Tiled) return;
-  if (plan_storing_warp(plan, **store)) return;
   const ir::Value tile = transferred_tile(**store);
   copy->second.lingers = plan.uses.parent(tile) == &outer && plan.uses.only(tile) != nullptr;
   plan.schedule.loops.at(&outer).has_lingering_store = copy->second.lingers;

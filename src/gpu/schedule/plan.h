@@ -104,8 +104,8 @@ int likely_registers(const Plan& plan);
 /// Hands every ring to a producer warp, if one can fill them all.
 void plan_producer_warp(Plan& plan);
 
-/// Hands a store of the copy engine to the warp beside the producer, if there is one and it can make it.
-bool plan_storing_warp(Plan& plan, const ir::Op& store);
+/// In a small matmul, which is likely to stream weights between other short launches, chooses the loads to warm.
+void plan_warming(Plan& plan);
 
 std::string print_schedule(const Plan& plan);
 

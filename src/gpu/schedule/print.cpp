@@ -10,8 +10,8 @@ std::string name_of(const Plan& plan, const ir::Op& op) {
 }
 
 std::string print_ring(const Plan& plan, const RingSchedule& ring) {
-  constexpr const char* kRefills[] = {"at the top of the next iteration", "after a barrier",
-                                      "once every warp has left", "by the producer warp"};
+  constexpr const char* kRefills[] = {"at the top of the next iteration", "after a barrier", "once every warp has left",
+                                      "by the producer warp"};
   std::string text = fmt::format("  ring: {} slots, {} ahead, refilled {}\n", ring.slots, ring.lead,
                                  kRefills[static_cast<int>(ring.refill)]);
   text +=
@@ -27,10 +27,8 @@ std::string print_loop(const Plan& plan, const ir::Op& op) {
   const LoopSchedule& loop = plan.schedule.loops.at(&op);
   std::string text = name_of(plan, op) + (loop.takes_turns ? ": warp groups take turns\n" : ":\n");
   if (const RingSchedule* ring = plan.schedule.ring_of(op)) text += print_ring(plan, *ring);
-  for (const LoopSchedule::Running& running : loop.running) {
-    text += fmt::format("  {}: {} the next iteration\n", name_of(plan, *running.dot),
-                        loop.defers ? "starts in" : "runs into");
-  }
+  for (const LoopSchedule::Running& running : loop.running)
+    text += fmt::format("  {}: runs into the next iteration\n", name_of(plan, *running.dot));
   return text;
 }
 
@@ -51,10 +49,11 @@ std::string print_schedule(const Plan& plan) {
   std::string text =
       fmt::format("warps {} to {}, barrier {}\n", warps.first, warps.first + warps.count - 1, warps.barrier);
   if (const std::optional<ProducerSchedule>& producer = plan.schedule.producer) {
-    text += fmt::format("warp {} is the producer: {} operations, {} channels{}\n", warps.count, producer->loading.ops.size(),
-                        producer->channel_loops.size(), producer->is_paired ? ", in pairs of blocks" : "");
-    if (producer->store != nullptr) text += fmt::format("warp {} makes the {}\n", warps.count + 1, name_of(plan, *producer->store));
+    text += fmt::format("warp {} is the producer: {} operations, {} channels\n", warps.count,
+                        producer->loading.ops.size(), producer->channel_loops.size());
   }
+  if (const std::optional<Warming>& warming = plan.schedule.warming)
+    text += fmt::format("{} loads of the {} are warmed\n", warming->loads.size(), name_of(plan, *warming->loop));
   ir::walk(plan.function.body(), [&](const ir::Op& op) {
     if (op.kind == ir::OpKind::For) text += print_loop(plan, op);
     if (const auto dot = plan.schedule.dots.find(&op); dot != plan.schedule.dots.end())

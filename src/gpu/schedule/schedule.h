@@ -60,8 +60,6 @@ struct LoopSchedule {
   bool takes_turns = false;
   /// The first dots, each of which adds to the one before, are started together. This is the last of them.
   const ir::Op* end_of_chain = nullptr;
-  /// The running dots start only after the next iteration's chain, and so run during the arithmetic that follows it.
-  bool defers = false;
   const ir::Op* inner = nullptr;  ///< The loop whose ring has this one as its `outer`.
   bool has_lingering_store = false;
 
@@ -76,30 +74,32 @@ struct DotSchedule {
   int chunk = 0;  ///< If not 0, the elements of K that the tensor cores sum before an add at full precision.
 };
 
-/// The part of a kernel that a warp runs on its own, to find what it is to copy.
+/// The part of a kernel that leads to some loads, and that can be run apart from the rest.
 struct Errand {
-  std::unordered_set<const ir::Op*> ops;  ///< At any depth, besides the copies.
+  std::unordered_set<const ir::Op*> ops;  ///< At any depth, besides the loads.
   std::unordered_set<uint32_t> values;
 };
 
 /// A warp that does nothing but fill every ring. It follows the kernel's control flow on its own, as far ahead as the
 /// slots allow, so loads run on from one loop into the next and from one program into the next.
 struct ProducerSchedule {
-  static constexpr int kWarps = 4;  ///< Registers are dealt out to whole warp groups, so it comes with three more.
+  static constexpr int kWarps = 4;  ///< Registers are dealt out to whole warp groups, so three more stand idle.
   static constexpr int kRegisters = 40;
 
   Errand loading;
   std::vector<const ir::Op*> channel_loops;  ///< The first loop of each channel.
-  /// If set, a store in a loop that the next warp makes. The others only put its tile into shared memory, and so never
-  /// wait for each other there.
-  const ir::Op* store = nullptr;
-  Errand storing;
   /// What each thread starts with, and what those that compute have once the producer has given up the rest.
   /// Both are 0 if there are enough for all.
   int registers_at_start = 0;
   int registers_of_others = 0;
-  /// Blocks run in clusters of two. A tile that both are about to load is fetched once, and multicast.
-  bool is_paired = false;
+};
+
+/// While a kernel waits for the launch before it, it has the first tiles of a loop brought into L2. That cache is
+/// coherent, so whatever the launch before still writes is seen.
+struct Warming {
+  const ir::Op* loop = nullptr;
+  std::vector<const ir::Op*> loads;
+  Errand errand;
 };
 
 /// When things happen in a kernel, and by whom. Lowering follows it, and decides none of this.
@@ -122,6 +122,7 @@ struct Schedule {
   RingBytes ring_bytes;
   /// The kernel waits for the launch before it ahead of its first access, and its programs wait for nothing else.
   bool awaits_launch = false;
+  std::optional<Warming> warming;
 
   const RingSchedule* ring_of(const ir::Op& loop) const {
     const auto found = rings.find(&loop);
