@@ -313,7 +313,7 @@ def _load_im2col(desc, offsets, taps):
         (*offsets, *taps),
         desc.kernel_size + desc.stride + desc.dilation + desc.padding,
     )
-    return tl.load(pointers, inside[:, None] & (0 <= channels < desc.shape[-1])[None, :])
+    return tl.load(pointers, inside[:, None] & (0 <= channels < desc.shape[-1])[None, :], 0.0)
 
 
 def _fp4_byte_offsets(offsets):

@@ -141,9 +141,9 @@ Layout GlobalAccess::coalesced(int thread_bits, int least_bytes) const {
   for (const uint32_t mask : {analysis::axis_mask(type_.shape, inner_axis()) & ~repeated, all & ~repeated, all}) {
     for (const uint32_t bit : analysis::bits_of(mask & ~gpu::mask_of(order))) order.push_back(bit);
   }
-  const int per_thread =
-      std::max(static_cast<int>(order.size()) - thread_bits, log2_of(ceil_div(least_bytes, element_bytes_)));
-  return Layout::blocked(order, std::min(static_cast<int>(vector_bits().size()), per_thread), thread_bits);
+  const int least = std::min<int>(log2_of(ceil_div(least_bytes, element_bytes_)), std::ssize(run_));
+  const int shared_out = std::min<int>(std::ssize(vector_bits()), std::ssize(order) - thread_bits);
+  return Layout::blocked(order, std::max(shared_out, least), thread_bits);
 }
 
 /// Instructions and 32-byte sectors for each warp. The cache absorbs much of what loads waste. Atomics pay in full, and

@@ -47,7 +47,7 @@ void ErrandRunner::run_for(const Op& op) {
   const Operands state = b_.copies(enter(op));
   const Operands variables = concatenated({{index}, carried.variables(), state});
   const auto iterate = [&] {
-    context_.define_scalar(body.arguments[0], index);
+    define_index(context_, op, index);
     carried.bind(needed(op, body.arguments));
     run(body);
     const Next next = end_trip(op, state);

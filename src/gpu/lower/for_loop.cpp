@@ -84,7 +84,7 @@ class ForLoop {
   Operands fill_inner_ring(Operand index, Operand is_one) {
     Operands state;
     context_.in_other_iteration(op_, [&] {
-      context_.define_scalar(body_.arguments[0], index);
+      define_index(context_, op_, index);
       for (const Op* op : context_.schedule.ring_of(*schedule_.inner)->opening) lower_op(context_, *op);
       state = own_ring_->fill(is_one);
     });
@@ -116,7 +116,7 @@ class ForLoop {
   }
 
   void lower_iteration(Operand index, const Operands& variables) {
-    context_.define_scalar(body_.arguments[0], index);
+    define_index(context_, op_, index);
     carried_.bind({body_.arguments.begin() + 1, body_.arguments.end()});
     for (const auto& [dot, i] : running_) {
       context_.running_dots.push_back({dot});
@@ -187,6 +187,14 @@ Operands concatenated(std::initializer_list<Operands> lists) {
   Operands all;
   for (const Operands& list : lists) all.insert(all.end(), list.begin(), list.end());
   return all;
+}
+
+void define_index(Context& context, const Op& loop, Operand index) {
+  thread::Builder& b = context.b;
+  // Its low zero bits let a constant that is added to it pass through widening, and become an address offset.
+  const uint64_t either = b.possible_bits(context.scalar(loop.operands[0])) | b.possible_bits(context.scalar(loop.operands[2]));
+  if (!index.is_constant()) b.with_possible_bits(index, ~low_bits(std::countr_zero(either)));
+  context.define_scalar(loop.regions[0].arguments[0], index);
 }
 
 Operand is_first_iteration(Context& context, const Op& loop) {

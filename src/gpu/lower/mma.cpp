@@ -113,9 +113,14 @@ int staging_axis(Context& context, const ir::Op& dot, Side side) {
   const int k_axis = type.rank() - (side == DotLayout::A ? 1 : 2);
   const int other_axis = type.rank() - (side == DotLayout::A ? 2 : 1);
   if (context.plan.dots.at(&dot).unit() == DotLayout::Unit::Fma) return type.rank() - 1;
-  // Only 16-bit operands can be read transposed. For them, write along whichever axis the registers run.
-  const IndexBits registers = context.held_layout(dot.operands[side]).registers.images;
-  const bool runs_across = !registers.empty() && (registers[0] & analysis::axis_mask(type.shape, other_axis)) != 0;
+  // Only 16-bit operands can be read transposed. For them, write along the axis on which a thread holds neighbours, or
+  // else along the one that the lanes follow.
+  const Layout held = context.held_layout(dot.operands[side]);
+  const uint32_t across = analysis::axis_mask(type.shape, other_axis);
+  const uint32_t along = analysis::axis_mask(type.shape, k_axis);
+  const uint32_t first = held.registers.images.empty() ? 0 : held.registers.images[0];
+  const bool has_neighbours = first == (across & -across) || first == (along & -along);
+  const bool runs_across = ((has_neighbours ? first : held.threads.images[0]) & across) != 0;
   return type.bits() == 16 && runs_across && type.shape[other_axis] >= 16 ? other_axis : k_axis;
 }
 

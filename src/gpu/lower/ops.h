@@ -110,6 +110,8 @@ void await_oldest_dots(Context& context, size_t count);
 /// Waits for `dot`, and so for all before it, if it is still running.
 void await_dot(Context& context, const ir::Op* dot);
 
+/// `index` is the loop's start plus some number of its steps.
+void define_index(Context& context, const ir::Op& loop, Operand index);
 Operand is_first_iteration(Context& context, const ir::Op& loop);
 /// Whether a For goes on after the iteration with this index, even where adding the step would wrap.
 Operand has_next_iteration(Context& context, const ir::Op& loop, Operand index);

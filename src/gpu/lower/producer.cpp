@@ -26,7 +26,7 @@ Operands Producer::step(const Operands& state, const std::function<void()>& star
   const ir::Block& body = loop_.regions[0];
   const CarriedValues carried(context_, own(loop_.results, 0), {state.begin() + 2, state.end()});
   const auto compute = [&] {
-    context_.define_scalar(body.arguments[0], state[1]);
+    define_index(context_, loop_, state[1]);
     carried.bind(own(body.arguments, 1));
     for (const Op* op : ring_.producer) lower_op(context_, *op);
   };

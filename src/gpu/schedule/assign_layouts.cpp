@@ -223,8 +223,11 @@ class LayoutAssigner {
     const GlobalAccess access = plan_.access(op);
     const Value pointers = op.operands[0];
     const Value data = op.kind == OpKind::Load ? op.result() : op.operands[1];
-    // cp.async moves no fewer than 4 bytes.
-    Layout layout = access.coalesced(plan_.thread_bits, plan_.copy_of(op) != nullptr ? 4 : 1);
+    // cp.async moves no fewer than 4 bytes. An operand with no alignment is best staged in such words too.
+    const int pair = getenv("X_PAIR8") ? 8 : getenv("X_PAIR16") ? 16 : getenv("X_PAIR1") ? 1 : 4;
+    const bool is_staged = op.kind == OpKind::Load && feeds_dot(plan_.uses, data) &&
+                           bytes_of(function_.type(data)) >= pair * plan_.threads;
+    Layout layout = access.coalesced(plan_.thread_bits, plan_.copy_of(op) != nullptr ? 4 : is_staged ? pair : 1);
     if (plan_.copy_of(op) == nullptr) {
       // Pointers are the widest thing to convert.
       const Layout* held = claimed(pointers) != nullptr ? claimed(pointers) : claimed(data);

@@ -32,7 +32,8 @@ std::optional<TensorCopy> try_tensor_copy(Plan& plan, const Op& op, const ir::Ty
   if (!has_copy_engine(plan.options)) return std::nullopt;
   std::variant<TensorCopy, std::string> outcome = plan_tensor_copy(plan.function, plan.facts, op, plan.options);
   if (const auto* copy = std::get_if<TensorCopy>(&outcome); copy != nullptr && !is_meant_for_engine(plan, op)) {
-    if (bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled) {
+    const bool rides_along = getenv("X_SMALL") && op.kind == OpKind::Load && tile.rank() == 1 && bytes_of(tile) >= 128 && plan.uses.parent(op) != nullptr;
+    if (!rides_along && (bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled)) {
       outcome = "the tile is too small to gain from it";
     } else if (must_stay_in_order(plan.function, plan.uses, plan.aliasing, op)) {
       outcome = kMustStayInOrder;

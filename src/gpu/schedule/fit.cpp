@@ -9,7 +9,7 @@ namespace {
 /// Beyond four, another is worth less than a deeper ring.
 int resident_programs(const Plan& plan, int shared_bytes, int limit) {
   constexpr int kReserved = 1024;
-  return std::min((limit + kReserved) / (shared_bytes + kReserved), std::clamp(512 / plan.threads, 1, 4));
+  return std::min((limit + kReserved) / (shared_bytes + kReserved), getenv("X_OCC") ? std::clamp(640 / plan.threads, 1, 10) : std::clamp(512 / plan.threads, 1, 4));
 }
 
 }  // namespace

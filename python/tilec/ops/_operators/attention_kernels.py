@@ -95,6 +95,16 @@ def _key_ranges(first_query, keys, CAUSAL: tl.constexpr, QUERIES: tl.constexpr, 
 
 
 @tilec.jit
+def _query_ranges(first_key, queries, CAUSAL: tl.constexpr, KEYS: tl.constexpr, QUERIES: tl.constexpr):
+    """Bounds of the queries that see a tile of keys: first the tiles on the diagonal, and then those that see it all."""
+    if CAUSAL:
+        below = tl.cdiv(first_key + KEYS, QUERIES) * QUERIES
+        return (first_key // QUERIES * QUERIES, tl.minimum(below, queries)), (below, queries)
+    else:
+        return None, (0, queries)
+
+
+@tilec.jit
 def _program(heads, positions, BLOCK: tl.constexpr, REVERSED: tl.constexpr):
     """The batch, the head and the first position. Under a causal mask the longest programs should start first."""
     tiles = tl.cdiv(positions, BLOCK)
@@ -212,22 +222,24 @@ def attention_keys_backward_kernel(
     values = _load(_head_of(v, batch, key_head), key, sizes.keys, C.value_width, C.value_block)
 
     d_keys, d_values = tl.zeros((KEYS, C.key_block), tl.float32), tl.zeros((KEYS, C.value_block), tl.float32)
+    bounds = _query_ranges(first, sizes.queries, C.causal, KEYS, QUERIES)
     for head in range(key_head * sizes.group, (key_head + 1) * sizes.group):
-        for start in range(first // QUERIES * QUERIES if C.causal else 0, sizes.queries, QUERIES):
-            query = start + tl.arange(0, QUERIES)
-            queries = _load(_head_of(q, batch, head), query, sizes.queries, C.key_width, C.key_block)
-            grads = _load(_head_of(dy, batch, head), query, sizes.queries, C.value_width, C.value_block)
-            at = (batch * sizes.heads + head).to(tl.int64) * sizes.queries + query
-            log_total = tl.load(log_totals + at, query < sizes.queries, float("inf"))
-            dot = tl.load(dots + at, query < sizes.queries, 0)
-            scores = tl.dot(keys, queries.T, input_precision=C.precision) * (scale * LOG2_E)
-            # Keys beyond the end need no mask here: their rows of the results are not stored.
-            scores = _masked(
-                scores, _head_of(mask, batch, head), query[None, :], key[:, None], sizes, C.causal, C.causal
-            )
-            weights = tl.exp2(scores - log_total[None, :])
-            d_values = tl.dot(weights.to(grads.dtype), grads, d_values, C.precision)
-            d_scores = weights * (tl.dot(values, grads.T, input_precision=C.precision) - dot[None, :])
-            d_keys = tl.dot(d_scores.to(queries.dtype), queries, d_keys, C.precision)
+        for part in tl.static_range(0 if C.causal else 1, 2):
+            for start in range(*bounds[part], QUERIES):
+                query = start + tl.arange(0, QUERIES)
+                queries = _load(_head_of(q, batch, head), query, sizes.queries, C.key_width, C.key_block)
+                grads = _load(_head_of(dy, batch, head), query, sizes.queries, C.value_width, C.value_block)
+                at = (batch * sizes.heads + head).to(tl.int64) * sizes.queries + query
+                log_total = tl.load(log_totals + at, query < sizes.queries, 0)
+                dot = tl.load(dots + at, query < sizes.queries, 0)
+                scores = tl.dot(keys, queries.T, input_precision=C.precision) * (scale * LOG2_E)
+                # Neither end needs a mask: the keys beyond it are not stored, and the queries have no gradient.
+                scores = _masked(
+                    scores, _head_of(mask, batch, head), query[None, :], key[:, None], sizes, C.causal, part == 0
+                )
+                weights = tl.exp2(scores - log_total[None, :])
+                d_values = tl.dot(weights.to(grads.dtype), grads, d_values, C.precision)
+                d_scores = weights * (tl.dot(values, grads.T, input_precision=C.precision) - dot[None, :])
+                d_keys = tl.dot(d_scores.to(queries.dtype), queries, d_keys, C.precision)
     _store(_head_of(dk, batch, key_head), d_keys * scale, key, sizes.keys, C.key_width)
     _store(_head_of(dv, batch, key_head), d_values, key, sizes.keys, C.value_width)

@@ -15,7 +15,8 @@ from tilec.ops._base import operands
 from tilec.ops._base.autograd import differentiable_as
 from tilec.ops._base.geometry import cdiv
 from tilec.ops._generators.pointwise import Pointwise
-from tilec.ops._operators.matmul import choose_tiling, dot_precision, tile_of
+from tilec.ops._operators.matmul import choose_tiling, corner_of, dot_precision
+from tilec.tma import Im2colDescriptor
 
 Pair = int | Sequence[int]
 
@@ -24,6 +25,7 @@ Pair = int | Sequence[int]
 def conv2d_kernel(
     out,
     x,
+    windows,
     weight,
     bias,
     out_strides,
@@ -44,12 +46,16 @@ def conv2d_kernel(
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
 ):
-    """`x` and `weight` have their channels last. `filters` and `CHANNELS` are those of one group."""
+    """`x` and `weight` have their channels last. `filters` and `CHANNELS` are those of one group.
+
+    `windows`, if given, is the im2col descriptor of `x`. An output with its channels last has no stride for images.
+    """
     COMPUTE: tl.constexpr = tl.float64 if out.dtype.element_ty.is_fp64() else tl.float32
     PATCH: tl.constexpr = WINDOW[0] * WINDOW[1] * CHANNELS
     tiles = tl.cdiv(pixels, ROWS) * tl.cdiv(filters, COLUMNS)
     group = (tl.program_id(0) // tiles).to(INDEX)
-    pixel, column = tile_of(tl.program_id(0) % tiles, pixels, filters, INDEX, ROWS, COLUMNS)
+    first_pixel, first_column = corner_of(tl.program_id(0) % tiles, pixels, filters, INDEX, ROWS, COLUMNS)
+    pixel, column = first_pixel + tl.arange(0, ROWS)[:, None], first_column + tl.arange(0, COLUMNS)[None, :]
     all_channels = groups * CHANNELS
     image, place = pixel // area, pixel % area
     top = place // out_width * step[0] - padding[0]
@@ -64,15 +70,23 @@ def conv2d_kernel(
             tap, channel = done // CHANNELS, done % CHANNELS + tl.arange(0, DEPTH)[None, :]
         else:
             tap, channel = depth[None, :] // CHANNELS, depth[None, :] % CHANNELS
-        down, across = tap.to(INDEX) // WINDOW[1] * dilation[0], tap.to(INDEX) % WINDOW[1] * dilation[1]
-        inside = (top + down >= 0) & (top + down < size[0]) & (left + across >= 0) & (left + across < size[1])
-        live = (pixel < pixels) & inside & (tap < WINDOW[0] * WINDOW[1])
-        patches = tl.load(x + ((down * size[1] + across) * all_channels + channel), live, 0)
+        if windows is not None:
+            patches = windows.load(
+                [first_pixel, group * CHANNELS + done % CHANNELS], [tap // WINDOW[1], tap % WINDOW[1]]
+            )
+        else:
+            down, across = tap.to(INDEX) // WINDOW[1] * dilation[0], tap.to(INDEX) % WINDOW[1] * dilation[1]
+            inside = (top + down >= 0) & (top + down < size[0]) & (left + across >= 0) & (left + across < size[1])
+            live = (pixel < pixels) & inside & (tap < WINDOW[0] * WINDOW[1])
+            patches = tl.load(x + ((down * size[1] + across) * all_channels + channel), live, 0)
         weights = tl.load(weight + feature * PATCH + depth[:, None], (column < filters) & (depth[:, None] < PATCH), 0)
         total = tl.dot(patches, weights, total, PRECISION, out_dtype=COMPUTE)
     if bias is not None:
         total += tl.load(bias + feature, column < filters)
-    out += image * out_strides[0] + feature * out_strides[1] + place * out_strides[2]
+    if out_strides[0] is None:
+        out += pixel * out_strides[2] + feature
+    else:
+        out += image * out_strides[0] + feature * out_strides[1] + place * out_strides[2]
     tl.store(out, total, (pixel < pixels) & (column < filters))
 
 
@@ -180,9 +194,14 @@ def conv2d(
     )
     # Only the addresses of live lanes matter, and half the range is left for the others' coordinates.
     is_narrow = max(len(input) * padded[0] * padded[1] * input.shape[3], weight.numel(), out.numel()) < 1 << 30
+    is_regular = weight.shape[3] % depth == 0 and list(both) == [2 * each for each in before]
+    windows = None
+    if is_regular and is_narrow and input.data_ptr() % 16 == 0:
+        dense = input.view(-1).view(input.shape)  # An axis of one element may have had any stride.
+        windows = Im2colDescriptor(dense, (rows, depth), window, steps, dilations, before)
     operands.launcher(conv2d_kernel, (groups * cdiv(pixels, rows) * cdiv(filters, columns),), input.device)(
-        out, input, weight, None if bias is None else bias.contiguous(),
-        (out.stride(0), out.stride(1), len(weight) if is_channels_last else 1), tuple(input.shape[1:3]), size[1],
+        out, input, windows, weight, None if bias is None else bias.contiguous(),
+        (None, 1, len(weight)) if is_channels_last else (*out.stride()[:2], 1), tuple(input.shape[1:3]), size[1],
         steps, before, dilations, area, pixels, filters, groups, weight.shape[3], window, dot_precision(input.dtype),
         tl.int32 if is_narrow else tl.int64, rows, columns, depth,
         num_warps=warps,

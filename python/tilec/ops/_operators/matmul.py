@@ -40,7 +40,7 @@ _TILINGS = {
 def choose_tiling(batch: int, m: int, n: int, k: int, itemsize: int, device: Any) -> Tiling:
     """The largest that fits, and that leaves few of the GPU's multiprocessors idle."""
     properties = operands.device_properties(device)
-    enough = properties["multiprocessor_count"] * 3 // 4
+    enough = properties["multiprocessor_count"] * 2 // 3
     # A short product spends much of its time starting and storing, which two programs on a multiprocessor overlap.
     for tiling in _TILINGS[itemsize][itemsize == 2 and k <= _SHORT_DEPTH :]:
         rows, columns = max(16, block_for(m, tiling.rows)), max(16, block_for(n, tiling.columns))
@@ -67,11 +67,17 @@ def dot_precision(dtype: Any) -> str:
 
 
 @tilec.jit
-def tile_of(tile, m, n, INDEX: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    """The rows and columns of the result that a tile covers."""
+def corner_of(tile, m, n, INDEX: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     i, j = tile // tl.cdiv(n, COLUMNS), tile % tl.cdiv(n, COLUMNS)
     i, j = tl.swizzle2d(i, j, tl.cdiv(m, ROWS), tl.cdiv(n, COLUMNS), _GROUP)
-    return i.to(INDEX) * ROWS + tl.arange(0, ROWS)[:, None], j.to(INDEX) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    return i.to(INDEX) * ROWS, j.to(INDEX) * COLUMNS
+
+
+@tilec.jit
+def tile_of(tile, m, n, INDEX: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """The rows and columns of the result that a tile covers."""
+    top, left = corner_of(tile, m, n, INDEX, ROWS, COLUMNS)
+    return top + tl.arange(0, ROWS)[:, None], left + tl.arange(0, COLUMNS)[None, :]
 
 
 @tilec.jit
