@@ -65,6 +65,8 @@ void Shortcut::take(Op& target) const {
     target.operands = {target.operands[target.kind == OpKind::Select ? 1 : 0]};
     target.kind = OpKind::Bitcast;
     target.attributes = {};
+  } else if (kind == Kind::Short) {
+    target.attributes.is_short = ir::is_division(target.kind);
   } else if (target.kind == OpKind::DivS || target.kind == OpKind::RemS) {
     target.kind = target.kind == OpKind::DivS ? OpKind::DivU : OpKind::RemU;
     target.attributes.non_negative = true;

@@ -16,6 +16,8 @@ struct Shortcut {
     Unsigned,
     /// Wrapping or clamping changes nothing, if `index` lies from 0 to below `limit`.
     Inside,
+    /// A division or remainder of 64 bits takes only 32, if both lie from 0 to below 2^31. Only a launch checks it.
+    Short,
   };
 
   Kind kind;

@@ -16,6 +16,7 @@ namespace tilec::gpu {
   X(SplitPrograms, "split-programs")     \
   X(FastPaths, "fast-paths")             \
   X(AdvanceLoads, "advance-loads")       \
+  X(BatchLoads, "batch-loads")           \
   X(PrefetchLoads, "prefetch-loads")     \
   X(ProgramOrder, "program-order")       \
   X(Persistence, "persistence")          \
@@ -32,7 +33,6 @@ namespace tilec::gpu {
   X(RunningDots, "running-dots")         \
   X(ProducerWarp, "producer-warp")       \
   X(Turns, "turns")                      \
-  X(WarmCache, "warm-cache")             \
   X(DependentLaunch, "dependent-launch")
 
 enum class Optimisation : uint8_t {

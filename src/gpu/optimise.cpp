@@ -106,6 +106,7 @@ void optimise(ir::Function& function, const Options& options, Kernel& kernel) {
     if (prefetch_into_registers(function, options, remarks)) clean_up(function);
   });
   run_if_on(Optimisation::AdvanceLoads, [&] { passes::advance_loads(function, 16 * threads, 64 * threads); });
+  run_if_on(Optimisation::BatchLoads, [&] { passes::batch_loads(function, 32 * options.num_warps); });
   // The limit is half of the registers.
   run_if_on(Optimisation::FlattenScalings, [&] { passes::flatten_scalings(function, threads * 128 * 4); });
   ir::verify(function);

@@ -57,9 +57,11 @@ std::string_view spelling(Enum value) {
   X(Padding, padding)       \
   X(HintKind, hint)         \
   X(bool, is_volatile)      \
+  X(bool, ends_batch)       \
   X(bool, is_descriptor)    \
   X(bool, is_unsigned)      \
   X(bool, non_negative)     \
+  X(bool, is_short)         \
   X(bool, reverse)          \
   X(bool, hex)              \
   X(bool, has_roles)        \

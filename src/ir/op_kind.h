@@ -36,4 +36,7 @@ std::optional<OpKind> op_named(std::string_view spelling);
 
 inline bool has_trait(OpKind kind, unsigned any_of) { return (info(kind).traits & any_of) != 0; }
 
+/// Of integers; remainders count too.
+constexpr bool is_division(OpKind kind) { return kind >= OpKind::DivS && kind <= OpKind::RemU; }
+
 }  // namespace tilec::ir

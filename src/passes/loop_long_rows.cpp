@@ -34,17 +34,6 @@ ir::Type with_length(ir::Type type, int length) {
   return type;
 }
 
-/// Runs the combiner of `reduce` along another axis, of other tiles.
-ir::Values reduce_like(ir::Builder& b, const Op& reduce, const ir::Values& tiles, int axis) {
-  std::vector<ir::Type> types;
-  for (const Value tile : tiles) {
-    ir::Shape& shape = types.emplace_back(b.type(tile)).shape;
-    shape.erase(shape.begin() + axis);
-  }
-  return b.op(OpKind::Reduce, tiles, types, {.axis = axis}, std::move(Copier(b.function()).copy(reduce)->regions))
-      ->results;
-}
-
 class RowLooper {
  public:
   RowLooper(ir::Function& function, int threads)
@@ -205,7 +194,7 @@ class RowLooper {
     ir::Shape folded = shape;
     folded.insert(folded.begin() + last, part_ / shape.back());
     for (Value& part : parts) part = b.reshape(part, folded);
-    parts = reduce_like(b, reduce, parts, last);
+    parts = combine_like(b, reduce, OpKind::Reduce, parts, {.axis = last});
 
     ir::Values pairs;
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -213,7 +202,7 @@ class RowLooper {
       pair.shape.push_back(2);
       pairs.push_back(b.value(OpKind::Join, {carried[i], parts[i]}, pair));
     }
-    const ir::Values combined = reduce_like(b, reduce, pairs, last + 1);
+    const ir::Values combined = combine_like(b, reduce, OpKind::Reduce, pairs, {.axis = last + 1});
     const Value is_first = b.broadcast(b.compare(ir::Predicate::Eq, first_, b.i32(0)), shape);
     for (size_t i = 0; i < parts.size(); ++i) parts[i] = b.select(is_first, parts[i], combined[i]);
     return parts;

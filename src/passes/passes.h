@@ -35,6 +35,10 @@ void flatten_scalings(ir::Function& function, int64_t least_bytes);
 /// they come to `total_bytes`. The assembler cannot: it moves no load across a barrier or a store.
 void advance_loads(ir::Function& function, int64_t most_bytes, int64_t total_bytes);
 
+/// Puts a run of independent loads before all that uses them, and gives the last {ends_batch}. To save registers the
+/// assembler would start some only once others have arrived. Kernels with dots are left alone.
+void batch_loads(ir::Function& function, int threads);
+
 /// Starts each load of a For loop that `wants` one iteration early, and carries its value. A load is offered, in
 /// order, if nothing in the loop must stay in order with it and its operands for the next iteration are cheap to
 /// compute.

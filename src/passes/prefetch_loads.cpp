@@ -31,7 +31,7 @@ class Prefetcher {
       if (const Op* op = function_.definition(value)) {
         const bool is_simple =
             op->is(ir::Elementwise) || op->operands.empty() || analysis::only_moves_elements(op->kind);
-        if (!is_simple || !op->is(ir::Pure) || op->is(ir::Costly)) return false;
+        if (!is_simple || !op->is(ir::Pure) || op->is(ir::Costly) || is_long_division(*op)) return false;
         pending.insert(pending.end(), op->operands.begin(), op->operands.end());
       } else if (value != body_.arguments[0]) {
         pending.push_back(body_.yielded()[carried_index(value)]);
@@ -75,6 +75,10 @@ class Prefetcher {
   }
 
  private:
+  bool is_long_division(const Op& op) const {
+    return ir::is_division(op.kind) && function_.type(op.result()).is_tile() && !function_.constant_bits(op.operands[1]);
+  }
+
   size_t carried_index(Value argument) const {
     return std::ranges::find(body_.arguments, argument) - body_.arguments.begin() - 1;
   }

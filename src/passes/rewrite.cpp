@@ -57,4 +57,37 @@ ir::Value Copier::operator[](ir::Value value) const {
   return found == replacements_.end() ? value : found->second;
 }
 
+ir::Values combine_like(ir::Builder& b, const ir::Op& op, ir::OpKind kind, const ir::Values& tiles,
+                        const ir::Attributes& attributes) {
+  ir::Function& function = b.function();
+  const ir::Block& original = op.regions[0];
+  const size_t count = original.yielded().size();
+  std::vector<ir::Block> regions(1);
+  Copier copier(function);
+  ir::Values sides[2];
+  for (size_t side = 0; side < 2; ++side) {
+    for (const ir::Value tile : tiles) sides[side].push_back(function.add_argument(regions[0], b.type(tile).element()));
+    for (size_t i = 0; i < count; ++i) copier.substitute(original.arguments[side * count + i], sides[side][i]);
+  }
+  for (const ir::Op* inner : original.ops) regions[0].ops.push_back(copier.copy(*inner));
+  if (tiles.size() > count) {
+    ir::Values results = regions[0].yielded();
+    regions[0].ops.pop_back();
+    ir::Builder inner(function, regions[0]);
+    inner.set_location(b.location());
+    for (size_t i = 0; i < count; ++i)
+      results[i] = inner.select(sides[1].back(), inner.select(sides[0].back(), results[i], sides[1][i]), sides[0][i]);
+    results.push_back(inner.binary(ir::OpKind::Or, sides[0].back(), sides[1].back()));
+    inner.yield(results);
+  }
+  std::vector<ir::Type> types;
+  for (const ir::Value tile : tiles) {
+    ir::Shape& shape = types.emplace_back(b.type(tile)).shape;
+    if (kind == ir::OpKind::Reduce) shape.erase(shape.begin() + attributes.axis);
+  }
+  ir::Values results = b.op(kind, tiles, types, attributes, std::move(regions))->results;
+  results.resize(count);
+  return results;
+}
+
 }  // namespace tilec::passes

@@ -18,6 +18,11 @@ void take_over(ir::Function& function, ir::Value replacement, ir::Value original
 ir::Value uniform_scalar(ir::Builder& builder, ir::Value tile);
 bool is_uniform(const ir::Function& function, ir::Value tile);
 
+/// Runs the combiner of `op` on other tiles, as a Reduce or a Scan. One more tile than it takes says which of their
+/// elements count.
+ir::Values combine_like(ir::Builder& b, const ir::Op& op, ir::OpKind kind, const ir::Values& tiles,
+                        const ir::Attributes& attributes);
+
 /// Copies operations within a function. A copy uses the copies of what was copied before it.
 class Copier {
  public:

@@ -11,7 +11,6 @@
 #include "ir/view_access.h"
 #include "runtime/libdevice.h"
 #include "runtime/selftest_record.h"
-#include "support/bits.h"
 
 namespace tilec::runtime {
 namespace {
@@ -19,7 +18,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int kManyRegisters = 64;
-constexpr int kRegistersOfBlock = 65536;
 
 double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
@@ -133,31 +131,29 @@ bool needs_whole_program(const gpu::Kernel& kernel) {
 /// ptxas may answer a kernel that cannot fit its registers by taking very few, and spilling nearly everything.
 bool has_given_up(const gpu::Kernel& kernel, const cuda::Assembly& assembly) {
   constexpr int kManySpilledBytes = 1024;
+  constexpr int kRegistersOfBlock = 65536;
   return assembly.spill_bytes >= kManySpilledBytes && assembly.registers <= kManyRegisters &&
          2 * assembly.registers * kernel.threads <= kRegistersOfBlock &&
          kernel.ptx.find(".maxnreg") == std::string::npos;
 }
 
-/// The registers with which one more block would fit on a multiprocessor, if that is within reach: ptxas does not
-/// always see it.
-std::optional<int> registers_for_another_block(const gpu::Kernel& kernel, const cuda::Assembly& assembly) {
-  constexpr int kSharedBytes = 96 * 1024;
+/// With this many registers a multiprocessor holds three blocks of 256 threads, not two.
+constexpr int kRegistersOfThree = 80;
+
+/// ptxas does not always see that a third block is within reach. It would reach it by serialising wgmma, too.
+bool nearly_fits_three(const gpu::Kernel& kernel, const cuda::Assembly& assembly) {
   const auto has = [&](const char* text) { return kernel.ptx.find(text) != std::string::npos; };
-  const int blocks = kRegistersOfBlock / kernel.threads / static_cast<int>(round_up(std::max(assembly.registers, 1), 8)) + 1;
-  const int most = kRegistersOfBlock / kernel.threads / blocks / 8 * 8;
-  if (kernel.threads != 256 || blocks > 3 || blocks * kernel.shared_bytes > kSharedBytes || has(".maxnreg") || has("tcgen05"))
-    return std::nullopt;
-  if (getenv("X_NOCAP") && (blocks == 2 || has("wgmma"))) return std::nullopt;
-  return assembly.registers <= most + (has("wgmma") ? 16 : 36) ? std::optional(most) : std::nullopt;
+  return kernel.threads == 256 && assembly.registers > kRegistersOfThree && assembly.registers <= 116 &&
+         kernel.shared_bytes <= 32 * 1024 && !has(".maxnreg") && !has("wgmma") && !has("tcgen05");
 }
 
 std::optional<cuda::Assembly> assemble_whole(const gpu::Kernel& kernel, const std::string& machine,
                                              const cuda::AssemblerOptions& options) {
   std::optional<cuda::Assembly> first = cuda::assemble_with_ptxas(kernel.ptx, machine, options);
-  if (const std::optional<int> most = first ? registers_for_another_block(kernel, *first) : std::nullopt) {
+  if (first && nearly_fits_three(kernel, *first)) {
     std::optional<cuda::Assembly> lean =
-        cuda::assemble_with_ptxas(gpu::with_most_registers(kernel.ptx, *most), machine, options);
-    if (lean && lean->spill_bytes <= first->spill_bytes + 16 && lean->log.find("serialized") == std::string::npos) return lean;
+        cuda::assemble_with_ptxas(gpu::with_most_registers(kernel.ptx, kRegistersOfThree), machine, options);
+    if (lean && lean->spill_bytes <= first->spill_bytes + 16) return lean;
   }
   if (!first || !has_given_up(kernel, *first)) return first;
   std::optional<cuda::Assembly> second =

@@ -7,6 +7,7 @@
 #include "gpu/schedule/programs.h"
 #include "gpu/target.h"
 #include "passes/passes.h"
+#include "support/bits.h"
 
 namespace tilec::runtime {
 namespace {
@@ -19,6 +20,11 @@ std::vector<Shortcut> useful_shortcuts(const ir::Function& function, int capabil
   std::vector<Shortcut> shortcuts = analysis::find_shortcuts(function);
   if (!gpu::target_of(capability).has_copy_engine)
     std::erase_if(shortcuts, [](const Shortcut& one) { return one.kind == Shortcut::Kind::Inside; });
+  for (Shortcut one : std::vector(shortcuts)) {
+    const bool is_long = one.kind == Shortcut::Kind::Unsigned && function.type(one.index).bits() == 64;
+    one.kind = Shortcut::Kind::Short;
+    if (is_long && !is_power_of_two(function.constant_int(one.limit).value_or(0))) shortcuts.push_back(one);
+  }
   return shortcuts;
 }
 

@@ -403,3 +403,14 @@ def test_a_sorting_network_with_indices_keeps_one_layout(device):
     assert np.array_equal(x, np.take_along_axis(values, out, 1))
     assert np.array_equal(x[:, ::16], values.reshape(8, 8, 16).min(2))
     assert result.asm["ptx"].count("bar.sync") <= 2
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_operands_with_no_alignment_are_staged_without_conflicts(dtype):
+    body = """
+    m, k = tl.arange(0, 128), tl.arange(0, 64)
+    product = tl.dot(tl.load(a + m[:, None] * pitch + k), tl.load(b + m[:, None] * pitch + k).T)
+    tl.store(out + m[:, None] * 128 + m, product)
+    """
+    result = compiled(kernel("a, b, out, pitch", body), aligned(dtype), aligned(dtype), aligned("float32"), 67)
+    assert not remarks(result, "bank-conflicts")

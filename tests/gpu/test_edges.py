@@ -137,3 +137,15 @@ def test_a_product_with_two_uses_is_one_number(device):
     result = kernel("x, out, scale", body)[(1,)](x, out, 0.1)
     assert (out == 0).all()
     assert "mul.f32" not in result.asm["ptx"]
+
+
+@pytest.mark.parametrize("start", [-(2**31), -64, 16, 2**31 - 192])
+def test_a_loop_index_is_widened_with_its_sign(device, start):
+    body = """
+        for first in range(start, start + 128, 64):
+            at = first + tl.arange(0, 64)[:, None] + tl.zeros((1, 16), tl.int32)
+            tl.store(out + (at - start) * 16 + tl.arange(0, 16), at.to(tl.int64) * 3)
+    """
+    out = device.empty((128, 16), "int64")
+    kernel("out, start: tl.constexpr", body)[(1,)](out, start)
+    np.testing.assert_array_equal(out, np.tile(3 * np.arange(start, start + 128)[:, None], 16))

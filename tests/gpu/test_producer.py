@@ -1,4 +1,4 @@
-"""The warp that makes a kernel's loads, and the one beside it that makes its stores."""
+"""The warp that makes a kernel's loads."""
 
 import numpy as np
 import pytest
@@ -56,3 +56,26 @@ def test_loops_of_any_length_share_the_producers_slots(device):
 @pytest.mark.parametrize("between", ["tl.debug_barrier()", "tl.store(trips + tile, tl.load(trips + tile))"])
 def test_no_warp_runs_ahead_of_what_its_loads_must_follow(device, between):
     assert "is the producer" not in run(between)
+
+
+SCALED = """
+    m, k = tl.program_id(0) * 128 + tl.arange(0, 128), tl.arange(0, 64)
+    n, acc = tl.arange(0, 128), tl.zeros((128, 128), tl.float32)
+    for step in range(steps):
+        product = tl.dot(tl.load(a + m[:, None] * 512 + step * 64 + k), tl.load(a + n[:, None] * 512 + step * 64 + k).T)
+        acc += product * tl.load(scales + m * 8 + step)[:, None]
+    tl.store(c + m[:, None] * 128 + n, acc)
+"""
+
+
+@pytest.mark.devices("sim", "cuda")
+@pytest.mark.parametrize("steps", [0, 2, 7])
+def test_warp_groups_take_turns_at_scaling_for_any_number_of_trips(device, steps):
+    rows = 128 * (8 if device.name == "sim" else 264)
+    a, scales = random((rows, 8, 64), "float16", -2, 2).round(), random((rows, 8), "float32", -2, 2).round()
+    c = device.empty((rows, 128))
+    function = kernel("a, scales, c, steps", SCALED)
+    compiled = function[(rows // 128,)](device.array(a), device.array(scales), c, steps, num_warps=8, num_stages=4)
+    scaled = (a * scales[:, :, None])[:, :steps].reshape(rows, -1)
+    np.testing.assert_array_equal(c, scaled @ a[:128, :steps].reshape(128, -1).T.astype("f4"))
+    assert device.name == "cuda" or ("take turns" in compiled.asm["schedule"]) == (device.capability == 90)

@@ -149,6 +149,20 @@ def test_arrive_and_sync_order_a_producer_and_a_consumer():
     assert result.tolist() == [5] * 32 + [0] * 32
 
 
+@pytest.mark.parametrize("first", ["lt", "ge"])
+def test_a_second_arrival_must_know_that_the_first_is_over(first):
+    def body(own, other):
+        return f"""
+            setp.{first}.u32 %p0, %thread, 32; @%p0 bra waiter;
+            bar.arrive 3, 64; {own} bar.arrive 3, 64; exit;
+            waiter: {other} bar.sync 3, 64;
+        """
+
+    assert run(body("bar.sync 4, 64;", "bar.sync 3, 64; bar.arrive 4, 64;"), threads=64) == ""
+    with pytest.raises(ExecutionError, match="arrives at barrier 3 again"):
+        run(body("bar.sync 4, 64;", "bar.arrive 4, 64; bar.sync 3, 64;"), threads=64)
+
+
 def test_warps_at_different_barriers_are_reported():
     body = "setp.lt.u32 %p0, %thread, 32; @%p0 bra other; bar.sync 0; exit; other: bar.sync 0;"
     with pytest.raises(ExecutionError, match="others are waiting at a different one"):

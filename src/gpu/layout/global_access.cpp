@@ -141,29 +141,35 @@ Layout GlobalAccess::coalesced(int thread_bits, int least_bytes) const {
   for (const uint32_t mask : {analysis::axis_mask(type_.shape, inner_axis()) & ~repeated, all & ~repeated, all}) {
     for (const uint32_t bit : analysis::bits_of(mask & ~gpu::mask_of(order))) order.push_back(bit);
   }
-  const int least = std::min<int>(log2_of(ceil_div(least_bytes, element_bytes_)), std::ssize(run_));
-  const int shared_out = std::min<int>(std::ssize(vector_bits()), std::ssize(order) - thread_bits);
-  return Layout::blocked(order, std::max(shared_out, least), thread_bits);
+  const int per_thread =
+      std::max(static_cast<int>(order.size()) - thread_bits, log2_of(ceil_div(least_bytes, element_bytes_)));
+  return Layout::blocked(order, std::min(static_cast<int>(vector_bits().size()), per_thread), thread_bits);
 }
 
 /// Instructions and 32-byte sectors for each warp. The cache absorbs much of what loads waste. Atomics pay in full, and
-/// so do stores that fill a sector in several goes.
+/// so do stores that fill a sector in several goes. A store also pays for each line of 128 bytes that it touches.
 int GlobalAccess::cost(const Layout& layout) const {
   const IndexBits vector = vector_bits(layout.register_mask());
-  uint32_t in_sector = 0;
-  for (size_t i = 0; i < run_.size() && element_bytes_ << i < 32; ++i) in_sector |= run_[i];
-  const int sectors = 1 << std::popcount(layout.lane_mask() & ~(in_sector | pointers_.constant_bits()));
-  const bool fills_sectors = (in_sector & ~(gpu::mask_of(vector) | layout.lane_mask())) == 0;
-  int weight = op_.kind == OpKind::Store && fills_sectors ? 2 : 8;
-  if (op_.kind == OpKind::Load) weight = 1;
-  return (layout.register_count() >> vector.size()) * (4 + sectors * weight);
+  const auto within = [&](int bytes) {
+    uint32_t bits = 0;
+    for (size_t i = 0; i < run_.size() && element_bytes_ << i < bytes; ++i) bits |= run_[i];
+    return bits;
+  };
+  const auto touched = [&](int bytes) {
+    return 1 << std::popcount(layout.lane_mask() & ~(within(bytes) | pointers_.constant_bits()));
+  };
+  const bool fills_sectors = (within(32) & ~(gpu::mask_of(vector) | layout.lane_mask())) == 0;
+  int each = 8 * touched(32);
+  if (op_.kind == OpKind::Load) each = touched(32);
+  if (op_.kind == OpKind::Store) each = (fills_sectors ? 2 : 8) * touched(32) + 6 * touched(128);
+  return (layout.register_count() >> vector.size()) * (4 + each);
 }
 
 Layout GlobalAccess::choose(const Layout& held) const {
   if (!is_contiguous()) return held;
   Layout best = coalesced(held.thread_bits());
   const bool full_width = element_bytes_ << vector_bits(held.register_mask()).size() == 16;
-  if (full_width && held.register_count() <= best.register_count() && op_.kind != OpKind::Atomic) return held;
+  if (full_width && held.register_count() <= best.register_count() && op_.kind != OpKind::Atomic && op_.kind != OpKind::Store) return held;
   const int conversion = 96 + held.register_count() * element_bytes_;
   return cost(held) <= cost(best) + conversion ? held : best;
 }

@@ -31,8 +31,7 @@ class GlobalAccess {
   int inner_axis() const;
 
   /// Neighbouring lanes touch neighbouring vectors.
-  /// A small tile gets shorter vectors, so that more threads share it. A thread still holds `least_bytes` side by side,
-  /// even if they take several accesses.
+  /// A small tile gets shorter vectors, so that more threads share it, but no shorter than `least_bytes`.
   Layout coalesced(int thread_bits, int least_bytes = 1) const;
   /// `held`, where the data is or is wanted, unless converting to or from the coalesced layout pays.
   Layout choose(const Layout& held) const;

@@ -110,6 +110,13 @@ Layout Layout::scattered(uint32_t mask) const {
   return result;
 }
 
+Layout Layout::with_register(uint32_t bit) const {
+  Layout result = *this;
+  if (const int thread_bit = thread_bit_of(bit); thread_bit >= 0 && !registers.images.empty())
+    std::swap(result.threads.images[thread_bit], result.registers.images.back());
+  return result;
+}
+
 std::string Layout::to_string(const ir::Shape& shape) const {
   const std::span<const uint32_t> all = threads.images;
   return "regs[" + name_bits(registers.images, shape) + "] lanes[" + name_bits(all.first(kLaneBits), shape) +

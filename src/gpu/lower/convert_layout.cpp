@@ -22,11 +22,44 @@ LinearMap source_lanes(const Layout& from, const Layout& to) {
   return lanes;
 }
 
+/// The lane bit that alone differs between the layouts, if it changes places with a register bit.
+std::optional<int> swapped_lane(const Layout& from, const Layout& to) {
+  for (int lane = 0; lane < kLaneBits; ++lane) {
+    LinearMap threads = from.threads;
+    threads.images[lane] = to.threads.images[lane];
+    if (threads == to.threads && (threads.images[lane] & from.register_mask()) != 0 && (from.threads.images[lane] & to.register_mask()) != 0)
+      return lane;
+  }
+  return std::nullopt;
+}
+
+/// Pairs of lanes exchange half of their registers.
+Tile swap_with_lane(Context& context, const Tile& tile, const Layout& to, int lane) {
+  thread::Builder& b = context.b;
+  const uint32_t kept = to.threads.images[lane];
+  const uint32_t gained = tile.layout.threads.images[lane];
+  const Layout half = to.without_registers(gained);
+  const Operands lows = b.pack(tile.arranged(half).registers, tile.bits);
+  const Operands highs = b.pack(tile.arranged(half, kept).registers, tile.bits);
+  const Operand is_high = context.thread_bit(lane);
+  Operands sides[2];
+  for (size_t i = 0; i < lows.size(); ++i) {
+    const Operand given = b.select(is_high, lows[i], highs[i]);
+    const Operand taken = shuffle(context, given, thread::bit_count(given.width), "bfly", i32(1 << lane));
+    sides[0].push_back(b.select(is_high, taken, lows[i]));
+    sides[1].push_back(b.select(is_high, highs[i], taken));
+  }
+  Tile result{half.covering(gained), {}, tile.bits};
+  for (const Operands& words : sides) std::ranges::copy(b.unpack(words, tile.bits, half.register_count()), std::back_inserter(result.registers));
+  return result.arranged(to);
+}
+
 /// Each thread fetches all the registers of each lane that it needs something from, and picks among them.
 /// Whatever it does not pick is dead code.
 Tile convert_within_warps(Context& context, const Tile& tile, const Layout& to) {
   thread::Builder& b = context.b;
   const Layout& from = tile.layout;
+  if (const std::optional<int> lane = swapped_lane(from, to); lane && !getenv("X_OLDSPLIT")) return swap_with_lane(context, tile, to, *lane);
   const std::vector<int> choosing = choosing_bits(from, to);
   std::map<uint32_t, Tile> fetched;  // by the index bits that move the source lane
   const auto source_of = [&](uint32_t index) -> const Tile& {

@@ -52,6 +52,8 @@ Operands lower_elementwise(Context& context, const Op& op, const Arguments& argu
   const auto within = [&](OpKind first, OpKind last) { return op.kind >= first && op.kind <= last; };
   if (op.kind == OpKind::CmpI && context.type(op.operands[0]).bits() == 64)
     return lower_wide_comparison(context, op.attributes.predicate, arguments[0], arguments[1]);
+  if (ir::is_division(op.kind) && context.type(op.result()).bits() >= 32)
+    return lower_division(context, op, arguments[0], arguments[1]);
   if (within(OpKind::Add, OpKind::CmpI)) {
     return each_element(arguments, [&](const Operands& x) { return lower_integer(context, op, x.front(), x.back()); });
   }
@@ -131,22 +133,11 @@ void lower_kernel(Context& context) {
   prefetch_tensor_maps(context);
   const std::optional<ProducerSchedule>& producer = context.schedule.producer;
   if (producer) open_channels(context, *producer);
-  if (const std::optional<Warming>& warming = context.schedule.warming) warm_cache(context, *warming);
-  // Arithmetic on the program's id need not wait for the launch before.
-  const std::vector<Op*>& ops = function.body().ops;
-  const auto is_scalar_work = [&](const Op* op) {
-    return op->is(ir::Pure) && op->regions.empty() &&
-           (!function.type(op->result()).is_tile() || context.plan.residence[op->result().id] == Residence::Recomputed);
-  };
-  const auto rest = context.schedule.awaits_launch && !producer && !getenv("X_EAGERWAIT")
-                        ? std::ranges::find_if_not(ops, is_scalar_work)
-                        : ops.begin();
-  lower_block(context, {{}, {ops.begin(), rest}});
   if (context.schedule.awaits_launch) order_launches(context, "wait");
   if (producer) branch_off_producer(context, *producer);
   if (function.is_thread_level()) allocate_reduction_scratch(context);
   allocate_tensor_memory(context);
-  lower_block(context, {{}, {rest, ops.end()}});
+  lower_block(context, function.body());
   free_tensor_memory(context);
 }
 

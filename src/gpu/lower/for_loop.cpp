@@ -131,7 +131,7 @@ class ForLoop {
       if (inner == schedule_.inner) inner_next = lower_inner_loop(index);
       if (inner->kind == OpKind::Yield || runs_ahead(inner) || inner == schedule_.inner) continue;
       if (turns_ && !running_.empty() && inner == running_.front().dot)
-        context_.before_next_wgmma = [this] { turns_->take(); };
+        context_.before_next_wgmma = [this, index] { turns_->take(has_next_iteration(context_, op_, index)); };
       lower_op(context_, *inner);
       if (turns_ && inner == schedule_.end_of_chain) turns_->pass();
       if (!dots_.empty() && inner == dots_.front()) after_first_dot();

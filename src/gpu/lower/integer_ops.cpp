@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <set>
+
 #include "gpu/lower/ops.h"
 
 namespace tilec::gpu {
@@ -66,6 +69,34 @@ Operand compare_booleans(thread::Builder& b, Predicate predicate, Operand x, Ope
 }
 
 }  // namespace
+
+Operands lower_division(Context& context, const ir::Op& op, Operands dividends, Operands divisors) {
+  constexpr size_t kLeastUsesOfDivisor = 4;
+  thread::Builder& b = context.b;
+  const bool is_shortened = op.attributes.is_short && dividends[0].width == Width::B64;
+  for (Operands* side : {&dividends, &divisors}) {
+    for (Operand& one : *side) one = is_shortened ? b.low_word(one) : one;
+  }
+  std::set<std::pair<uint32_t, int64_t>> distinct;
+  for (const Operand& one : dividends) distinct.emplace(one.reg, one.offset);
+  const bool is_shared = !getenv("X_NOINV") && distinct.size() >= kLeastUsesOfDivisor && std::ranges::count(divisors, divisors[0]) == std::ssize(divisors);
+
+  const bool wants_quotient = op.kind == OpKind::DivS || op.kind == OpKind::DivU;
+  Operands results;
+  for (size_t i = 0; i < dividends.size(); ++i) {
+    const auto [x, y] = std::pair(dividends[i], divisors[i]);
+    const bool is_signed = reads_signed(op) && !is_shortened && !(b.is_non_negative(x) && b.is_non_negative(y));
+    Operand result;
+    if (is_shared && !is_signed && !y.is_constant() && x.width == Width::B32) {
+      const auto [quotient, remainder] = b.divide_by_inverse(x, y);
+      result = wants_quotient ? quotient : remainder;
+    } else {
+      result = wants_quotient ? b.divide(x, y, is_signed) : b.remainder(x, y, is_signed);
+    }
+    results.push_back(is_shortened ? b.widen(result, true) : result);
+  }
+  return results;
+}
 
 Operand lower_integer(Context& context, const ir::Op& op, Operand x, Operand y) {
   thread::Builder& b = context.b;

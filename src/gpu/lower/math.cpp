@@ -53,19 +53,32 @@ constexpr std::string_view kWideReduction = R"(.global .align 4 .b32 tilec_two_o
 }
 )";
 
-/// C's fmodf. In f64 every operand is normal, and each subtraction of the divisor times a power of two is exact.
+/// C's fmodf. For a quotient below 2^20, the nearest integer leaves less than the divisor either way, which is exact.
+/// Otherwise, in f64 every operand is normal, and each subtraction of the divisor times a power of two is exact.
 constexpr std::string_view kRemainder =
     R"(.func (.param .b32 result) tilec_fmod(.param .b32 dividend, .param .b32 divisor)
 {
 	.reg .pred %valid, %more;
-	.reg .b32 %x, %y, %answer;
+	.reg .b32 %x, %y, %top, %bottom, %times, %answer;
 	.reg .b64 %rest, %unit, %step, %fraction;
 	ld.param.b32 %x, [dividend];
 	ld.param.b32 %y, [divisor];
-	cvt.f64.f32 %rest, %x;
-	cvt.f64.f32 %unit, %y;
-	abs.f64 %rest, %rest;
-	abs.f64 %unit, %unit;
+	abs.f32 %top, %x;
+	abs.f32 %bottom, %y;
+	div.full.f32 %times, %top, %bottom;
+	setp.lt.f32 %valid, %times, 0f49800000;
+	@!%valid bra $L_long;
+	cvt.rni.f32.f32 %times, %times;
+	neg.f32 %times, %times;
+	fma.rn.f32 %answer, %times, %bottom, %top;
+	setp.lt.f32 %more, %answer, 0f00000000;
+	@%more add.rn.f32 %answer, %answer, %bottom;
+	setp.lt.f32 %more, %top, %bottom;
+	selp.b32 %answer, %top, %answer, %more;
+	bra $L_sign;
+$L_long:
+	cvt.f64.f32 %rest, %top;
+	cvt.f64.f32 %unit, %bottom;
 	and.b64 %fraction, %unit, 0xFFFFFFFFFFFFF;
 	mov.b32 %answer, 0x7FFFFFFF;
 	setp.gt.f64 %valid, %unit, 0d0000000000000000;
@@ -73,14 +86,15 @@ constexpr std::string_view kRemainder =
 	@!%valid bra $L_return;
 $L_subtract:
 	setp.ge.f64 %more, %rest, %unit;
-	@!%more bra $L_sign;
+	@!%more bra $L_done;
 	sub.s64 %step, %rest, %fraction;
 	and.b64 %step, %step, 0x7FF0000000000000;
 	or.b64 %step, %step, %fraction;
 	sub.rn.f64 %rest, %rest, %step;
 	bra $L_subtract;
-$L_sign:
+$L_done:
 	cvt.rn.f32.f64 %answer, %rest;
+$L_sign:
 	copysign.f32 %answer, %x, %answer;
 $L_return:
 	st.param.b32 [result], %answer;

@@ -91,7 +91,7 @@ void lower_load(Context& context, const ir::Op& op) {
   for (size_t i = 0; i < access.count(); ++i)
     words.push_back(vectors.load(access.pointers[i], access.masks[i], access.elements(other, i)));
   // It moves nothing across this instruction, which otherwise only counts in a profiler.
-  if (would_be_serialised(context, op, access.masks)) b.effect("pmevent 0");
+  if (op.attributes.ends_batch || would_be_serialised(context, op, access.masks)) b.effect("pmevent 0");
 
   Mover singles(context, op, result.element_bytes());
   access.for_each_partial([&](size_t i, const Operands& guards) {

@@ -20,6 +20,8 @@ using Arguments = std::vector<Operands>;
 
 Operands lower_elementwise(Context& context, const ir::Op& op, const Arguments& arguments);
 Operand lower_integer(Context& context, const ir::Op& op, Operand x, Operand y);
+/// For integers of 32 or 64 bits.
+Operands lower_division(Context& context, const ir::Op& op, Operands dividends, Operands divisors);
 Operands lower_add_pointer(Context& context, const ir::Op& op, const Layout& layout);
 size_t distinct_registers(const Operands& operands);
 /// A CmpI on 64 bits.
@@ -128,7 +130,6 @@ void lower_while(Context& context, const ir::Op& op);
 /// At the start of a kernel that has a producer warp: sets up its rings, and then sends it on its own way.
 void open_channels(Context& context, const ProducerSchedule& schedule);
 void branch_off_producer(Context& context, const ProducerSchedule& schedule);
-void warm_cache(Context& context, const Warming& warming);
 
 Operands concatenated(std::initializer_list<Operands> lists);
 

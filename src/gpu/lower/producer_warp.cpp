@@ -3,36 +3,88 @@
 #include <fmt/core.h>
 
 #include "gpu/lower/channel.h"
-#include "gpu/lower/errand_runner.h"
+#include "gpu/lower/ops.h"
 
 namespace tilec::gpu {
 namespace {
 
 using ir::Op;
+using ir::OpKind;
 
-class ProducerWarp : public ErrandRunner {
+/// Lowers the operations of its errand, and fills a slot at the end of each trip of a loop that has a ring.
+class ProducerWarp {
  public:
-  explicit ProducerWarp(Context& context, const ProducerSchedule& schedule) : ErrandRunner(context, schedule.loading) {}
+  ProducerWarp(Context& context, const Errand& errand) : context_(context), b_(context.b), errand_(errand) {}
+
+void run(const ir::Block& block) {
+  for (const Op* op : block.ops) {
+    if (!errand_.ops.contains(op)) continue;
+    b_.set_location(op->location);
+    if (op->kind == OpKind::If) {
+      run_if(*op);
+    } else if (op->kind == OpKind::For) {
+      run_for(*op);
+    } else {
+      lower_op(context_, *op);
+    }
+  }
+}
 
  private:
-  const Channel* channel_of(const Op& loop) const {
-    const RingSchedule* ring = context_.schedule.ring_of(loop);
-    return ring != nullptr ? context_.channels[ring->channel].get() : nullptr;
+/// Those of `values`, which end with one for each result of `op`, that the errand needs.
+ir::Values needed(const Op& op, const ir::Values& values) const {
+  ir::Values picked;
+  for (size_t i = 0; i < op.results.size(); ++i) {
+    if (errand_.values.contains(op.results[i].id)) picked.push_back(values[values.size() - op.results.size() + i]);
   }
+  return picked;
+}
 
-  Operands enter(const Op& loop) override {
-    return channel_of(loop) != nullptr ? channel_of(loop)->cursor().both() : Operands{};
-  }
+void run_if(const Op& op) {
+  const CarriedValues results(context_, needed(op, op.results));
+  const auto side = [&](const ir::Block& block) {
+    run(block);
+    results.assign(needed(op, block.yielded()));
+  };
+  b_.branch(
+      context_.scalar(op.operands[0]), [&] { side(op.regions[0]); }, [&] { side(op.regions[1]); });
+  results.bind(needed(op, op.results));
+}
 
-  Next end_trip(const Op& loop, const Operands& state) override {
-    if (state.empty()) return {};
-    channel_of(loop)->fill(*context_.schedule.ring_of(loop), {state[0], state[1]});
-    return {channel_of(loop)->next({state[0], state[1]}).both()};
-  }
+void run_for(const Op& op) {
+  const ir::Block& body = op.regions[0];
+  const CarriedValues carried(context_, needed(op, op.results));
+  carried.assign(needed(op, op.operands));
+  const Operand start = context_.scalar(op.operands[0]);
+  const Operand index = b_.copy(start);
+  const RingSchedule* ring = context_.schedule.ring_of(op);
+  const Channel* channel = ring != nullptr ? context_.channels[ring->channel].get() : nullptr;
+  const Operands state = channel != nullptr ? b_.copies(channel->cursor().both()) : Operands{};
+  const Operands variables = concatenated({{index}, carried.variables(), state});
+  const auto iterate = [&] {
+    define_index(context_, op, index);
+    carried.bind(needed(op, body.arguments));
+    run(body);
+    Operands next_state;
+    if (channel != nullptr) {
+      channel->fill(*ring, {state[0], state[1]});
+      next_state = channel->next({state[0], state[1]}).both();
+    }
+    b_.set_location(op.location);
+    const Operand goes_on = has_next_iteration(context_, op, index);
+    b_.assign_all(variables, concatenated({{b_.add(index, context_.scalar(op.operands[2]))},
+                                           carried.gather(needed(op, body.yielded())),
+                                           next_state}));
+    b_.leave_if(goes_on.negated());
+  };
+  b_.loop(b_.compare(ir::Predicate::Lt, start, context_.scalar(op.operands[1])), variables, iterate, false);
+  if (channel != nullptr) b_.assign_all(channel->cursor().both(), state);
+  carried.bind(needed(op, op.results));
+}
 
-  void leave(const Op& loop, const Operands& state) override {
-    if (!state.empty()) b_.assign_all(channel_of(loop)->cursor().both(), state);
-  }
+  Context& context_;
+  thread::Builder& b_;
+  const Errand& errand_;
 };
 
 }  // namespace
@@ -54,7 +106,7 @@ void branch_off_producer(Context& context, const ProducerSchedule& schedule) {
   b.branch(b.pure("setp.ge.u32", Width::Pred, {warp, first}), [&] {
     deal_out("dec", ProducerSchedule::kRegisters);
     context.is_producer = true;
-    b.branch(b.pure("setp.eq.u32", Width::Pred, {warp, first}), [&] { ProducerWarp(context, schedule).run(); });
+    b.branch(b.pure("setp.eq.u32", Width::Pred, {warp, first}), [&] { ProducerWarp(context, schedule.loading).run(context.function.body()); });
     context.is_producer = false;
     b.effect("ret");
   });

@@ -186,12 +186,6 @@ void TensorTransfer::start_load(Operand destination, Operand barrier) const {
   for_each_box(opcode, destination, extra);
 }
 
-void TensorTransfer::start_prefetch() const {
-  for_each_box(
-      fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global {}", tensor_.recipe.extents.size(), tensor_operand()),
-      i32(0), {});
-}
-
 void TensorTransfer::start_store(Operand source) const {
   constexpr const char* kReductions[] = {".add", ".add", ".min", ".min", ".max", ".max",
                                          ".and", ".or",  ".xor", "",     ".min", ".max"};

@@ -14,8 +14,6 @@ class TensorTransfer {
   static bool is_issued_by_lanes(const AsyncCopy& copy) { return copy.tensor->mode == TensorCopy::Mode::Rows; }
 
   void start_load(Operand destination, Operand barrier) const;
-  /// Into L2, for a tiled copy.
-  void start_prefetch() const;
   /// The store or reduction still needs committing.
   void start_store(Operand source) const;
 

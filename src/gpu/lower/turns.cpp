@@ -20,8 +20,8 @@ void Turns::begin_iteration(Operand is_first) {
   if (!has_running_dots_) emit(kLeaderWaits, b_.bit_and(is_first.negated(), trails_.negated()));
 }
 
-void Turns::take() {
-  emit(kTrailerWaits, trails_);
+void Turns::take(Operand goes_on) {
+  emit(kTrailerWaits, b_.bit_and(goes_on, trails_));
   emit(kLeaderWaits, trails_.negated());
 }
 
@@ -32,7 +32,7 @@ void Turns::pass() {
 }
 
 void Turns::finish() {
-  emit(has_running_dots_ ? kLeaderPasses : kLeaderWaits, trails_.negated());
+  if (!has_running_dots_) emit(kLeaderWaits, trails_.negated());
   b_.program().turn_takings.push_back(record_);
 }
 

@@ -149,7 +149,7 @@ class LayoutAssigner {
       const uint32_t mask = analysis::axis_mask(function_.type(op.operands[0]).shape, op.attributes.axis);
       claim(op.result(), without(mask, keeps_its_shape(op.result()) ? layout.scattered(mask) : layout));
     }
-    if (op.kind == OpKind::Split) claim(op.result(), without(1, layout));
+    if (op.kind == OpKind::Split) claim(op.result(), without(1, getenv("X_OLDSPLIT") ? layout : layout.with_register(1)));
     if (op.kind == OpKind::Join) claim_pair(op.result(), layout);
   }
 
@@ -207,14 +207,16 @@ class LayoutAssigner {
     spread();
   }
 
-  /// Asynchronous loads come last, since shared memory can be read in any layout.
+  /// Asynchronous loads come last, since shared memory can be read in any layout. Of accesses that are otherwise
+  /// alike, one that repeats its addresses follows the others.
   void sort_by_priority(std::vector<const Op*>& accesses) const {
-    std::vector<std::tuple<bool, bool, int64_t, size_t, int>> priorities(function_.op_count());
+    std::vector<std::tuple<bool, bool, int64_t, size_t, int, int>> priorities(function_.op_count());
     for (const Op* op : accesses) {
       const ir::Type& type = function_.type(op->operands[0]);
       const GlobalAccess access = plan_.access(*op);
       priorities[op->id] = {plan_.copy_of(*op) == nullptr, access.is_contiguous(), type.size(),
-                            access.vector_bits().size(), ir::byte_width(type.scalar)};
+                            access.vector_bits().size(), ir::byte_width(type.scalar),
+ -std::popcount(plan_.facts[op->operands[0]].constant_bits())};
     }
     std::ranges::stable_sort(accesses, std::greater(), [&](const Op* op) { return priorities[op->id]; });
   }
@@ -223,11 +225,8 @@ class LayoutAssigner {
     const GlobalAccess access = plan_.access(op);
     const Value pointers = op.operands[0];
     const Value data = op.kind == OpKind::Load ? op.result() : op.operands[1];
-    // cp.async moves no fewer than 4 bytes. An operand with no alignment is best staged in such words too.
-    const int pair = getenv("X_PAIR8") ? 8 : getenv("X_PAIR16") ? 16 : getenv("X_PAIR1") ? 1 : 4;
-    const bool is_staged = op.kind == OpKind::Load && feeds_dot(plan_.uses, data) &&
-                           bytes_of(function_.type(data)) >= pair * plan_.threads;
-    Layout layout = access.coalesced(plan_.thread_bits, plan_.copy_of(op) != nullptr ? 4 : is_staged ? pair : 1);
+    // cp.async moves no fewer than 4 bytes.
+    Layout layout = access.coalesced(plan_.thread_bits, plan_.copy_of(op) != nullptr ? 4 : 1);
     if (plan_.copy_of(op) == nullptr) {
       // Pointers are the widest thing to convert.
       const Layout* held = claimed(pointers) != nullptr ? claimed(pointers) : claimed(data);

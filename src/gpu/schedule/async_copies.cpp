@@ -27,13 +27,24 @@ bool is_meant_for_engine(const Plan& plan, const Op& op) {
          !must_stay_in_order(plan.function, plan.uses, plan.aliasing, op);
 }
 
+/// Whether a load is a row beside the engine's tiles in a loop of two warp groups, as are the sums of attention's
+/// backward pass. By cp.async it would make the groups meet in every trip.
+bool spares_a_barrier(const Plan& plan, const Op& op, const ir::Type& tile) {
+  const auto takes_engine = [&](const Op* other) {
+    return other->kind == OpKind::Load && bytes_of(plan.function.type(other->result())) >= kSmallestTensorCopy &&
+           std::holds_alternative<TensorCopy>(plan_tensor_copy(plan.function, plan.facts, *other, plan.options));
+  };
+  const Op* loop = plan.uses.parent(op);
+  return op.kind == OpKind::Load && tile.rank() == 1 && bytes_of(tile) >= 128 && plan.options.num_warps >= 8 &&
+         loop != nullptr && std::ranges::any_of(loop->regions[0].ops, takes_engine);
+}
+
 /// The copy engine's way to do a pointer access, with a remark either way.
 std::optional<TensorCopy> try_tensor_copy(Plan& plan, const Op& op, const ir::Type& tile) {
   if (!has_copy_engine(plan.options)) return std::nullopt;
   std::variant<TensorCopy, std::string> outcome = plan_tensor_copy(plan.function, plan.facts, op, plan.options);
   if (const auto* copy = std::get_if<TensorCopy>(&outcome); copy != nullptr && !is_meant_for_engine(plan, op)) {
-    const bool rides_along = getenv("X_SMALL") && op.kind == OpKind::Load && tile.rank() == 1 && bytes_of(tile) >= 128 && plan.uses.parent(op) != nullptr;
-    if (!rides_along && (bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled)) {
+    if ((bytes_of(tile) < kSmallestTensorCopy || !copy->form.swizzled) && !spares_a_barrier(plan, op, tile)) {
       outcome = "the tile is too small to gain from it";
     } else if (must_stay_in_order(plan.function, plan.uses, plan.aliasing, op)) {
       outcome = kMustStayInOrder;
@@ -169,12 +180,13 @@ bool runs_ahead(const Plan& plan, const Op& op) {
 
 bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const Op& load,
                        const Options& options) {
+  constexpr int kBytesPerWarp = 4096;
   const auto is_large_operand = [&](const Op* op) {
-    return op->kind == OpKind::Load && bytes_of(function.type(op->result())) >= 16384 && feeds_dot(uses, op->result());
+    return op->kind == OpKind::Load && bytes_of(function.type(op->result())) >= kBytesPerWarp * options.num_warps && feeds_dot(uses, op->result());
   };
   // Beside a tile that the engine takes, cp.async would cost the loop a barrier.
   const Op* loop = uses.parent(load);
-  const bool has_company = loop != nullptr && std::ranges::any_of(loop->regions[0].ops, is_large_operand);
+  const bool has_company = !getenv("X_NOCOMPANY") && loop != nullptr && std::ranges::any_of(loop->regions[0].ops, is_large_operand);
   return (options.num_warps >= 8 || is_large_operand(&load) || has_company) && feeds_dot(uses, load.result());
 }
 

@@ -67,30 +67,4 @@ std::optional<Errand> errand_to(const Plan& plan, const std::vector<const Op*>& 
   return slice.complete();
 }
 
-void plan_warming(Plan& plan) {
-  constexpr int kMostRows = 64;
-  Warming warming;
-  bool may_end = false;
-  ir::walk(plan.function.body(), [&](const Op& op) {
-    may_end |= op.kind == OpKind::Exit;
-    if (!may_end && warming.loop == nullptr && plan.schedule.ring_of(op) != nullptr) warming.loop = &op;
-  });
-  const auto is_small = [&](const auto& dot) {
-    return (dot.second.m() <= kMostRows || plan.options.is_alone) && !feeds_dot(plan.uses, dot.first->result());
-  };
-  if (warming.loop == nullptr || plan.dots.empty() || !std::ranges::all_of(plan.dots, is_small)) return;
-  for (const Op* load : plan.schedule.ring_of(*warming.loop)->loads) {
-    const std::optional<TensorCopy>& copy = plan.copy_of(*load)->tensor;
-    const std::optional<Errand> own = errand_to(plan, {load});
-    const auto reads = [](const Op* op) { return op->kind == OpKind::Load; };
-    if (own && std::ranges::none_of(own->ops, reads) && (!copy || copy->mode == TensorCopy::Mode::Tiled))
-      warming.loads.push_back(load);
-  }
-  std::optional<Errand> errand = warming.loads.empty() ? std::nullopt : errand_to(plan, warming.loads);
-  if (!errand) return;
-  warming.errand = std::move(*errand);
-  plan.remark(*warming.loop, "pipeline", "its first tiles go to L2 while the launch before finishes");
-  plan.schedule.warming = std::move(warming);
-}
-
 }  // namespace tilec::gpu

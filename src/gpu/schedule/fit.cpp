@@ -6,10 +6,12 @@ namespace tilec::gpu {
 namespace {
 
 /// How many programs share a multiprocessor, if a thread has the 128 registers that a loop of dots is likely to take.
-/// Beyond four, another is worth less than a deeper ring.
+/// Beyond four, another is worth less than a deeper ring, unless the ring is deep already.
 int resident_programs(const Plan& plan, int shared_bytes, int limit) {
   constexpr int kReserved = 1024;
-  return std::min((limit + kReserved) / (shared_bytes + kReserved), getenv("X_OCC") ? std::clamp(640 / plan.threads, 1, 10) : std::clamp(512 / plan.threads, 1, 4));
+  const Schedule::RingBytes& rings = plan.schedule.ring_bytes;
+  const int most = rings.largest > 3 * rings.slot ? 8 : 4;
+  return std::min((limit + kReserved) / (shared_bytes + kReserved), std::clamp(512 / plan.threads, 1, most));
 }
 
 }  // namespace
@@ -20,15 +22,16 @@ int choose_extra_slots(const std::function<Measured(int)>& measure) {
   const int limit = plan->options.target.shared_bytes;
   const auto programs = [&, plan = plan](int bytes) { return resident_programs(*plan, bytes, limit); };
   if (plan->options.has(Optimisation::ResizeRings)) {
-    if (plan->options.is_alone && rings.slot > 0) {
+    if (plan->options.is_alone && rings.slot > 0 && !getenv("X_NOALONE")) {
       constexpr int kMostSlots = 8;
       const int more = std::min((limit - requested) / rings.slot, kMostSlots - rings.largest / rings.slot);
       if (more > 0 && measure(more).shared_bytes <= limit) return more;
     }
-    if (programs(requested - rings.largest + rings.expected) > programs(requested) &&
+    // With one slot nothing overlaps, which measured worse than any loss of occupancy.
+    if (rings.largest > 2 * rings.slot && programs(requested - rings.largest + rings.expected) > programs(requested) &&
         programs(measure(-1).shared_bytes) > programs(requested))
       return -1;
-    if (2 * requested > limit && rings.slot > 0 && rings.largest < 6 * rings.slot && requested + rings.slot <= limit &&
+    if (!getenv("X_NOGROW") && 2 * requested > limit && rings.slot > 0 && rings.largest < 6 * rings.slot && requested + rings.slot <= limit &&
         measure(1).shared_bytes <= limit)
       return 1;
   }

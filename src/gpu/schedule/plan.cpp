@@ -136,7 +136,6 @@ Plan::Plan(const ir::Function& source, const Options& target, int extra_slots)
   if (options.wants_producer) plan_producer_warp(*this);
   schedule_dots(*this);
   if (options.has(Optimisation::Persistence)) overlap_nested_loops(*this);
-  if (schedule.awaits_launch && options.has(Optimisation::WarmCache)) plan_warming(*this);
 }
 
 GlobalAccess Plan::access(const Op& op) const { return GlobalAccess::best(function, facts, op, options); }

@@ -104,9 +104,6 @@ int likely_registers(const Plan& plan);
 /// Hands every ring to a producer warp, if one can fill them all.
 void plan_producer_warp(Plan& plan);
 
-/// In a small matmul, which is likely to stream weights between other short launches, chooses the loads to warm.
-void plan_warming(Plan& plan);
-
 std::string print_schedule(const Plan& plan);
 
 }  // namespace tilec::gpu

@@ -52,8 +52,6 @@ std::string print_schedule(const Plan& plan) {
     text += fmt::format("warp {} is the producer: {} operations, {} channels\n", warps.count,
                         producer->loading.ops.size(), producer->channel_loops.size());
   }
-  if (const std::optional<Warming>& warming = plan.schedule.warming)
-    text += fmt::format("{} loads of the {} are warmed\n", warming->loads.size(), name_of(plan, *warming->loop));
   ir::walk(plan.function.body(), [&](const ir::Op& op) {
     if (op.kind == ir::OpKind::For) text += print_loop(plan, op);
     if (const auto dot = plan.schedule.dots.find(&op); dot != plan.schedule.dots.end())

@@ -94,14 +94,6 @@ struct ProducerSchedule {
   int registers_of_others = 0;
 };
 
-/// While a kernel waits for the launch before it, it has the first tiles of a loop brought into L2. That cache is
-/// coherent, so whatever the launch before still writes is seen.
-struct Warming {
-  const ir::Op* loop = nullptr;
-  std::vector<const ir::Op*> loads;
-  Errand errand;
-};
-
 /// When things happen in a kernel, and by whom. Lowering follows it, and decides none of this.
 struct Schedule {
   struct RingBytes {
@@ -122,7 +114,6 @@ struct Schedule {
   RingBytes ring_bytes;
   /// The kernel waits for the launch before it ahead of its first access, and its programs wait for nothing else.
   bool awaits_launch = false;
-  std::optional<Warming> warming;
 
   const RingSchedule* ring_of(const ir::Op& loop) const {
     const auto found = rings.find(&loop);

@@ -100,6 +100,8 @@ class Builder {
   Operand mul(Operand a, int64_t factor) { return mul(a, constant(a.width, factor)); }
   Operand divide(Operand a, Operand b, bool is_signed);
   Operand remainder(Operand a, Operand b, bool is_signed);
+  /// The unsigned quotient and remainder, of 32 bits. Cheaper than `divide` where several share the divisor.
+  std::pair<Operand, Operand> divide_by_inverse(Operand a, Operand b);
   Operand shift_right(Operand a, int count);
   Operand bit_and(Operand a, Operand b);
   Operand bit_and(Operand a, int64_t mask) { return bit_and(a, constant(a.width, mask)); }

@@ -76,6 +76,14 @@ Operand Builder::divide(Operand a, Operand b, bool is_signed) {
   return pure(opcode, a.width, {a, b});
 }
 
+std::pair<Operand, Operand> Builder::divide_by_inverse(Operand a, Operand b) {
+  // The inverse is at most 1 below 2^32 / b, so the estimate is at most 1 below the quotient.
+  const Operand estimate = pure("mul.hi.u32", Width::B32, {a, pure("div.u32", Width::B32, {i32(-1), b})});
+  const Operand rest = add(a, mul(estimate, sub(i32(0), b)));
+  const Operand is_exact = compare(ir::Predicate::LtU, rest, b);
+  return {select(is_exact, estimate, estimate.plus(1)), pure("min.u32", Width::B32, {rest, sub(rest, b)})};
+}
+
 Operand Builder::remainder(Operand a, Operand b, bool is_signed) {
   if ((!is_signed || is_non_negative(a)) && b.is_constant() && is_power_of_two(b.offset))
     return bit_and(a, b.offset - 1);

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "sim/instructions/families.h"
 #include "sim/machine/block.h"
@@ -28,7 +30,21 @@ void release_waiters(Block& block, NamedBarrier& barrier) {
     const uint32_t value = op == BarrierOp::Count ? barrier.true_votes : holds ? kAllLanes : 0;
     for (const int lane : EachLane(warp.live_lanes())) warp.set(instruction.operands[3], lane, value);
   }
-  barrier.arrived = 0;
+  barrier.went_on = barrier.arrived & ~barrier.waiting;
+  if (barrier.went_on != 0) barrier.last_arrivals = barrier.knowledge.ordered;
+  barrier.last_warps = std::exchange(barrier.arrived, 0);
+}
+
+/// Whether, had the warps run in another order, this arrival could have counted towards the warp's last one.
+bool may_be_early(Warp& warp, const NamedBarrier& barrier) {
+  if (!has_lane(barrier.went_on, warp.index())) return false;
+  for (const int other : EachLane(barrier.last_warps & ~lane_bit(warp.index()))) {
+    const auto time = [&](const VectorClock& clock) {
+      return std::max(clock[warp_agent(other, WarpAgent::AllLanes)], clock[thread_agent(other, 0)]);
+    };
+    if (time(warp.knowledge().ordered) < time(barrier.last_arrivals)) return true;
+  }
+  return false;
 }
 
 void check_arrival(Warp& warp, const Instruction& instruction, const NamedBarrier& barrier, uint64_t id, int warps) {
@@ -43,6 +59,10 @@ void check_arrival(Warp& warp, const Instruction& instruction, const NamedBarrie
   }
   if (has_lane(barrier.arrived, warp.index())) {
     throw fail(FaultKind::BarrierDivergence, fmt::format("a warp arrives at barrier {} again before it completes", id));
+  }
+  if (may_be_early(warp, barrier)) {
+    throw warp.fault(FaultKind::BarrierDivergence,
+                     fmt::format("a warp arrives at barrier {} again, and nothing shows that it has completed", id));
   }
   const bool must_match =
       barrier.is_whole_block && is_aligned(instruction) && is_aligned(program.code[barrier.first_pc]);

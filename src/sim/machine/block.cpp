@@ -78,7 +78,7 @@ void Block::start(uint64_t number) {
   id_ = {static_cast<uint32_t>(number % extents[0]), static_cast<uint32_t>(number / extents[0] % extents[1]),
          static_cast<uint32_t>(number / extents[0] / extents[1])};
   shared_.reset(grid_.launch.zeroes_shared_memory);
-  for (NamedBarrier& barrier : barriers) barrier.arrived = 0;
+  for (NamedBarrier& barrier : barriers) barrier.arrived = barrier.went_on = 0;
   mbarriers.clear();
   tensor_memory.may_allocate = true;
   released_atomics.clear();

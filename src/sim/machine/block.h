@@ -69,6 +69,11 @@ struct NamedBarrier {
   int true_votes = 0;
   int votes = 0;
   Knowledge knowledge;
+
+  /// Of the last time that it completed.
+  uint32_t last_warps = 0;
+  uint32_t went_on = 0;  ///< Those that did not wait.
+  VectorClock last_arrivals;
 };
 
 struct Mbarrier {
