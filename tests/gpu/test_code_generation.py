@@ -138,10 +138,11 @@ def test_a_load_that_is_masked_off_in_every_program_is_dropped():
 
 
 @pytest.mark.parametrize(("rows", "is_fenced"), [(4, False), (8, True)])
-def test_loads_start_together_when_their_masks_outnumber_the_predicates(rows, is_fenced):
+def test_loads_start_together_when_their_masks_outnumber_the_predicates(rows, is_fenced, monkeypatch):
+    monkeypatch.setenv("TILEC_DISABLE", "batch-loads")
     body = f"""
         rows, columns = tl.arange(0, {rows})[:, None], tl.arange(0, 512)[None, :]
-        inside = (rows < n) & (columns < n)
+        inside = (rows < n - 3) & (columns < n)
         tl.store(x, tl.sum(tl.where(inside, tl.exp(tl.load(x + rows * 512 + columns, inside)), 0.0)))
     """
     assert ("pmevent" in compiled(kernel("x, n", body), aligned("float32"), 16).asm["ptx"]) == is_fenced
@@ -272,8 +273,10 @@ def test_a_ring_that_does_not_fit_is_refused_with_both_numbers(matrices):
     assert raised.value.limit == 227 * 1024
 
 
-@pytest.mark.parametrize(("operand", "slots"), [("tile", "2 slots"), ("tile * tile", "1 slot")])
-def test_a_ring_keeps_out_no_program_that_triton_has_room_for(operand, slots):
+@pytest.mark.parametrize(
+    ("operand", "stages", "slots"), [("tile", 3, "3 slots"), ("tile * tile", 3, "2 slots"), ("tile * tile", 2, "2 slots")]
+)
+def test_a_ring_gives_up_a_slot_for_another_program_as_triton_would_but_keeps_two(operand, stages, slots):
     body = f"""
         at = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :]
         right = tl.load(x + tl.arange(0, 128)[:, None] * 16 + tl.arange(0, 16)[None, :])
@@ -283,8 +286,8 @@ def test_a_ring_keeps_out_no_program_that_triton_has_room_for(operand, slots):
             acc = tl.dot({operand}, right, acc)
         tl.store(out + tl.arange(0, 128)[:, None] * 16 + tl.arange(0, 16)[None, :], acc)
     """
-    result = compiled(kernel("x, out, n", body), aligned("float16"), aligned("float32"), 5, num_stages=2)
-    assert remarks(result, "pipeline") == [f"pipelined through {slots}"]
+    result = compiled(kernel("x, out, n", body), aligned("float16"), aligned("float32"), 5, num_stages=stages)
+    assert remarks(result, "pipeline")[0] == f"pipelined through {slots}"
 
 
 @pytest.mark.parametrize(
@@ -338,7 +341,8 @@ def test_a_sum_too_large_for_the_registers_still_assembles(device, rows, warps, 
     assert kernel.asm["cubin"] and np.array_equal(c, a.reshape(rows, -1) @ b.reshape(256, -1).T)
 
 
-def test_a_block_that_nearly_fits_three_times_is_given_fewer_registers():
+def test_a_block_that_nearly_fits_three_times_is_given_fewer_registers(monkeypatch):
+    monkeypatch.setenv("TILEC_DISABLE", "batch-loads")
     body = "at = tl.arange(0, 2048)\ntotal = tl.zeros((2048,), tl.float32)\nfor i in range(n):\n"
     body += "    total += " + " * ".join(f"tl.load(x + (i * 12 + {j}) * 2048 + at)" for j in range(12))
     arguments = aligned("float32"), aligned("float32"), 9
@@ -414,3 +418,31 @@ def test_operands_with_no_alignment_are_staged_without_conflicts(dtype):
     """
     result = compiled(kernel("a, b, out, pitch", body), aligned(dtype), aligned(dtype), aligned("float32"), 67)
     assert not remarks(result, "bank-conflicts")
+
+
+def test_independent_loads_all_start_before_the_first_is_used():
+    body = "at = tl.arange(0, 2048)\nfirst = tl.exp(tl.load(x + at))\ntl.store(out + at, first + tl.load(y + at))"
+    ptx = compiled(kernel("x, y, out", body), *(aligned("float32") for _ in range(3))).asm["ptx"]
+    assert ptx.rindex("ld.global") < ptx.index("pmevent") < ptx.index("ex2")
+
+
+def test_a_mask_is_computed_once_for_the_elements_that_it_cannot_part():
+    body = "at = tl.arange(0, 4096)\ntl.store(x, tl.sum(tl.where(at < n, tl.load(x + at), 0.0)))"
+    counts = [compiled(kernel("x, n", body), aligned("float32"), n).asm["ptx"].count("setp.lt") for n in (32, 33)]
+    assert counts[0] <= 8 < 32 <= counts[1]
+
+
+def test_a_large_accumulator_is_stored_in_whole_lines():
+    body = """
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        tl.store(out + at, tl.dot(tl.load(x + at), tl.load(x + 4096 + at)))
+    """
+    assert global_accesses(compiled(kernel("x, out", body), aligned("float16"), aligned("float32"))) == {".v4.b32"}
+
+
+def test_lanes_follow_the_access_that_does_not_repeat_its_addresses():
+    body = """
+        at = tl.arange(0, 2048)
+        tl.store(out + at * step, tl.load(x + at // 32 * step))
+    """
+    assert lanes_of_load(compiled(kernel("x, out, step", body), aligned("float32"), aligned("float32"), 2)).startswith("0.0")

@@ -149,3 +149,21 @@ def test_a_loop_index_is_widened_with_its_sign(device, start):
     out = device.empty((128, 16), "int64")
     kernel("out, start: tl.constexpr", body)[(1,)](out, start)
     np.testing.assert_array_equal(out, np.tile(3 * np.arange(start, start + 128)[:, None], 16))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64"])
+def test_pairs_are_split_along_every_bit_of_the_index(device, dtype):
+    body = """
+        x = tl.load(values + tl.arange(0, 1024))
+        for bit in tl.static_range(10):
+            low, high = tl.split(tl.permute(tl.reshape(x, (512 >> bit, 2, 1 << bit)), (0, 2, 1)))
+            x = tl.reshape(tl.permute(tl.join(high, low + bit % 2), (0, 2, 1)), (1024,))
+        tl.store(values + tl.arange(0, 1024), x)
+    """
+    expected = (np.arange(1024) * 37 % 101).astype(dtype)
+    values = device.array(expected.copy())
+    kernel("values", body)[(1,)](values)
+    for bit in range(10):
+        pairs = expected.reshape(-1, 2, 1 << bit)
+        expected = np.stack([pairs[:, 1], pairs[:, 0] + bit % 2], 1).flatten()
+    np.testing.assert_array_equal(values, expected)

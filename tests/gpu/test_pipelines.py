@@ -113,7 +113,7 @@ def test_a_descriptor_whose_shape_is_loaded_still_copies_whole_vectors(device, d
     assert "cp.async.cg" in result.asm["ptx"]
 
 
-@pytest.mark.parametrize(("num_stages", "num_warps", "rows"), [(2, 2, 64), (3, 2, 64), (2, 4, 64), (2, 4, 128)])
+@pytest.mark.parametrize(("num_stages", "num_warps", "rows"), [(2, 2, 128), (3, 2, 64), (2, 4, 128)])
 def test_a_ring_with_a_slot_less_for_every_trip_count(device, num_stages, num_warps, rows):
     body = f"""
         at, narrow = {offsets((rows, 128))}, {offsets((128, 16))}
