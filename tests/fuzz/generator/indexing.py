@@ -27,7 +27,7 @@ def disguise(writer, text, shape, depth):
     """Applies up to `depth` operations, of which many keep some run of neighbours together."""
     for _ in range(writer.randint(0, depth)):
         positive, other = writer.choice(CONSTANTS), vector(writer, shape, writer.randrange(len(shape)))
-        shift = writer.randint(26, 31)
+        shift, far = writer.randint(26, 31), writer.choice([0, 0, 2**31 - 64, 2**31, 2**32 + 5])
         forms = {
             f"({text} + {scalar(writer)})": 6,
             f"({text} - {scalar(writer)})": 2,
@@ -36,6 +36,7 @@ def disguise(writer, text, shape, depth):
             f"({text} * {positive})": 1,
             f"({text} {writer.choice(['//', '%', '%'])} {writer.number(positive)})": 4,
             f"({text} // {writer.choice([2, 2, 4, 8])})": 3,
+            f"(({text}.to(tl.int64) + {far}) {writer.choice(['//', '%'])} {writer.number(positive)}).to(tl.int32)": 1.5,
             f"({text} {writer.choice('&|^')} {writer.choice([positive, positive - 1, -positive])})": 3,
             f"({text} {writer.choice(['<<', '>>'])} {writer.randint(0, 3)})": 1,
             f"({text} {writer.choice(['//', '%'])} {either_sign(writer)})": 1,
