@@ -58,7 +58,7 @@ struct PendingSpecialization {
                                          .num_threads = num_threads,
                                          .is_dependent = flag("launch_pdl"),
                                          .least_shared_bytes = number("min_shared_mem"),
-.num_ctas = number("num_ctas")};
+                                         .num_ctas = number("num_ctas")};
     options.validate();
     runtime::Settings settings = runtime::Settings::from_environment();
     if (const auto words = text("ptx_options")) settings.set_ptxas_options(*words);

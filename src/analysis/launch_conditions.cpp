@@ -122,7 +122,8 @@ uint64_t LaunchConditions::run(const std::array<int32_t, 3>& grid, std::span<con
     const auto& [kind, index, limit, inclusive] = conditions_[i];
     const bool is_inside = inclusive ? highs[index] <= lows[limit] : highs[index] < lows[limit];
     const bool is_short = std::max(highs[index], highs[limit]) <= INT32_MAX;
-    const bool holds = kind == Shortcut::Kind::Inside ? is_inside : lows[limit] >= 0 && (kind == Shortcut::Kind::Unsigned || is_short);
+    const bool holds =
+        kind == Shortcut::Kind::Inside ? is_inside : lows[limit] >= 0 && (kind == Shortcut::Kind::Unsigned || is_short);
     if (lows[index] >= 0 && holds) holding |= uint64_t{1} << i;
   }
   return holding;

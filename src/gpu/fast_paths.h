@@ -4,8 +4,8 @@
 
 namespace tilec::gpu {
 
-/// Replaces wrapping and clamping by masks, where that changes no result and speeds up a load in a loop. Returns whether
-/// anything changed.
+/// Replaces wrapping and clamping by masks, where that changes no result and speeds up a load in a loop. Returns
+/// whether anything changed.
 bool mask_edges(ir::Function& function, const Options& options, std::vector<Remark>& remarks);
 
 /// For the shortcuts that no launch has settled (see analysis::Shortcut), tests their conditions in the kernel and

@@ -130,15 +130,15 @@ class Outside {
   bool is_false_outside(Value mask, int axis) const {
     const Op* op = function_.definition(mask);
     if (op == nullptr) return false;
-    if (op->kind == OpKind::And) return is_false_outside(op->operands[0], axis) || is_false_outside(op->operands[1], axis);
+    if (op->kind == OpKind::And)
+      return is_false_outside(op->operands[0], axis) || is_false_outside(op->operands[1], axis);
     if (analysis::only_moves_elements(op->kind)) {
       const std::optional<int> source = analysis::source_axis(function_, *op, axis);
       return source && is_false_outside(op->operands[0], *source);
     }
     const bool is_swapped = op->attributes.predicate == Predicate::Gt;
     return op->kind == OpKind::CmpI && (is_swapped || op->attributes.predicate == Predicate::Lt) &&
-           plain(op->operands[is_swapped ? 1 : 0], axis) == index_ &&
-           is_the_end(op->operands[is_swapped ? 0 : 1]);
+           plain(op->operands[is_swapped ? 1 : 0], axis) == index_ && is_the_end(op->operands[is_swapped ? 0 : 1]);
   }
 
   ir::Function& function_;

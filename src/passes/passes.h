@@ -87,8 +87,8 @@ void guard_shared_arrays(ir::Function& function);
 /// returns. Expects the function as the front end left it.
 void drop_ignored_hints(ir::Function& function);
 
-/// Where `edge` wraps or clamps indices whose results are stored only if they were inside, takes that shortcut and masks
-/// the loads instead. Expects simplified input, and returns whether it changed it.
+/// Where `edge` wraps or clamps indices whose results are stored only if they were inside, takes that shortcut and
+/// masks the loads instead. Expects simplified input, and returns whether it changed it.
 bool mask_instead_of_edge(ir::Function& function, const analysis::Shortcut& edge);
 
 /// Leaves each program one of `parts` of the columns of its dots and stores, which the i32 `part` picks. Parts write

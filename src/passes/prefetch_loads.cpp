@@ -76,7 +76,8 @@ class Prefetcher {
 
  private:
   bool is_long_division(const Op& op) const {
-    return ir::is_division(op.kind) && function_.type(op.result()).is_tile() && !function_.constant_bits(op.operands[1]);
+    return ir::is_division(op.kind) && function_.type(op.result()).is_tile() &&
+           !function_.constant_bits(op.operands[1]);
   }
 
   size_t carried_index(Value argument) const {

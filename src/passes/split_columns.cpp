@@ -34,7 +34,8 @@ class ColumnSplitter {
         is_possible_ &= std::ranges::none_of(op.results, [&](Value value) { return function_.type(value).is_float(); });
     });
     for (Op* write : writes) narrow(*write);
-    for (const Op* dot : dots) is_possible_ &= made_.contains({dot->result(), function_.type(dot->result()).rank() - 1});
+    for (const Op* dot : dots)
+      is_possible_ &= made_.contains({dot->result(), function_.type(dot->result()).rank() - 1});
     if (!is_possible_) return false;
     rewrite_ops(function_, [&](ir::Builder& b, const Op& op) {
       if (const auto found = before_.find(&op); found != before_.end())
@@ -121,7 +122,8 @@ class ColumnSplitter {
     }
     ir::Builder b = at(op);
     const Value part = b.value(op.kind, std::move(operands), type, std::move(attributes));
-    return op.kind == OpKind::Arange ? b.binary(OpKind::Add, part, b.broadcast(first_index(b, length), {length})) : part;
+    return op.kind == OpKind::Arange ? b.binary(OpKind::Add, part, b.broadcast(first_index(b, length), {length}))
+                                     : part;
   }
 
   /// Makes an If or a For carry the part of `value` too.
@@ -129,7 +131,8 @@ class ColumnSplitter {
     if (carrier.kind != OpKind::If && carrier.kind != OpKind::For) return void(fail(value));
     Op& op = *function_.definition(carrier.results[0]);
     size_t index = 0;
-    while (op.results[index] != value && (op.kind == OpKind::If || op.regions[0].arguments[index + 1] != value)) ++index;
+    while (op.results[index] != value && (op.kind == OpKind::If || op.regions[0].arguments[index + 1] != value))
+      ++index;
     const analysis::Carried whole = analysis::carried(op, index);
     const ir::Type type = narrowed(value, axis);
 

@@ -66,10 +66,12 @@ CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const
   std::string key = fmt::format("tilec {}", build_identity());
   if (request.last_stage >= Stage::Ptx) {
     key += fmt::format(
-        " sm_{} num_warps={} num_stages={} maxnreg={} fusion={} ftz={} tensor_maps={} off={} guess={} shared={} alone={}",
+        " sm_{} num_warps={} num_stages={} maxnreg={} fusion={} ftz={} tensor_maps={} off={} guess={} shared={} "
+        "alone={}",
         request.target.capability, options.num_warps, options.num_stages, options.max_registers,
         options.fuse_multiply_add, options.flush_subnormals, request.use_tensor_maps,
-        optimisations_of(request, settings).to_string(), request.is_guess, options.least_shared_bytes, options.is_alone);
+        optimisations_of(request, settings).to_string(), request.is_guess, options.least_shared_bytes,
+        options.is_alone);
   }
   if (getenv("X_KEY")) key += getenv("X_KEY");
   std::string tools;

@@ -339,8 +339,8 @@ Variant& Executable::bind(const Share& share, Grid grid, std::span<const uint64_
 }
 
 template <class Run>
-void Executable::for_each_launch(Grid grid, std::span<const uint64_t> values, Footprints footprints, int multiprocessors,
-                                 const Run& run) {
+void Executable::for_each_launch(Grid grid, std::span<const uint64_t> values, Footprints footprints,
+                                 int multiprocessors, const Run& run) {
   TILEC_ASSERT(values.size() == function_.parameters().size());
   Parameters parameters;
   const bool is_folded = std::max(grid[1], grid[2]) > gpu::kLongestSide;
@@ -367,12 +367,13 @@ void Executable::for_each_launch(Grid grid, std::span<const uint64_t> values, Fo
 void Executable::launch(const cuda::ActiveContext& gpu, const Grid& grid, cuda::Stream stream,
                         std::span<const uint64_t> values, Footprints footprints) {
   if (is_empty(grid)) return;
-  for_each_launch(grid, values, footprints, gpu.device->multiprocessors,
-                  [&](Variant& variant, Parameters& parameters, bool is_second) {
-                    const cuda::Status status = variant.function_in(gpu.context)
-                                                    .launch(parameters.blocks, stream, parameters.pointers.data(), is_second);
-                    if (status != cuda::kSuccess) cuda::fail(status, "launching " + function_.name());
-                  });
+  for_each_launch(
+      grid, values, footprints, gpu.device->multiprocessors,
+      [&](Variant& variant, Parameters& parameters, bool is_second) {
+        const cuda::Status status =
+            variant.function_in(gpu.context).launch(parameters.blocks, stream, parameters.pointers.data(), is_second);
+        if (status != cuda::kSuccess) cuda::fail(status, "launching " + function_.name());
+      });
 }
 
 void Executable::launch(const cpu::Launch& launch, Footprints footprints) {

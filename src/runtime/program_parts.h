@@ -1,7 +1,7 @@
 #pragma once
 
-// A launch of a few large programs leaves multiprocessors idle, and so does the last wave of a longer one. Several blocks
-// then share each of those programs. See gpu::split_programs.
+// A launch of a few large programs leaves multiprocessors idle, and so does the last wave of a longer one. Several
+// blocks then share each of those programs. See gpu::split_programs.
 
 #include <array>
 #include <cstdint>

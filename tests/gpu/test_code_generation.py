@@ -274,7 +274,8 @@ def test_a_ring_that_does_not_fit_is_refused_with_both_numbers(matrices):
 
 
 @pytest.mark.parametrize(
-    ("operand", "stages", "slots"), [("tile", 3, "3 slots"), ("tile * tile", 3, "2 slots"), ("tile * tile", 2, "2 slots")]
+    ("operand", "stages", "slots"),
+    [("tile", 3, "3 slots"), ("tile * tile", 3, "2 slots"), ("tile * tile", 2, "2 slots")],
 )
 def test_a_ring_gives_up_a_slot_for_another_program_as_triton_would_but_keeps_two(operand, stages, slots):
     body = f"""
@@ -445,4 +446,6 @@ def test_lanes_follow_the_access_that_does_not_repeat_its_addresses():
         at = tl.arange(0, 2048)
         tl.store(out + at * step, tl.load(x + at // 32 * step))
     """
-    assert lanes_of_load(compiled(kernel("x, out, step", body), aligned("float32"), aligned("float32"), 2)).startswith("0.0")
+    assert lanes_of_load(compiled(kernel("x, out, step", body), aligned("float32"), aligned("float32"), 2)).startswith(
+        "0.0"
+    )

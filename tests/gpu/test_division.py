@@ -21,7 +21,14 @@ def test_dividends_that_share_an_inverse_are_exact_at_every_edge(device, divisor
 @pytest.mark.devices("sim", "cuda")
 @pytest.mark.parametrize(
     ("start", "divisor", "is_short"),
-    [(0, 7, True), (2**31 - 1024, 7, True), (2**31 - 1023, 7, False), (2**32, 7, False), (-5, 7, False), (0, 2**32 + 7, False)],
+    [
+        (0, 7, True),
+        (2**31 - 1024, 7, True),
+        (2**31 - 1023, 7, False),
+        (2**32, 7, False),
+        (-5, 7, False),
+        (0, 2**32 + 7, False),
+    ],
 )
 def test_a_division_of_64_bits_takes_32_only_if_the_launch_shows_that_they_do(device, start, divisor, is_short):
     out = device.empty((2, 1024), "int64")

@@ -169,7 +169,9 @@ Layout GlobalAccess::choose(const Layout& held) const {
   if (!is_contiguous()) return held;
   Layout best = coalesced(held.thread_bits());
   const bool full_width = element_bytes_ << vector_bits(held.register_mask()).size() == 16;
-  if (full_width && held.register_count() <= best.register_count() && op_.kind != OpKind::Atomic && op_.kind != OpKind::Store) return held;
+  if (full_width && held.register_count() <= best.register_count() && op_.kind != OpKind::Atomic &&
+      op_.kind != OpKind::Store)
+    return held;
   // A conversion passes through shared memory in one round for each register that the layouts have in common.
   constexpr int64_t kMostScratchBytes = 64 * 1024;
   const int round_bits = std::popcount(held.register_mask() & best.register_mask());

@@ -146,7 +146,7 @@ Tile Context::get(Value value, const Layout& layout) {
 
 Tile Context::evaluate(const Op& op, const Layout& layout) {
   // Elements that are proven equal share a register.
-  if (const uint32_t equal = plan.facts[op.result()].constant_bits() & layout.register_mask(); equal != 0 && !getenv("X_NOEQ"))
+  if (const uint32_t equal = plan.facts[op.result()].constant_bits() & layout.register_mask(); equal != 0)
     return evaluate(op, layout.without_registers(equal)).arranged(layout);
   Tile tile{layout, {}, type(op.result()).bits()};
   if (op.kind == ir::OpKind::Constant) {

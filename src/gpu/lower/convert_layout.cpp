@@ -27,7 +27,8 @@ std::optional<int> swapped_lane(const Layout& from, const Layout& to) {
   for (int lane = 0; lane < kLaneBits; ++lane) {
     LinearMap threads = from.threads;
     threads.images[lane] = to.threads.images[lane];
-    if (threads == to.threads && (threads.images[lane] & from.register_mask()) != 0 && (from.threads.images[lane] & to.register_mask()) != 0)
+    if (threads == to.threads && (threads.images[lane] & from.register_mask()) != 0 &&
+        (from.threads.images[lane] & to.register_mask()) != 0)
       return lane;
   }
   return std::nullopt;
@@ -50,7 +51,8 @@ Tile swap_with_lane(Context& context, const Tile& tile, const Layout& to, int la
     sides[1].push_back(b.select(is_high, highs[i], taken));
   }
   Tile result{half.covering(gained), {}, tile.bits};
-  for (const Operands& words : sides) std::ranges::copy(b.unpack(words, tile.bits, half.register_count()), std::back_inserter(result.registers));
+  for (const Operands& words : sides)
+    std::ranges::copy(b.unpack(words, tile.bits, half.register_count()), std::back_inserter(result.registers));
   return result.arranged(to);
 }
 
@@ -59,7 +61,7 @@ Tile swap_with_lane(Context& context, const Tile& tile, const Layout& to, int la
 Tile convert_within_warps(Context& context, const Tile& tile, const Layout& to) {
   thread::Builder& b = context.b;
   const Layout& from = tile.layout;
-  if (const std::optional<int> lane = swapped_lane(from, to); lane && !getenv("X_OLDSPLIT")) return swap_with_lane(context, tile, to, *lane);
+  if (const std::optional<int> lane = swapped_lane(from, to)) return swap_with_lane(context, tile, to, *lane);
   const std::vector<int> choosing = choosing_bits(from, to);
   std::map<uint32_t, Tile> fetched;  // by the index bits that move the source lane
   const auto source_of = [&](uint32_t index) -> const Tile& {

@@ -20,7 +20,6 @@ class ForLoop {
         body_(op.regions[0]),
         schedule_(context.schedule.loops.at(&op)),
         running_(schedule_.running),
-        dots_(schedule_.dots),
         carried_(context, op.results) {}
 
   /// The loop around this one may have a ring for it, which is filled as far as `state`.
@@ -134,7 +133,7 @@ class ForLoop {
         context_.before_next_wgmma = [this, index] { turns_->take(has_next_iteration(context_, op_, index)); };
       lower_op(context_, *inner);
       if (turns_ && inner == schedule_.end_of_chain) turns_->pass();
-      if (!dots_.empty() && inner == dots_.front()) after_first_dot();
+      if (inner == schedule_.moves_ring) after_first_dot();
     }
     b_.set_location(op_.location);
     finish_earlier_dots();
@@ -170,7 +169,6 @@ class ForLoop {
   const ir::Block& body_;
   const LoopSchedule& schedule_;
   const std::vector<LoopSchedule::Running>& running_;
-  const std::vector<const Op*>& dots_;
   CarriedValues carried_;
   std::optional<Ring> own_ring_;  ///< For this loop, or for the one inside it.
   std::optional<ChannelReader> reader_;
@@ -192,7 +190,8 @@ Operands concatenated(std::initializer_list<Operands> lists) {
 void define_index(Context& context, const Op& loop, Operand index) {
   thread::Builder& b = context.b;
   // Its low zero bits let a constant that is added to it pass through widening, and become an address offset.
-  const uint64_t either = b.possible_bits(context.scalar(loop.operands[0])) | b.possible_bits(context.scalar(loop.operands[2]));
+  const uint64_t either =
+      b.possible_bits(context.scalar(loop.operands[0])) | b.possible_bits(context.scalar(loop.operands[2]));
   if (!index.is_constant()) b.with_possible_bits(index, ~low_bits(std::countr_zero(either)));
   context.define_scalar(loop.regions[0].arguments[0], index);
 }

@@ -79,7 +79,8 @@ Operands lower_division(Context& context, const ir::Op& op, Operands dividends, 
   }
   std::set<std::pair<uint32_t, int64_t>> distinct;
   for (const Operand& one : dividends) distinct.emplace(one.reg, one.offset);
-  const bool is_shared = !getenv("X_NOINV") && distinct.size() >= kLeastUsesOfDivisor && std::ranges::count(divisors, divisors[0]) == std::ssize(divisors);
+  const bool is_shared =
+      distinct.size() >= kLeastUsesOfDivisor && std::ranges::count(divisors, divisors[0]) == std::ssize(divisors);
 
   const bool wants_quotient = op.kind == OpKind::DivS || op.kind == OpKind::DivU;
   Operands results;

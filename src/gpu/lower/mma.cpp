@@ -12,7 +12,7 @@ using Side = DotLayout::Side;
 using thread::placeholders;
 
 /// Past this many multiply-adds in a thread, K becomes a loop, which the assembler compiles far sooner.
-constexpr int kMostUnrolledProducts = 512;
+constexpr int kMostUnrolledProducts = 1024;
 
 /// Hands out an operand one step of K at a time. What is in shared memory is read only then, to keep registers free.
 class OperandSteps {
@@ -191,9 +191,10 @@ void lower_fma_dot(Context& context, const ir::Op& dot) {
   thread::Builder& builder = context.b;
   const DotLayout& layout = context.plan.dots.at(&dot);
   const int outputs = layout.accumulator().register_count();
-  const int chunk = context.plan.options.is_thrifty
-                        ? layout.k()
-                        : std::clamp(kMostUnrolledProducts / outputs, layout.k_step(), layout.k());
+  const bool is_unrolled =
+      context.plan.options.is_thrifty || outputs * layout.k() <= (getenv("X_ROLL") ? 512 : kMostUnrolledProducts);
+  const int chunk =
+      is_unrolled ? layout.k() : std::clamp(kMostUnrolledProducts / 2 / outputs, layout.k_step(), layout.k());
   const OperandSteps a(context, dot, DotLayout::A, chunk < layout.k());
   const OperandSteps b(context, dot, DotLayout::B, chunk < layout.k());
   Tile sum = context.get(dot.operands[2], layout.accumulator());

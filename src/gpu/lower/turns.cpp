@@ -21,7 +21,8 @@ void Turns::begin_iteration(Operand is_first) {
 }
 
 void Turns::take(Operand goes_on) {
-  emit(kTrailerWaits, b_.bit_and(goes_on, trails_));
+  if (!getenv("X_NOPIN")) emit("pmevent 0", kTrue);
+  emit(kTrailerWaits, getenv("X_SYNC") ? trails_ : b_.bit_and(goes_on, trails_));
   emit(kLeaderWaits, trails_.negated());
 }
 
@@ -33,6 +34,7 @@ void Turns::pass() {
 
 void Turns::finish() {
   if (!has_running_dots_) emit(kLeaderWaits, trails_.negated());
+  if (has_running_dots_ && getenv("X_SYNC")) emit(kTrailerWaits, trails_.negated());
   b_.program().turn_takings.push_back(record_);
 }
 

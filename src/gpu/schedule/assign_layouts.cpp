@@ -149,7 +149,7 @@ class LayoutAssigner {
       const uint32_t mask = analysis::axis_mask(function_.type(op.operands[0]).shape, op.attributes.axis);
       claim(op.result(), without(mask, keeps_its_shape(op.result()) ? layout.scattered(mask) : layout));
     }
-    if (op.kind == OpKind::Split) claim(op.result(), without(1, getenv("X_OLDSPLIT") ? layout : layout.with_register(1)));
+    if (op.kind == OpKind::Split) claim(op.result(), without(1, layout.with_register(1)));
     if (op.kind == OpKind::Join) claim_pair(op.result(), layout);
   }
 
@@ -214,9 +214,12 @@ class LayoutAssigner {
     for (const Op* op : accesses) {
       const ir::Type& type = function_.type(op->operands[0]);
       const GlobalAccess access = plan_.access(*op);
-      priorities[op->id] = {plan_.copy_of(*op) == nullptr, access.is_contiguous(), type.size(),
-                            access.vector_bits().size(), ir::byte_width(type.scalar),
- -std::popcount(plan_.facts[op->operands[0]].constant_bits())};
+      priorities[op->id] = {plan_.copy_of(*op) == nullptr,
+                            access.is_contiguous(),
+                            type.size(),
+                            access.vector_bits().size(),
+                            ir::byte_width(type.scalar),
+                            -std::popcount(plan_.facts[op->operands[0]].constant_bits())};
     }
     std::ranges::stable_sort(accesses, std::greater(), [&](const Op* op) { return priorities[op->id]; });
   }

@@ -178,15 +178,26 @@ bool runs_ahead(const Plan& plan, const Op& op) {
 
 }  // namespace
 
+bool has_only_few_rows(const ir::Function& function, const ir::Block& block) {
+  constexpr int kFewRows = 16;
+  int most = 0;
+  ir::walk(block, [&](const Op& op) {
+    if (op.kind == OpKind::Dot) most = std::max(most, function.type(op.result()).shape.end()[-2]);
+  });
+  return most > 0 && most <= kFewRows;
+}
+
 bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const Op& load,
                        const Options& options) {
   constexpr int kBytesPerWarp = 4096;
   const auto is_large_operand = [&](const Op* op) {
-    return op->kind == OpKind::Load && bytes_of(function.type(op->result())) >= kBytesPerWarp * options.num_warps && feeds_dot(uses, op->result());
+    return op->kind == OpKind::Load && bytes_of(function.type(op->result())) >= kBytesPerWarp * options.num_warps &&
+           feeds_dot(uses, op->result());
   };
   // Beside a tile that the engine takes, cp.async would cost the loop a barrier.
   const Op* loop = uses.parent(load);
-  const bool has_company = !getenv("X_NOCOMPANY") && loop != nullptr && std::ranges::any_of(loop->regions[0].ops, is_large_operand);
+  const bool has_company = loop != nullptr && std::ranges::any_of(loop->regions[0].ops, is_large_operand);
+  if (loop != nullptr && has_only_few_rows(function, loop->regions[0]) && !getenv("X_SKINNYTMA")) return false;
   return (options.num_warps >= 8 || is_large_operand(&load) || has_company) && feeds_dot(uses, load.result());
 }
 

@@ -189,6 +189,11 @@ void schedule_loop(Plan& plan, const Op& op) {
       plan.options.target.has_wgmma && std::ranges::any_of(loop.running, is_read) && !loop.is_running(loop.dots.front())
           ? 0
           : 1;
+  // A wait for every dot would part those of a chain.
+  if (!loop.dots.empty())
+    loop.moves_ring = loop.left_running == 0 && !loop.is_running(loop.end_of_chain) && !getenv("X_FRONT")
+                          ? loop.end_of_chain
+                          : loop.dots.front();
   if (const auto ring = plan.schedule.rings.find(&op); ring != plan.schedule.rings.end()) {
     schedule_refills(plan, ring->second, !loop.running.empty());
     if (lets_groups_drift(plan, loop, ring->second)) schedule_refills(plan, ring->second, true);

@@ -22,16 +22,17 @@ int choose_extra_slots(const std::function<Measured(int)>& measure) {
   const int limit = plan->options.target.shared_bytes;
   const auto programs = [&, plan = plan](int bytes) { return resident_programs(*plan, bytes, limit); };
   if (plan->options.has(Optimisation::ResizeRings)) {
-    if (plan->options.is_alone && rings.slot > 0 && !getenv("X_NOALONE")) {
+    if (plan->options.is_alone && rings.slot > 0) {
       constexpr int kMostSlots = 8;
       const int more = std::min((limit - requested) / rings.slot, kMostSlots - rings.largest / rings.slot);
       if (more > 0 && measure(more).shared_bytes <= limit) return more;
     }
     // With one slot nothing overlaps, unless that makes room for a second program.
-    if ((rings.largest > 2 * rings.slot || programs(requested) == 1) && programs(requested - rings.largest + rings.expected) > programs(requested) &&
+    if ((rings.largest > 2 * rings.slot || programs(requested) == 1) &&
+        programs(requested - rings.largest + rings.expected) > programs(requested) &&
         programs(measure(-1).shared_bytes) > programs(requested))
       return -1;
-    if (!getenv("X_NOGROW") && 2 * requested > limit && rings.slot > 0 && rings.largest < 6 * rings.slot && requested + rings.slot <= limit &&
+    if (2 * requested > limit && rings.slot > 0 && rings.largest < 6 * rings.slot && requested + rings.slot <= limit &&
         measure(1).shared_bytes <= limit)
       return 1;
   }

@@ -107,7 +107,8 @@ void order_as_product(ir::Builder& b, Ids& ids) {
 Ids add_grid(ir::Function& function, const std::string& name) {
   Ids sides;
   for (int axis = 0; axis < 3; ++axis)
-    sides[axis] = function.add_parameter({.name = name + '.' + "xyz"[axis], .non_negative = true}, ir::Type::of(ir::Scalar::I32));
+    sides[axis] =
+        function.add_parameter({.name = name + '.' + "xyz"[axis], .non_negative = true}, ir::Type::of(ir::Scalar::I32));
   return sides;
 }
 

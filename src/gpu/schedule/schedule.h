@@ -54,7 +54,8 @@ struct LoopSchedule {
 
   std::vector<const ir::Op*> dots;
   std::vector<Running> running;  ///< Those that run on into the next iteration.
-  /// If any do: how many dots may still run once the iteration's first has started and the ring moves on.
+  /// If any do: the dot after whose start the ring moves on, and how many dots may still run then.
+  const ir::Op* moves_ring = nullptr;
   size_t left_running = 0;
   /// Two warp groups stay half an iteration apart, so that one's arithmetic overlaps the other's dots.
   bool takes_turns = false;

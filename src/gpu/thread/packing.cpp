@@ -50,9 +50,6 @@ Operand Builder::pack_pair(Operand low, Operand high, int bits) {
     const RegisterInfo b = registers_[high.reg];
     if (low.offset == 0 && high.offset == 0 && a.word != 0 && a.word == b.word && a.byte == 0 && b.byte == 2)
       return {a.word, Width::B32};
-    // Unlike a permutation, a shift can also go to the multiplier's pipe.
-    if (getenv("X_SHL") && low.is(0) && high.offset == 0 && b.word != 0)
-      return b.byte == 0 ? mul({b.word, Width::B32}, 1 << 16) : bit_and({b.word, Width::B32}, -(1 << 16));
     return pure("mov.b32 $0, {$1, $2}", Width::B32, {low, high});
   }
   const auto [low_word, low_byte] = locate(low);
