@@ -73,7 +73,6 @@ CacheEntry entry_of(const BuildRequest& request, const Settings& settings, const
         optimisations_of(request, settings).to_string(), request.is_guess, options.least_shared_bytes,
         options.is_alone);
   }
-  if (getenv("X_KEY")) key += getenv("X_KEY");
   std::string tools;
   if (request.last_stage == Stage::Cubin) {
     const cuda::AssemblerOptions& assembler = settings.assembler_options;

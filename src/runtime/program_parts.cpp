@@ -5,7 +5,6 @@
 
 #include "analysis/aliasing.h"
 #include "analysis/uses.h"
-#include "gpu/schedule/plan.h"
 #include "gpu/schedule/programs.h"
 
 namespace tilec::runtime {
@@ -43,7 +42,6 @@ ProgramParts::ProgramParts(const ir::Function& function) {
     if (op.is(ir::WritesGlobal)) writes.push_back(&op);
     has_loop_of_dots |= op.kind == OpKind::For && holds(op, OpKind::Dot);
   });
-  if (getenv("X_NOSKINNYSPLIT") && gpu::has_only_few_rows(function, function.body())) return;
   if (!has_loop_of_dots || most < 2 || !gpu::has_independent_programs(function) || !has_lone_writes(function, writes))
     return;
 

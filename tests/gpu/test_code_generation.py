@@ -449,3 +449,20 @@ def test_lanes_follow_the_access_that_does_not_repeat_its_addresses():
     assert lanes_of_load(compiled(kernel("x, out, step", body), aligned("float32"), aligned("float32"), 2)).startswith(
         "0.0"
     )
+
+
+@pytest.mark.parametrize(
+    ("rows", "warps", "columns", "has_engine"), [(64, 4, 32, False), (64, 1, 32, True), (16, 4, 128, False)]
+)
+def test_the_copy_engine_takes_tiles_that_are_large_for_their_warps_unless_rows_are_few(
+    rows, warps, columns, has_engine
+):
+    body = f"""
+        m, n, k = tl.arange(0, {rows})[:, None], tl.arange(0, {columns}), tl.arange(0, 64)
+        acc = tl.zeros(({rows}, {columns}), tl.float32)
+        for start in range(0, depth, 64):
+            acc = tl.dot(tl.load(x + m * 512 + start + k), tl.load(x + n * 512 + start + k[:, None]), acc)
+        tl.store(out + m * 128 + n, acc)
+    """
+    result = compiled(kernel("x, out, depth", body), aligned("float16"), aligned("float32"), 512, num_warps=warps)
+    assert ("cp.async.bulk" in result.asm["ptx"]) == has_engine

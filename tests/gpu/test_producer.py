@@ -1,7 +1,10 @@
-"""The warp that makes a kernel's loads."""
+"""The warp that makes a kernel's loads, and the turns that the others take."""
+
+import re
 
 import numpy as np
 import pytest
+from gpu.test_pipelines import ATTENTION
 from language.kernels import kernel, random
 
 import tilec
@@ -79,3 +82,27 @@ def test_warp_groups_take_turns_at_scaling_for_any_number_of_trips(device, steps
     scaled = (a * scales[:, :, None])[:, :steps].reshape(rows, -1)
     np.testing.assert_array_equal(c, scaled @ a[:128, :steps].reshape(128, -1).T.astype("f4"))
     assert device.name == "cuda" or ("take turns" in compiled.asm["schedule"]) == (device.capability == 90)
+
+
+def test_a_turn_is_taken_only_after_the_arithmetic():
+    q = np.zeros((128, 128), "float16")
+    with tilec.using_device("sim", "sm_90"):
+        sass = (
+            kernel("q, k, v, out, scale", ATTENTION).warmup(q, q, q, q.copy(), 1.0, grid=(6,), num_warps=8).asm["sass"]
+        )
+    last_turn = [*re.finditer(r"BAR\.SYNC\S* 0x2", sass)][-1].start()
+    assert sass.rindex("MUFU.EX2") < last_turn < sass.rindex("HGMMA")
+
+
+@pytest.mark.devices("sim", "cuda")
+def test_turns_stay_in_step_from_one_loop_into_the_next(device):
+    loop = ATTENTION[ATTENTION.index("    for start") : ATTENTION.index("    tl.store")]
+    body = ATTENTION.replace(loop, loop + loop.replace("range(0, tl.program_id(0) * 64", "range(0, 128"))
+    q, k, v = (random((128, 128), "float16", seed=seed) for seed in range(3))
+    out = device.empty((3, 128, 128))
+    result = kernel("q, k, v, out, scale", body)[(3,)](*map(device.array, (q, k, v)), out, 0.125, num_warps=8)
+    for blocks in range(3):
+        keys = np.r_[: 64 * blocks, :128]
+        weights = np.exp2(q.astype("float64") @ k[keys].T * 0.125)
+        np.testing.assert_allclose(out[blocks], weights / weights.sum(1, keepdims=True) @ v[keys], atol=3e-3)
+    assert (result.asm["schedule"].count("take turns") == 2) == (device.capability == 90)

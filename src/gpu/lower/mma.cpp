@@ -191,8 +191,7 @@ void lower_fma_dot(Context& context, const ir::Op& dot) {
   thread::Builder& builder = context.b;
   const DotLayout& layout = context.plan.dots.at(&dot);
   const int outputs = layout.accumulator().register_count();
-  const bool is_unrolled =
-      context.plan.options.is_thrifty || outputs * layout.k() <= (getenv("X_ROLL") ? 512 : kMostUnrolledProducts);
+  const bool is_unrolled = context.plan.options.is_thrifty || outputs * layout.k() <= kMostUnrolledProducts;
   const int chunk =
       is_unrolled ? layout.k() : std::clamp(kMostUnrolledProducts / 2 / outputs, layout.k_step(), layout.k());
   const OperandSteps a(context, dot, DotLayout::A, chunk < layout.k());

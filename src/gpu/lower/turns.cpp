@@ -21,8 +21,9 @@ void Turns::begin_iteration(Operand is_first) {
 }
 
 void Turns::take(Operand goes_on) {
-  if (!getenv("X_NOPIN")) emit("pmevent 0", kTrue);
-  emit(kTrailerWaits, getenv("X_SYNC") ? trails_ : b_.bit_and(goes_on, trails_));
+  // The assembler moves nothing across this. Left free, it may wait before the arithmetic, which then overlaps nothing.
+  emit("pmevent 0", kTrue);
+  emit(kTrailerWaits, b_.bit_and(goes_on, trails_));
   emit(kLeaderWaits, trails_.negated());
 }
 
@@ -34,7 +35,6 @@ void Turns::pass() {
 
 void Turns::finish() {
   if (!has_running_dots_) emit(kLeaderWaits, trails_.negated());
-  if (has_running_dots_ && getenv("X_SYNC")) emit(kTrailerWaits, trails_.negated());
   b_.program().turn_takings.push_back(record_);
 }
 

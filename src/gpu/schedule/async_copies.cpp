@@ -167,6 +167,17 @@ void plan_ring(Plan& plan, const Op& loop, int extra_slots) {
     sizes.least_in_triton = std::max(sizes.least_in_triton, certain_bytes);
 }
 
+/// Whether there are dots, and all are like those of decoding: in one short kernel among many, which cannot wait for a
+/// tensor map.
+bool has_only_few_rows(const ir::Function& function, const ir::Block& block) {
+  constexpr int kFewRows = 16;
+  int most = 0;
+  ir::walk(block, [&](const Op& op) {
+    if (op.kind == OpKind::Dot) most = std::max(most, function.type(op.result()).shape.end()[-2]);
+  });
+  return most > 0 && most <= kFewRows;
+}
+
 /// Whether `op` is part of a ring's producer.
 bool runs_ahead(const Plan& plan, const Op& op) {
   for (const Op* inner = &op; plan.uses.parent(*inner) != nullptr; inner = plan.uses.parent(*inner)) {
@@ -178,15 +189,6 @@ bool runs_ahead(const Plan& plan, const Op& op) {
 
 }  // namespace
 
-bool has_only_few_rows(const ir::Function& function, const ir::Block& block) {
-  constexpr int kFewRows = 16;
-  int most = 0;
-  ir::walk(block, [&](const Op& op) {
-    if (op.kind == OpKind::Dot) most = std::max(most, function.type(op.result()).shape.end()[-2]);
-  });
-  return most > 0 && most <= kFewRows;
-}
-
 bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const Op& load,
                        const Options& options) {
   constexpr int kBytesPerWarp = 4096;
@@ -197,7 +199,7 @@ bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses,
   // Beside a tile that the engine takes, cp.async would cost the loop a barrier.
   const Op* loop = uses.parent(load);
   const bool has_company = loop != nullptr && std::ranges::any_of(loop->regions[0].ops, is_large_operand);
-  if (loop != nullptr && has_only_few_rows(function, loop->regions[0]) && !getenv("X_SKINNYTMA")) return false;
+  if (loop != nullptr && has_only_few_rows(function, loop->regions[0])) return false;
   return (options.num_warps >= 8 || is_large_operand(&load) || has_company) && feeds_dot(uses, load.result());
 }
 

@@ -191,9 +191,8 @@ void schedule_loop(Plan& plan, const Op& op) {
           : 1;
   // A wait for every dot would part those of a chain.
   if (!loop.dots.empty())
-    loop.moves_ring = loop.left_running == 0 && !loop.is_running(loop.end_of_chain) && !getenv("X_FRONT")
-                          ? loop.end_of_chain
-                          : loop.dots.front();
+    loop.moves_ring =
+        loop.left_running == 0 && !loop.is_running(loop.end_of_chain) ? loop.end_of_chain : loop.dots.front();
   if (const auto ring = plan.schedule.rings.find(&op); ring != plan.schedule.rings.end()) {
     schedule_refills(plan, ring->second, !loop.running.empty());
     if (lets_groups_drift(plan, loop, ring->second)) schedule_refills(plan, ring->second, true);

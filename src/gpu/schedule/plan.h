@@ -69,9 +69,6 @@ DotLayouts lay_out_dots(const ir::Function& function, const analysis::Uses& uses
 /// Whether `value` reaches the A or B operand of a dot, with no other dot, load or reduction on the way.
 bool feeds_dot(const analysis::Uses& uses, ir::Value value);
 
-/// Whether there are dots, and all are like those of decoding: one short kernel among many, which streams its weights.
-bool has_only_few_rows(const ir::Function& function, const ir::Block& block);
-
 /// Whether the copy engine beats cp.async on a pointer load in a ring. Fetching a map and setting up mbarriers slows a
 /// small program.
 bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const ir::Op& load,
