@@ -96,7 +96,7 @@ def _key_ranges(first_query, keys, CAUSAL: tl.constexpr, QUERIES: tl.constexpr, 
 
 @tilec.jit
 def _query_ranges(first_key, queries, CAUSAL: tl.constexpr, KEYS: tl.constexpr, QUERIES: tl.constexpr):
-    """Bounds of the queries that see a tile of keys: first the tiles on the diagonal, and then those that see it all."""
+    """Bounds of the queries that see a tile of keys: first the tiles on the diagonal, and then those below."""
     if CAUSAL:
         below = tl.cdiv(first_key + KEYS, QUERIES) * QUERIES
         return (first_key // QUERIES * QUERIES, tl.minimum(below, queries)), (below, queries)
