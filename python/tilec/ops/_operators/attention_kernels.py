@@ -225,7 +225,7 @@ def attention_keys_backward_kernel(
     bounds = _query_ranges(first, sizes.queries, C.causal, KEYS, QUERIES)
     for head in range(key_head * sizes.group, (key_head + 1) * sizes.group):
         for part in tl.static_range(0 if C.causal else 1, 2):
-            for start in range(*bounds[part], QUERIES):
+            for start in range(bounds[part][0], bounds[part][1], QUERIES):
                 query = start + tl.arange(0, QUERIES)
                 queries = _load(_head_of(q, batch, head), query, sizes.queries, C.key_width, C.key_block)
                 grads = _load(_head_of(dy, batch, head), query, sizes.queries, C.value_width, C.value_block)
