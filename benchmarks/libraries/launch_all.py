@@ -9,17 +9,22 @@ An autotuned kernel has one config, the middle one of its list. Cases whose libr
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import compiled
 import torch
 from cases import CASES, Sizes
 from measure import keep_one_config, run_once, with_gradients
 
+HERE = Path(__file__).resolve().parent
+TESTS = HERE.parents[1] / "tests"
+SCRIPTS = [[HERE / "others.py"], [TESTS / "conformance/differential/programs/serving.py", "--large"]]
+
 if __name__ == "__main__" and len(sys.argv) == 1:
-    jobs = os.cpu_count() - 1
-    children = [
-        subprocess.Popen([sys.executable, __file__, *[*compiled.CASES, *CASES][first::jobs]]) for first in range(jobs)
-    ]
+    jobs = max(1, os.cpu_count() - len(SCRIPTS))
+    shares = [[__file__, *[*compiled.CASES, *CASES][first::jobs]] for first in range(jobs)]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(TESTS)]))
+    children = [subprocess.Popen([sys.executable, *command]) for command in SCRIPTS + shares]
     sys.exit(max(child.wait() for child in children))
 elif __name__ == "__main__":
     keep_one_config(0.5)
