@@ -117,6 +117,7 @@ CHANGES = [
     ("specialised", "wait for full", "%r3", "0", "deadlock", "wait for empty"),
     ("specialised", "load", "{0,", "{1,", "innermost coordinate .* not a multiple of 16 bytes", "load"),
     ("specialised", "load", "[%r4]", "[%r4+16]", "multiple of 128", "load"),
+    ("specialised", "named barrier", "bar", "ld.global.b32 %r2, [%arg1]; bar", "may overtake a global load", "store"),
     ("specialised", "store", "{0}", "{-4}", "cannot start at a negative coordinate", "store"),
     ("specialised", "named barrier", "64", "96", "only some of the threads that a barrier", "named barrier"),
     ("specialised", "named barrier", ", 64", "", "only some of the threads that a barrier", "named barrier"),

@@ -22,17 +22,17 @@ struct Pending {
   Accesses since_barrier;
   Accesses since_fence;        ///< Ordinary shared accesses that no proxy fence has followed.
   Accesses fenced;             ///< Those that one has followed, but no barrier since.
-  Accesses unfenced_writes;    ///< Ordinary global writes that no proxy fence has followed.
+  Accesses unfenced_global;    ///< Ordinary global accesses that no proxy fence has followed.
   Accesses unfinished_writes;  ///< The copy engine's, which nothing has waited for.
 
   /// Once a fence or a wait has completed these for one thread, the others need a barrier.
-  void complete(Accesses& writes) {
-    for (const Access& access : std::exchange(writes, {})) add_to(since_barrier, access);
+  void complete(Accesses& accesses) {
+    for (const Access& access : std::exchange(accesses, {})) add_to(since_barrier, access);
   }
 
   bool merge(const Pending& other) {
     bool grew = false;
-    for (const auto set : {&Pending::since_barrier, &Pending::since_fence, &Pending::fenced, &Pending::unfenced_writes,
+    for (const auto set : {&Pending::since_barrier, &Pending::since_fence, &Pending::fenced, &Pending::unfenced_global,
                            &Pending::unfinished_writes}) {
       for (const Access& access : other.*set) grew |= add_to(this->*set, access);
     }
@@ -72,7 +72,7 @@ class BarrierInserter {
         for (const Access& access : pending.since_fence) add_to(pending.fenced, access);
         pending.since_fence.clear();
       }
-      if (instruction.kind == Kind::GlobalProxyFence) pending.complete(pending.unfenced_writes);
+      if (instruction.kind == Kind::GlobalProxyFence) pending.complete(pending.unfenced_global);
       if (instruction.kind == Kind::StoreWait) pending.complete(pending.unfinished_writes);
       if (instruction.kind == Kind::Break) leaving->merge(pending);
       if (instruction.kind == Kind::If) {
@@ -126,7 +126,9 @@ class BarrierInserter {
     };
     const auto meets = [&](const Access& write) { return access.is_global() && (write.roots & access.roots) != 0; };
     if (std::ranges::any_of(pending.unfinished_writes, meets)) return Kind::StoreWait;
-    if (access.space == Space::GlobalAsync && std::ranges::any_of(pending.unfenced_writes, meets))
+    // A barrier alone does not keep the copy engine's store from overtaking a load.
+    const auto needs_fence = [&](const Access& earlier) { return meets(earlier) && (earlier.writes || access.writes); };
+    if (access.space == Space::GlobalAsync && std::ranges::any_of(pending.unfenced_global, needs_fence))
       return Kind::GlobalProxyFence;
     if (access.space == Space::SharedAsync && any_conflict(pending.since_fence)) return Kind::ProxyFence;
     if (access.space == Space::SharedAsync && any_conflict(pending.fenced)) return Kind::Barrier;
@@ -152,8 +154,8 @@ class BarrierInserter {
       return;
     }
     if (access.space == Space::GlobalAsync && access.writes) return void(add_to(pending.unfinished_writes, access));
-    if (access.space == Space::Global && access.writes && has_global_async_)
-      add_to(pending.unfenced_writes, {.space = Space::Global, .writes = true, .roots = access.roots});
+    if (access.space == Space::Global && has_global_async_)
+      add_to(pending.unfenced_global, {.space = Space::Global, .writes = access.writes, .roots = access.roots});
     if (access.space == Space::Global) {
       // Owners only matter while they are the same, so a long run of accesses need not be remembered one by one.
       for (Access& earlier : pending.since_barrier) {

@@ -143,10 +143,19 @@ void decode_barrier(Decoder& decoder) {
   decoder.emit(run_barrier);
 }
 
-void run_proxy_fence(Warp& warp, const Instruction& /*instruction*/, Mask mask) {
+void run_global_proxy_fence(Warp& warp, const Instruction& /*instruction*/, Mask /*mask*/) {
+  warp.unfenced_loads.clear();
+}
+
+void run_shared_proxy_fence(Warp& warp, const Instruction& /*instruction*/, Mask mask) {
   Knowledge& knowledge = warp.knowledge();
   knowledge.fenced.join(knowledge.ordered);
   warp.publish(knowledge.fenced, mask);
+}
+
+void run_proxy_fence(Warp& warp, const Instruction& instruction, Mask mask) {
+  run_global_proxy_fence(warp, instruction, mask);
+  run_shared_proxy_fence(warp, instruction, mask);
 }
 
 /// Blocks order their accesses through the host's sequentially consistent atomics, so only a check for races cares.
@@ -163,7 +172,10 @@ void decode_fence(Decoder& decoder) {
   } else if (decoder.take_one_of({"async", "async::generic"})) {
     decoder.require_capability(90);
     decoder.take_prefixed("sync_restrict::");
-    if (decoder.take_space() != Space::Global) handler = run_proxy_fence;
+    const Space space = decoder.take_space();
+    handler = space == Space::Generic  ? run_proxy_fence
+              : space == Space::Global ? run_global_proxy_fence
+                                       : run_shared_proxy_fence;
   } else if (decoder.expect_one_of({"alias", "tensormap::generic"}) == 1 && decoder.take("acquire")) {
     decoder.address(Space::Generic);
     decoder.immediate(128, 128);

@@ -222,9 +222,28 @@ Type reduced_type(Warp& warp, const Instruction& instruction, MapElement element
   return type;
 }
 
+void require_fenced_loads(Warp& warp, const Transfer& transfer, int lane) {
+  for (const Warp& other : warp.block().warps()) {
+    for (const Warp::UnfencedLoad& load : other.unfenced_loads) {
+      const auto meets = [&](const BoxRow& row) {
+        return row.end != 0 && load.first < row.address + row.end && row.address < load.end;
+      };
+      if (std::ranges::none_of(transfer.rows, meets)) continue;
+      throw warp
+          .fault(FaultKind::MissingFence,
+                 fmt::format("missing proxy fence: this bulk (TMA) store may overtake a global load by warp {}",
+                             other.index()),
+                 lane)
+          .with_note(fmt::format("the load is at {}", warp.block().program().describe(load.pc)))
+          .with_help("the order is load, fence.proxy.async.global, barrier, issue");
+    }
+  }
+}
+
 void run_store(Warp& warp, const Instruction& instruction, Mask mask) {
   for (const int lane : EachLane(mask)) {
     const Transfer transfer = plan_transfer(warp, instruction, true, lane);
+    require_fenced_loads(warp, transfer, lane);
     BulkStore store{.number = warp.bulk_writes.issued = ++warp.bulk_reads.issued, .instruction = &instruction};
     if (reduces(instruction)) store.element = reduced_type(warp, instruction, transfer.element, lane);
     const Accessor accessor = Accessor::of_stream(warp, AccessKind::BulkRead, lane_bit(lane),
@@ -341,6 +360,7 @@ Handler decode_load(Decoder& decoder) {
 
 Handler decode_store(Decoder& decoder) {
   Instruction& instruction = decoder.instruction;
+  decoder.program().has_bulk_stores = true;
   decoder.expect("bulk_group");
   decoder.expect("shared::cta");
   if (decoder.take("reduce")) {

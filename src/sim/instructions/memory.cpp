@@ -38,6 +38,13 @@ void copy_global(void* to, const void* from, uint32_t size, bool is_strong) {
   }
 }
 
+void note_unfenced_load(Warp& warp, uint64_t address, uint32_t size) {
+  std::vector<Warp::UnfencedLoad>& loads = warp.unfenced_loads;
+  if (loads.empty() || loads.back().pc != warp.pc() || address < loads.back().first || address > loads.back().end)
+    loads.push_back({address, address, warp.pc()});
+  loads.back().end = std::max(loads.back().end, address + size);
+}
+
 template <class T>
 void load_lane(Warp& warp, const Instruction& instruction, int lane, Transfer& transfer) {
   const uint32_t size = instruction.count * sizeof(T);
@@ -47,6 +54,7 @@ void load_lane(Warp& warp, const Instruction& instruction, int lane, Transfer& t
                    instruction.is_strong);
     if (instruction.space == Space::Param) return;
     warp.block().note_global_read();
+    if (warp.block().program().has_bulk_stores && !instruction.is_strong) note_unfenced_load(warp, address, size);
     if (auto& races = warp.block().grid().global_races) {
       using enum GlobalRaces::Mode;
       races->record(warp, instruction, lane, address, size, instruction.is_strong ? StrongRead : Read);

@@ -161,6 +161,14 @@ class Warp {
   WorkQueue bulk_writes;
   std::deque<BulkStore> bulk_stores;
   uint32_t last_bulk_store_pc = 0;
+  /// Global bytes that were loaded since the last fence, if the program has a bulk store. A barrier does not keep the
+  /// copy engine from overtaking those loads.
+  struct UnfencedLoad {
+    uint64_t first;
+    uint64_t end;
+    uint32_t pc;
+  };
+  std::vector<UnfencedLoad> unfenced_loads;
   WorkQueue wgmmas;
   Time tensor_loads = 0;
   Time tensor_stores = 0;

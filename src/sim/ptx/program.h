@@ -154,6 +154,7 @@ struct Program {
   std::vector<std::vector<std::byte>> variable_storage;
   std::vector<MemoryRange> variables;  ///< Those in global and constant memory.
   bool uses_wgmma = false;
+  bool has_bulk_stores = false;
 
   std::vector<std::pair<uint32_t, std::string>> files;
   std::vector<SourceFilePtr> sources;
