@@ -23,21 +23,25 @@ void Evaluator::in_region(ir::Block& block, const std::function<void()>& body) {
   const ir::LocationId location = builder.location();
   const Span span = frame_->span;
   const size_t outer_hints = hints_.size();
+  const uint32_t outer_values = builder.function().value_count();
   builder.set_block(block);
   body();
   for (; hints_.size() > outer_hints; hints_.pop_back()) {
-    std::optional<Value>& value = hints_.back().variable->value;
-    if (value && identical(*value, hints_.back().hinted)) value = hints_.back().original;
+    const Hint& hint = hints_.back();
+    std::optional<Value>& value = hint.variable->value;
+    if (hint.subject.id < outer_values && value && identical(*value, hint.hinted)) value = hint.original;
   }
   builder.set_block(outer);
   builder.set_location(location);
   frame_->span = span;
 }
 
-void Evaluator::attach_hint(const Value& original, const Value& hinted) {
+void Evaluator::attach_hint(const Value& original, const Value& hinted, ir::Value subject) {
+  while (const ir::Op* hint = emit_.builder().function().defined_by(subject, ir::OpKind::Hint))
+    subject = hint->operands[0];
   for (auto& [name, variable] : frame_->variables) {
     if (!variable.value || variable.value->object() != original.object()) continue;
-    hints_.push_back({&variable, original, hinted});
+    hints_.push_back({&variable, original, hinted, subject});
     variable.value = hinted;
   }
 }

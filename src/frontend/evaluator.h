@@ -39,8 +39,9 @@ class Evaluator final : public Compiler {
 
   /// Sends the operations that `body` emits to `block`.
   void in_region(ir::Block& block, const std::function<void()>& body);
-  /// Gives the variables that hold `original` the value `hinted` instead, up to the end of the current region.
-  void attach_hint(const Value& original, const Value& hinted);
+  /// Gives the variables that hold `original` the value `hinted` instead. If `subject`, its place in the IR, comes
+  /// from outside the current region, that lasts only to the region's end.
+  void attach_hint(const Value& original, const Value& hinted, ir::Value subject);
 
  private:
   using Expression = syntax::Expression;
@@ -82,6 +83,7 @@ class Evaluator final : public Compiler {
     Variable* variable;
     Value original;
     Value hinted;
+    ir::Value subject;  ///< Behind any earlier hints.
   };
 
   /// Bounds the depth of the evaluator's own recursion for as long as it lives.
