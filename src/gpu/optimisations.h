@@ -10,6 +10,8 @@ namespace tilec::gpu {
 #define TILEC_OPTIMISATIONS(X)           \
   X(LaunchFacts, "launch-facts")         \
   X(CarryOffsets, "carry-offsets")       \
+  X(Idioms, "idioms")                    \
+  X(ShortLoops, "short-loops")           \
   X(HoistInvariants, "hoist-invariants") \
   X(LongRows, "long-rows")               \
   X(MaskEdges, "mask-edges")             \

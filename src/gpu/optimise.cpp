@@ -85,6 +85,10 @@ void optimise(ir::Function& function, const Options& options, Kernel& kernel) {
   run("simplify", [&] { clean_up(function); });
   run_if_on(Optimisation::CarryOffsets, [&] { passes::carry_offsets(function, threads); });
   run("unroll", [&] { passes::unroll_loops(function); });
+  run_if_on(Optimisation::ShortLoops, [&] {
+    if (!function.is_thread_level() && passes::unroll_short_loops(function, 32 * options.num_warps)) clean_up(function);
+  });
+  run_if_on(Optimisation::Idioms, [&] { passes::shorten_idioms(function); });
   run("expand-dots", [&] { passes::expand_dots(function, options.target.has_fp8); });
   if (has_views) run("expand-views", [&] { expand_views(function, options, remarks); });
   run_if_on(Optimisation::LongRows, [&] {

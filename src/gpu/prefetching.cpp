@@ -39,7 +39,8 @@ class Chooser {
   bool wants(const Op& loop, const Op& load) {
     if (loop.attributes.num_stages != 0 || options_.num_stages < 2) return false;
     const int bytes = bytes_of(function_.type(load.result()));
-    if (holds(loop, OpKind::Dot)) return bytes <= 8 * threads_ && is_beside_copy_engine(loop, load);
+    if (holds(loop, OpKind::Dot))
+      return bytes <= 8 * threads_ && is_beside_copy_engine(loop, load) && !fills_registers(loop);
     return hides_latency(loop) && (taken_[&loop] += bytes) + carried_bytes(loop) <= kBytesPerThread * threads_;
   }
 
@@ -52,6 +53,17 @@ class Chooser {
     };
     return has_copy_engine(options_) && std::ranges::any_of(loop.regions[0].ops, suits) &&
            !feeds_dot(uses_, load.result()) && !feeds_load(uses_, load.result());
+  }
+
+  /// A prefetched value that is spilt at once makes the loop wait for its load.
+  bool fills_registers(const Op& loop) const {
+    constexpr int kOfThread = 1024;
+    int bytes = 2 * carried_bytes(loop);
+    for (const Op* op : loop.regions[0].ops) {
+      if (op->kind == OpKind::Dot && function_.constant_bits(op->operands[2]))
+        bytes += bytes_of(function_.type(op->result()));
+    }
+    return bytes >= kOfThread * threads_;
   }
 
   /// The assembler overlaps iterations itself, unless a store or an exchange between threads is in the way. A loop

@@ -14,6 +14,11 @@ namespace tilec::passes {
 /// later uses too. Leaves what it made unused for remove_dead_code.
 void simplify(ir::Function& function);
 
+/// Turns the longer spellings of a minimum, a maximum, an equality and a small power into the operation, folds the
+/// comparisons that ranges decide, and compares in 32 bits what was only widened to be compared. Expects simplified
+/// input, and leaves what it made unused.
+void shorten_idioms(ir::Function& function);
+
 /// Whether the function has an extent that is not a power of two, a Slice or a Concat.
 bool needs_splitting(const ir::Function& function);
 
@@ -50,6 +55,10 @@ void select_others(ir::Function& function, const std::function<bool(const ir::Op
 /// Repeats the body of each For that has {unroll}, a constant step and no dot, and adds a loop for the trips left over.
 void unroll_loops(ir::Function& function);
 
+/// Writes out every trip of each For that has few of them, and little work in each for one of `threads`. Its masks can
+/// then fold, and its loads start together. Expects simplified input, and returns whether it changed it.
+bool unroll_short_loops(ir::Function& function, int threads);
+
 /// Where each of `threads` would hold hundreds of elements of a row, turns its stores and reductions into loops over
 /// parts of it. Leaves the whole rows for remove_dead_code, and returns whether it changed anything.
 bool loop_over_long_rows(ir::Function& function, int threads);
@@ -84,7 +93,8 @@ void guard_shared_arrays(ir::Function& function);
 
 /// Removes the hints that Triton has no place for, so that programs run with false ones. It keeps a hint on the
 /// operation that computed the value, in the same function: none on an argument, a loop's variable or what a call
-/// returns. Expects the function as the front end left it.
+/// returns. One on a value that a loop carries passes to its initial value. Expects the function as the front end left
+/// it.
 void drop_ignored_hints(ir::Function& function);
 
 /// Where `edge` wraps or clamps indices whose results are stored only if they were inside, takes that shortcut and

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/index_map.h"
+#include "passes/fold.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -15,6 +17,17 @@ using ir::Value;
 constexpr int kMostCopies = 64;
 constexpr int64_t kLongestStep = 1 << 24;
 
+/// Appends one trip of the loop, and returns what it yields.
+ir::Values append_trip(ir::Builder& b, const Op& loop, Value index, ir::Values carried) {
+  const ir::Block& body = loop.regions[0];
+  Copier copier(b.function());
+  copier.substitute(body.arguments[0], index);
+  for (size_t i = 0; i < carried.size(); ++i) copier.substitute(body.arguments[i + 1], carried[i]);
+  for (size_t i = 0; i + 1 < body.ops.size(); ++i) b.block().ops.push_back(copier.copy(*body.ops[i]));
+  for (size_t i = 0; i < carried.size(); ++i) carried[i] = copier[body.yielded()[i]];
+  return carried;
+}
+
 ir::Block repeated_body(ir::Function& function, const Op& loop, int copies, int64_t step) {
   const ir::Block& body = loop.regions[0];
   ir::Block block;
@@ -23,13 +36,8 @@ ir::Block repeated_body(ir::Function& function, const Op& loop, int copies, int6
   b.set_location(loop.location);
   const Value first = block.arguments[0];
   ir::Values carried(block.arguments.begin() + 1, block.arguments.end());
-  for (int copy = 0; copy < copies; ++copy) {
-    Copier copier(function);
-    copier.substitute(body.arguments[0], b.binary(OpKind::Add, first, b.integer(b.type(first), copy * step)));
-    for (size_t i = 0; i < carried.size(); ++i) copier.substitute(body.arguments[i + 1], carried[i]);
-    for (size_t i = 0; i + 1 < body.ops.size(); ++i) block.ops.push_back(copier.copy(*body.ops[i]));
-    for (size_t i = 0; i < carried.size(); ++i) carried[i] = copier[body.yielded()[i]];
-  }
+  for (int copy = 0; copy < copies; ++copy)
+    carried = append_trip(b, loop, b.binary(OpKind::Add, first, b.integer(b.type(first), copy * step)), carried);
   b.yield(carried);
   return block;
 }
@@ -60,7 +68,47 @@ void unroll(ir::Builder& b, Op& loop, int copies, int64_t step) {
   std::ranges::copy(unrolled->results, loop.operands.begin() + 3);
 }
 
+/// A guess at each thread's instructions in one trip. None if the loop should stay one whatever its size.
+std::optional<int64_t> work_of_trip(const ir::Function& function, const Op& loop, int threads) {
+  constexpr int kOfCostly = 4;
+  constexpr int kOfExchange = 16;
+  int64_t work = 0;
+  bool is_plain = loop.attributes.num_stages == 0;
+  ir::walk(loop.regions[0], [&](const Op& op) {
+    if (op.kind == OpKind::Yield || op.kind == OpKind::AddPtr || analysis::only_moves_elements(op.kind)) return;
+    is_plain &= op.kind != OpKind::For && op.kind != OpKind::While && op.kind != OpKind::Dot &&
+                !op.is(ir::Observable) && op.kind != OpKind::InlineAsm;
+    if (op.operands.empty()) return;
+    const int64_t elements = std::max<int64_t>(function.type(op.operands[0]).size() / threads, 1);
+    work += elements * (op.is(ir::Costly) ? kOfCostly : 1);
+    if (op.kind == OpKind::Reduce || op.kind == OpKind::Scan || op.kind == OpKind::Libdevice) work += kOfExchange;
+  });
+  return is_plain ? std::optional(work) : std::nullopt;
+}
+
 }  // namespace
+
+bool unroll_short_loops(ir::Function& function, int threads) {
+  constexpr int64_t kMostTrips = 8;
+  constexpr int64_t kMostWork = 1024;
+  bool changed = false;
+  rewrite_ops(function, [&](ir::Builder& b, const Op& loop) {
+    const int64_t trips = loop.kind == OpKind::For ? constant_trip_count(function, loop).value_or(0) : 0;
+    if (trips < 2 || trips > kMostTrips ||
+        trips * work_of_trip(function, loop, threads).value_or(kMostWork) > kMostWork)
+      return true;
+    const int64_t start = *function.constant_int(loop.operands[0]);
+    const int64_t step = *function.constant_int(loop.operands[2]);
+    ir::Values carried(loop.operands.begin() + 3, loop.operands.end());
+    for (int64_t trip = 0; trip < trips; ++trip)
+      carried = append_trip(b, loop, b.integer(b.type(loop.operands[0]), start + trip * step), carried);
+    for (size_t i = 0; i < carried.size(); ++i)
+      take_over(function, b.unary(OpKind::Bitcast, carried[i]), loop.results[i]);
+    changed = true;
+    return false;
+  });
+  return changed;
+}
 
 void unroll_loops(ir::Function& function) {
   rewrite_ops(function, [&](ir::Builder& builder, Op& op) {

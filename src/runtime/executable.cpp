@@ -25,6 +25,7 @@ LaunchFacts as_guess(LaunchFacts facts) {
   facts.conditions = 0;
   facts.is_guess = true;
   facts.parts = 1;
+  facts.is_one_wave = false;
   return facts;
 }
 
@@ -105,7 +106,7 @@ struct Executable::Version {
       options.validate();
       settings.optimisations.keep_only(winner.optimisations);
     }
-    options.is_alone = facts.parts > options.num_ctas;
+    options.is_alone = facts.parts > options.num_ctas || facts.is_one_wave;
     const bool on_gpu = owner.target_.device == Device::Cuda;
     const auto make = [&](Stage stage, bool use_tensor_maps) {
       const cuda::Assembler assembler = on_gpu ? cuda::Assembler::Driver : cuda::Assembler::JitLink;
@@ -205,6 +206,7 @@ Executable::Version& Executable::version_for(const Grid& grid, std::span<const u
   const int64_t count = std::max<int64_t>(count_of(grid), 1);
   const int64_t asked = count < INT32_MAX / options_.num_ctas ? options_.num_ctas : 1;
   facts.parts = parts_for(facts, std::max(multiprocessors / count, asked), grid, values);
+  facts.is_one_wave = analysis_.may_deepen_rings() && facts.parts == 1 && multiprocessors / count == 1;
   return version_for(facts);
 }
 

@@ -35,6 +35,7 @@ struct LaunchFacts {
   size_t winner = 0;  ///< See nearest_winner.
   int parts = 1;      ///< See gpu::split_programs, for this and the next.
   bool is_product = false;
+  bool is_one_wave = false;  ///< Most multiprocessors get one program, and none gets two.
 
   bool operator==(const LaunchFacts&) const = default;
 };
@@ -58,7 +59,9 @@ class LaunchAnalysis {
   bool is_large(Footprints footprints) const;
   /// As the GPU's back end takes it.
   const ir::Function& function() const { return function_; }
-  bool has_conditions() const { return !conditions_.empty() || parts_.is_possible(); }
+  bool has_conditions() const { return !conditions_.empty() || parts_.is_possible() || may_deepen_rings_; }
+  /// Not if it may wait for another kernel, which would need room beside it.
+  bool may_deepen_rings() const { return may_deepen_rings_; }
   const ProgramParts& parts() const { return parts_; }
 
   ir::Function specialise(const LaunchFacts& facts) const;
@@ -79,6 +82,7 @@ class LaunchAnalysis {
   std::vector<Pointer> pointers_;
   analysis::LaunchConditions conditions_;
   ProgramParts parts_;
+  bool may_deepen_rings_;
 };
 
 }  // namespace tilec::runtime

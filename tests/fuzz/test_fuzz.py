@@ -37,6 +37,11 @@ def test_fixed_fault_stays_fixed(device, path):
     assert result is None
 
 
+@pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)
+def test_the_assembler_takes_each_fixed_case(path):
+    assert verdict(path.read_text(), ["assembler"], "sm_90") is None
+
+
 def test_a_seed_always_gives_the_same_case():
     assert generate(7) == generate(7) != generate(8)
 

@@ -358,10 +358,10 @@ def test_weights_packed_two_to_a_byte_are_loaded_once_and_as_vectors(device):
     tl.store(out + n * 64 + k, tl.load(packed + n * pitch + k // 2) >> k % 2 * 4 & 15)
     """
     codes = np.random.default_rng(0).integers(0, 16, (64, 96), np.uint8)
-    packed, out = device.array(codes[:, ::2] | codes[:, 1::2] << 4), device.empty((64, 64), "int32")
+    packed, out = device.array(codes[:, ::2] | codes[:, 1::2] << 4), device.empty((64, 64), "uint8")
     result = kernel("packed, out, pitch", body)[(1,)](packed, out, 48)
     assert np.array_equal(out, codes[:, :64])
-    assert re.findall(r"ld\.global\S*", result.asm["ptx"]) == ["ld.global.v4.b32"]
+    assert re.findall(r"ld\.global\S*", result.asm["ptx"]) == ["ld.global.v2.b32"] * 2
 
 
 def test_a_sum_that_starts_outside_its_loop_is_converted_outside():
@@ -427,6 +427,11 @@ def test_independent_loads_all_start_before_the_first_is_used():
     assert ptx.rindex("ld.global") < ptx.index("pmevent") < ptx.index("ex2")
 
 
+def test_loads_that_every_program_makes_alike_are_left_where_they_are():
+    body = "at = tl.arange(0, 2048)\ntl.store(out + tl.program_id(0) * 2048 + at, tl.load(x + at) * tl.load(y + at))"
+    assert "pmevent" not in compiled(kernel("x, y, out", body), *(aligned("float32") for _ in range(3))).asm["ptx"]
+
+
 def test_a_mask_is_computed_once_for_the_elements_that_it_cannot_part():
     body = "at = tl.arange(0, 4096)\ntl.store(x, tl.sum(tl.where(at < n, tl.load(x + at), 0.0)))"
     counts = [compiled(kernel("x, n", body), aligned("float32"), n).asm["ptx"].count("setp.lt") for n in (32, 33)]
@@ -466,3 +471,49 @@ def test_the_copy_engine_takes_tiles_that_are_large_for_their_warps_unless_rows_
     """
     result = compiled(kernel("x, out, depth", body), aligned("float16"), aligned("float32"), 512, num_warps=warps)
     assert ("cp.async.bulk" in result.asm["ptx"]) == has_engine
+
+
+def test_a_hint_on_pointers_that_a_loop_carries_speaks_of_their_first_values():
+    body = """
+        pointers = tl.load(table).to(tl.pointer_type(tl.float16)) + tl.arange(0, 1024)
+        total = tl.zeros((1024,), tl.float32)
+        for _ in range(steps):
+            tl.multiple_of(pointers, [16])
+            total += tl.load(pointers)
+            pointers += STEP
+        tl.store(out + tl.arange(0, 1024), total)
+    """
+    function, arguments = (
+        kernel("table, out, steps, STEP: tl.constexpr", body),
+        (aligned("int64"), aligned("float32"), 9),
+    )
+    assert "ld.global.v4.b32" in compiled(function, *arguments, 1024).asm["ptx"]
+    assert "ld.global.v4.b32" not in compiled(function, *arguments, 1025).asm["ptx"]
+
+
+def test_bytes_that_are_widened_and_stored_stay_in_their_threads():
+    body = "tl.store(out + tl.arange(0, 16384), tl.load(x + tl.arange(0, 16384)).to(tl.float32))"
+    result = compiled(kernel("x, out", body), aligned("int8"), aligned("float32"))
+    assert result.metadata.shared == 0 and "st.global.v4.b32" in result.asm["ptx"]
+
+
+def test_one_exchange_serves_several_stages_of_a_butterfly_network():
+    lines = ["values = tl.load(x + tl.arange(0, 4096))"]
+    for stride in (2**bit for bit in reversed(range(12))):
+        lines.append(f"low, high = values.reshape({2048 // stride}, 2, {stride}).permute(0, 2, 1).split()")
+        lines.append("values = tl.join(low + high, low - high).permute(0, 2, 1).reshape(4096)")
+    function = kernel("x", "\n".join([*lines, "tl.store(x + tl.arange(0, 4096), values)"]))
+    ptx = compiled(function, aligned("float32")).asm["ptx"]
+    assert "shfl" not in ptx and ptx.count("bar.sync") <= 6
+
+
+def test_a_hint_on_what_a_branch_computes_outlasts_the_branch():
+    body = """
+        at = tl.arange(0, 1024)
+        if n > 5:
+            at = tl.where(at < n, at, 0)
+            at = tl.max_contiguous(tl.multiple_of(at, 1024), 1024)
+        tl.store(out + tl.arange(0, 1024), tl.load(x + at))
+    """
+    result = compiled(kernel("x, out, n", body), aligned("float16"), aligned("float16"), 1024)
+    assert global_accesses(result) == {".v4.b32"}

@@ -79,3 +79,22 @@ def test_the_operand_of_a_dot_may_be_overwritten_through_another_argument(device
     x, shift = device.array(state, "float16"), device.array(np.roll(np.eye(128), 1, 1), "float16")
     kernel("old, new, shift, n", body)[(1,)](x, x, shift, 5, num_warps=8, num_stages=num_stages)
     np.testing.assert_array_equal(x, np.roll(state, 5, 1))
+
+
+def test_stores_and_additions_through_a_descriptor_keep_their_order_in_a_loop(device):
+    body = """
+        view = tl.make_tensor_descriptor(out, [64, 64], [64, 1], [32, 64])
+        for step in range(steps):
+            tile = tl.full((32, 64), step + 1, tl.float32)
+            if step % 3 == 0:
+                view.store([step * 4, 0], tile)
+            else:
+                view.atomic_add([step * 4, 0], tile)
+    """
+    out, expected = device.zeros((64, 64)), np.zeros((64, 64))
+    result = kernel("out, steps", body)[(1,)](out, 8)
+    for step in range(8):
+        rows = expected[step * 4 :][:32]
+        rows[...] = rows * (step % 3 != 0) + step + 1
+    np.testing.assert_array_equal(out, expected)
+    assert ("cp.reduce.async.bulk" in result.asm["ptx"]) == (device.capability >= 90)

@@ -1,8 +1,12 @@
 """Loops whose loads run ahead. The simulator also reports any missing wait, fence or barrier in them."""
 
+import re
+
 import numpy as np
 import pytest
 from language.kernels import kernel, offsets, random
+
+import tilec
 
 pytestmark = pytest.mark.devices("sim", "cuda")
 
@@ -169,3 +173,69 @@ def test_an_accumulator_that_fills_the_registers_is_rescaled_without_a_branch(
         acc = acc * (np.arange(128) - step if step % 3 == 1 else 1) + tile @ tile.T
     np.testing.assert_array_equal(out, acc + 2)
     assert ("= if " in result.asm["layout"]) == has_branch
+
+
+@pytest.mark.parametrize("num_warps", [4, 8])
+def test_a_dot_runs_on_through_the_trips_that_do_not_end_a_tile(device, num_warps):
+    body = """
+        m, k = tl.arange(0, 128), tl.arange(0, 64)
+        acc, tile = tl.zeros((128, 128), tl.float32), 0
+        for step in range(steps):
+            at = m[:, None] * 512 + step * 64 + k
+            acc = tl.dot(tl.load(a + at), tl.load(b + at).T, acc)
+            if tl.load(ends + step) != 0:
+                tl.store(out + (tile * 128 + m[:, None]) * 128 + m, acc - tl.max(acc, 0)[None, :])
+                acc, tile = tl.zeros((128, 128), tl.float32), tile + 1
+        tl.store(out + (tile * 128 + m[:, None]) * 128 + m, acc)
+    """
+    a, b = (random((128, 512), "float16", -2, 2, seed) for seed in range(2))
+    out, ends = device.zeros((4, 128, 128)), device.array([1, 0, 0, 1, 1, 0, 0, 0], "int32")
+    arrays = device.array(a), device.array(b), out, ends
+    result = kernel("a, b, out, ends, steps", body)[(1,)](*arrays, 8, num_warps=num_warps)
+    for tile, part in enumerate([slice(0, 64), slice(64, 256), slice(256, 320), slice(320, 512)]):
+        product = a[:, part].astype("float32") @ b[:, part].astype("float32").T
+        np.testing.assert_array_equal(out[tile], product - product.max(0) * (tile < 3))
+    if device.name == "sim":  # The GPU's arrays have no known extent, so the store may reach the loads there.
+        assert ("runs into the next iteration" in result.asm["schedule"]) == (device.capability == 90)
+
+
+def slots_of(compiled):
+    return int(match[1]) if (match := re.search(r"ring: (\d+) slots", compiled.asm["schedule"])) else 0
+
+
+@pytest.mark.parametrize(
+    ("programs", "num_stages", "loop", "slots"),
+    [
+        (9, 1, "range(steps)", 2),
+        (9, 1, "tl.range(steps, num_stages=1)", 0),
+        (9, 3, "range(steps)", 3),
+        (4, 3, "range(steps)", 8),
+    ],
+)
+def test_a_ring_takes_the_room_that_no_other_program_needs(programs, num_stages, loop, slots):
+    body = f"""
+        m, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        for step in {loop}:
+            at = m[:, None] * 1024 + step * 64 + m
+            acc = tl.dot(tl.load(a + at), tl.load(b + at), acc)
+        tl.store(out + (tl.program_id(0) * 64 + m[:, None]) * 64 + m, acc)
+    """
+    a, out = random((64, 1024), "float16"), np.zeros((programs, 64, 64), "float32")
+    with tilec.using_device("sim", "sm_90"):
+        compiled = kernel("a, b, out, steps", body).warmup(a, a, out, 10, grid=(programs,), num_stages=num_stages)
+    assert slots_of(compiled) == slots
+
+
+def test_the_end_of_a_tile_does_not_reuse_what_was_computed_from_the_sum_before_the_dot(device):
+    body = """
+        m, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        left, right = tl.load(a + m[:, None] * 64 + m), tl.load(a + m[:, None] + m * 64)
+        for step in range(steps):
+            acc = tl.dot(left, right, acc * scale)
+            if step == 2:
+                tl.store(out + m[:, None] * 64 + m, acc * scale)
+                acc = tl.zeros((64, 64), tl.float32)
+    """
+    a, out = random((64, 64), "float16", -2, 2), device.zeros((64, 64))
+    kernel("a, out, steps, scale", body)[(1,)](device.array(a), out, 4, 2.0)
+    np.testing.assert_array_equal(out, 14 * a.astype("float32") @ a.astype("float32").T)

@@ -110,10 +110,13 @@ Layout Layout::scattered(uint32_t mask) const {
   return result;
 }
 
-Layout Layout::with_register(uint32_t bit) const {
+Layout Layout::with_registers(uint32_t mask) const {
   Layout result = *this;
-  if (const int thread_bit = thread_bit_of(bit); thread_bit >= 0 && !registers.images.empty())
-    std::swap(result.threads.images[thread_bit], result.registers.images.back());
+  IndexBits& held = result.registers.images;
+  for (uint32_t& bit : result.threads.images) {
+    const auto spare = std::find_if(held.rbegin(), held.rend(), [&](uint32_t each) { return (each & mask) == 0; });
+    if ((bit & mask) != 0 && spare != held.rend()) std::swap(bit, *spare);
+  }
   return result;
 }
 

@@ -52,8 +52,8 @@ struct Layout {
   Layout covering(uint32_t mask) const;
   /// For a reduction along `mask`: the lanes that it would leave holding copies take over the highest register bits.
   Layout scattered(uint32_t mask) const;
-  /// If threads differ in this index bit, it changes places with the last of the registers.
-  Layout with_register(uint32_t bit) const;
+  /// Each of these index bits in which threads differ changes places with the last register bit that is not among them.
+  Layout with_registers(uint32_t mask) const;
 
   /// Such as "regs[1.0 1.1] lanes[1.2 0.0 -] warps[]", where 1.2 is bit 2 of axis 1.
   std::string to_string(const ir::Shape& shape) const;

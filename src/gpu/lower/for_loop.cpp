@@ -55,11 +55,11 @@ class ForLoop {
     } else {
       // Where the assembler sees that a loop is never entered, a wait that outlives it loses the accumulator.
       b_.branch(enter, [&] {
-        for (const auto& [dot, i] : running_) place_accumulator(context_, *dot, carried_.tile(i));
+        for (const auto& [dot, i, ending] : running_) place_accumulator(context_, *dot, carried_.tile(i));
         b_.loop(kTrue, variables, iterate, may_unroll);
         if (turns_) turns_->finish();
         if (!running_.empty()) await_dot(context_, running_.back().dot);
-        for (const auto& [dot, i] : running_) fetch_accumulator(context_, *dot, carried_.tile(i));
+        for (const auto& [dot, i, ending] : running_) fetch_accumulator(context_, *dot, carried_.tile(i));
         if (ring_) ring_->leave();
       });
     }
@@ -117,7 +117,7 @@ class ForLoop {
   void lower_iteration(Operand index, const Operands& variables) {
     define_index(context_, op_, index);
     carried_.bind({body_.arguments.begin() + 1, body_.arguments.end()});
-    for (const auto& [dot, i] : running_) {
+    for (const auto& [dot, i, ending] : running_) {
       context_.running_dots.push_back({dot});
       context_.carried_accumulators[dot] = carried_.tile(i);
       context_.define(body_.arguments[i + 1], carried_.tile(i),
@@ -131,6 +131,10 @@ class ForLoop {
       if (inner->kind == OpKind::Yield || runs_ahead(inner) || inner == schedule_.inner) continue;
       if (turns_ && !running_.empty() && inner == running_.front().dot)
         context_.before_next_wgmma = [this, index] { turns_->take(has_next_iteration(context_, op_, index)); };
+      if (!running_.empty() && inner == running_.front().ending) {
+        lower_ending(running_.front());
+        continue;
+      }
       lower_op(context_, *inner);
       if (turns_ && inner == schedule_.end_of_chain) turns_->pass();
       if (inner == schedule_.moves_ring) after_first_dot();
@@ -150,6 +154,35 @@ class ForLoop {
     b_.leave_if(goes_on.negated());
   }
 
+  /// Only the side that takes the sum waits for it.
+  void lower_ending(const LoopSchedule::Running& running) {
+    const Op& branch = *running.ending;
+    const ir::Value passed = body_.yielded()[running.carried];
+    const auto place = std::ranges::find(branch.results, passed) - branch.results.begin();
+    const auto others = [&](ir::Values values) {
+      values.erase(values.begin() + place);
+      return values;
+    };
+    const Tile sum = carried_.tile(running.carried);
+    const CarriedValues results(context_, others(branch.results));
+    const auto taking = [&] {
+      const ir::Block& side = branch.regions[0];
+      b_.effect("wgmma.wait_group.sync.aligned 0");
+      context_.define(running.dot->result(), sum);
+      lower_block(context_, side);
+      b_.assign_all(concatenated({results.variables(), sum.registers}),
+                    concatenated({results.gather(others(side.yielded())),
+                                  context_.get(side.yielded()[place], sum.layout).registers}));
+    };
+    b_.set_location(branch.location);
+    b_.branch(context_.scalar(branch.operands[0]), taking, [&] {
+      lower_block(context_, branch.regions[1]);
+      results.assign(others(branch.regions[1].yielded()));
+    });
+    results.bind(others(branch.results));
+    context_.define(passed, sum);
+  }
+
   /// Leaves running only the dots that this iteration started and the next one expects, and yields them as they are.
   void finish_earlier_dots() {
     std::deque<Context::RunningDot>& dots = context_.running_dots;
@@ -157,7 +190,7 @@ class ForLoop {
     size_t count = dots.size();
     while (count > 0 && schedule_.is_running(dots[count - 1].dot)) --count;
     if (count > 0) await_oldest_dots(context_, count);
-    for (const auto& [dot, i] : running_) {
+    for (const auto& [dot, i, ending] : running_) {
       context_.define(dot->result(), carried_.tile(i));
       context_.define(body_.arguments[i + 1], carried_.tile(i));
     }

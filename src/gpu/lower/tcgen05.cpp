@@ -66,7 +66,7 @@ class TensorMemoryDot {
       return false;
     const Op* source = context_.function.definition(initial);
     if (source == nullptr) {
-      for (const auto& [dot, carried] : context_.schedule.loops.at(block).running) {
+      for (const auto& [dot, carried, ending] : context_.schedule.loops.at(block).running) {
         if (block->regions[0].arguments[carried + 1] == initial) source = dot;
       }
     }

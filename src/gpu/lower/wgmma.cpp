@@ -62,11 +62,10 @@ class WgmmaDot {
  private:
   /// The assembler can spill a sum between instructions, but refuses one whose own part does not fit in registers.
   int widest() const {
-    constexpr int kOtherRegisters = 32;
     const int asked = context_.plan.options.max_registers;
     const int registers = std::min(asked > 0 ? asked : 255, 65536 / context_.plan.threads);
     int n = layout_.instruction().n;
-    while (n > 8 && n / 2 + kOtherRegisters > registers) n /= 2;
+    while (n > 8 && n / 2 + kRegistersBesideWgmma > registers) n /= 2;
     return n;
   }
 

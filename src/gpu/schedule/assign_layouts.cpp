@@ -2,6 +2,7 @@
 #include <deque>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 #include "gpu/schedule/plan.h"
 #include "ir/view_access.h"
@@ -49,7 +50,10 @@ class LayoutAssigner {
     for (const Op* dot : dots) claim_computed_operands(*dot);
     for (const Op* scan : scans) claim_columns(*scan);
     sort_by_priority(accesses);
-    for (const Op* access : accesses) place_access(*access);
+    for (const Op* access : accesses) {
+      if (const Op* wider = wider_objector(*access, accesses)) place_access(*wider);
+      if (!plan_.access_layouts.contains(access)) place_access(*access);
+    }
     std::ranges::stable_sort(tiles, std::greater(), size);
     for (const Value tile : tiles) {
       claim(tile, default_layout(tile));
@@ -149,8 +153,46 @@ class LayoutAssigner {
       const uint32_t mask = analysis::axis_mask(function_.type(op.operands[0]).shape, op.attributes.axis);
       claim(op.result(), without(mask, keeps_its_shape(op.result()) ? layout.scattered(mask) : layout));
     }
-    if (op.kind == OpKind::Split) claim(op.result(), without(1, layout.with_register(1)));
+    if (op.kind == OpKind::Split) {
+      const uint32_t wanted = layout.thread_bit_of(1) < 0 ? 1 : coming_splits(op, layout.registers.images.size());
+      claim(op.result(), without(1, layout.with_registers(wanted)));
+    }
     if (op.kind == OpKind::Join) claim_pair(op.result(), layout);
+  }
+
+  /// The index bits of this split's operand that it and the splits after it take apart, up to `most` of them. In a
+  /// butterfly network, one exchange then serves several stages.
+  uint32_t coming_splits(const Op& split, size_t most) {
+    constexpr int kFarthest = 64;
+    IndexBits origins = analysis::bits_of(all_bits(split.operands[0]));
+    uint32_t found = 0;
+    const Op* op = &split;
+    for (int step = 0; op != nullptr && step < kFarthest && std::cmp_less(std::popcount(found), most); ++step) {
+      if (op->kind == OpKind::Split) {
+        found |= origins.front();
+        origins.erase(origins.begin());
+      } else if (op->kind == OpKind::Join) {
+        origins.insert(origins.begin(), 0);
+      } else {
+        IndexBits moved = analysis::source_index_map(function_, *op).images;
+        std::ranges::transform(moved, moved.begin(), LinearMap{origins});
+        origins = std::move(moved);
+      }
+      op = next_rearrangement(op->result());
+    }
+    return found;
+  }
+
+  const Op* next_rearrangement(Value value) {
+    if (!has_layout(value)) return nullptr;
+    for (const Value member : members_[leader(value)]) {
+      for (const auto [user, index] : plan_.uses.of(member)) {
+        const OpKind kind = user->kind;
+        if (kind == OpKind::Split || kind == OpKind::Join || kind == OpKind::Reshape || kind == OpKind::Trans)
+          return user;
+      }
+    }
+    return nullptr;
   }
 
   /// Whether nothing in `value`'s group is spread over a larger tile, for which each thread would need its own copy.
@@ -224,10 +266,34 @@ class LayoutAssigner {
     std::ranges::stable_sort(accesses, std::greater(), [&](const Op* op) { return priorities[op->id]; });
   }
 
+  static Value data_of(const Op& access) { return access.kind == OpKind::Load ? access.result() : access.operands[1]; }
+
+  /// Whether `value`'s group meets nothing but elementwise operations and stores, so that no other layout hangs on its.
+  bool is_only_streamed(Value value) {
+    const auto streams = [](const auto& use) { return use.op->is(ir::Elementwise) || use.op->kind == OpKind::Store; };
+    return std::ranges::all_of(members_[leader(value)],
+                               [&](Value member) { return std::ranges::all_of(plan_.uses.of(member), streams); });
+  }
+
+  /// Another access of `op`'s group, of wider elements, that would not take its layout. It should choose first, so that
+  /// the narrow side is the one to adapt, or to pass through shared memory.
+  const Op* wider_objector(const Op& op, const std::vector<const Op*>& accesses) {
+    const Value data = data_of(op);
+    if (plan_.copy_of(op) != nullptr || !has_layout(data) || claimed(data) != nullptr || !is_only_streamed(data))
+      return nullptr;
+    const Layout layout = plan_.access(op).coalesced(plan_.thread_bits);
+    const auto found = std::ranges::find_if(accesses, [&](const Op* other) {
+      return plan_.copy_of(*other) == nullptr && leader(data_of(*other)) == leader(data) &&
+             function_.type(data_of(*other)).bits() > function_.type(data).bits() &&
+             plan_.access(*other).choose(layout) != layout;
+    });
+    return found != accesses.end() ? *found : nullptr;
+  }
+
   void place_access(const Op& op) {
     const GlobalAccess access = plan_.access(op);
     const Value pointers = op.operands[0];
-    const Value data = op.kind == OpKind::Load ? op.result() : op.operands[1];
+    const Value data = data_of(op);
     // cp.async moves no fewer than 4 bytes.
     Layout layout = access.coalesced(plan_.thread_bits, plan_.copy_of(op) != nullptr ? 4 : 1);
     if (plan_.copy_of(op) == nullptr) {

@@ -122,7 +122,7 @@ void plan_ring(Plan& plan, const Op& loop, int extra_slots) {
   const int64_t trips = passes::constant_trip_count(plan.function, loop).value_or(stages + extra_slots);
   const auto slots = static_cast<int>(std::min<int64_t>(stages + extra_slots, trips));
   const char* loop_obstacle = slots < 1 ? "shared memory has no room for a ring" : ProducerSlice::obstacle_in(loop);
-  if (stages < 2) loop_obstacle = "num_stages is 1";
+  if (stages < 2 && (is_requested || slots < 2)) loop_obstacle = "num_stages is 1";
   const bool has_wgmma = std::ranges::any_of(plan.dots, [](const auto& dot) { return dot.second.is_asynchronous(); });
 
   ProducerSlice slice(plan, loop);
@@ -192,15 +192,17 @@ bool runs_ahead(const Plan& plan, const Op& op) {
 bool suits_copy_engine(const ir::Function& function, const analysis::Uses& uses, const Op& load,
                        const Options& options) {
   constexpr int kBytesPerWarp = 4096;
+  // Two warp groups gain from it sooner, since they need not meet.
+  const int least_bytes = options.num_warps >= 8 ? 2 * kBytesPerWarp : kBytesPerWarp * options.num_warps;
   const auto is_large_operand = [&](const Op* op) {
-    return op->kind == OpKind::Load && bytes_of(function.type(op->result())) >= kBytesPerWarp * options.num_warps &&
+    return op->kind == OpKind::Load && bytes_of(function.type(op->result())) >= least_bytes &&
            feeds_dot(uses, op->result());
   };
   // Beside a tile that the engine takes, cp.async would cost the loop a barrier.
   const Op* loop = uses.parent(load);
   const bool has_company = loop != nullptr && std::ranges::any_of(loop->regions[0].ops, is_large_operand);
   if (loop != nullptr && has_only_few_rows(function, loop->regions[0])) return false;
-  return (options.num_warps >= 8 || is_large_operand(&load) || has_company) && feeds_dot(uses, load.result());
+  return (is_large_operand(&load) || has_company) && feeds_dot(uses, load.result());
 }
 
 void plan_async_loads(Plan& plan, int extra_slots) {

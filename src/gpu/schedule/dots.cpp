@@ -77,12 +77,28 @@ bool is_read_only_by_wgmma(const Plan& plan, Value value) {
   });
 }
 
+/// The dot whose sum is `yielded`: itself, or as a result of an If that hands it on untouched on one side.
+const Op* dot_behind(const Plan& plan, Value yielded) {
+  const analysis::Uses& uses = plan.uses;
+  const Op* op = plan.function.definition(yielded);
+  if (op == nullptr || uses.only(yielded) == nullptr) return nullptr;
+  if (op->kind == OpKind::Dot) return op;
+  if (op->kind != OpKind::If || !plan.options.target.has_wgmma || holds(*op, OpKind::Dot) || holds(*op, OpKind::Exit))
+    return nullptr;
+  const size_t index = std::ranges::find(op->results, yielded) - op->results.begin();
+  const Op* dot = plan.function.defined_by(op->regions[1].yielded()[index], OpKind::Dot);
+  if (dot == nullptr) return nullptr;
+  size_t taken = 0;
+  ir::walk(op->regions[0], [&](const Op& user) { taken += std::ranges::count(user.operands, dot->result()); });
+  return uses.of(dot->result()).size() == taken + 1 ? dot : nullptr;
+}
+
 /// The wgmma dot that yields carried value `index` of `loop`, if it can keep running into the next iteration.
 const Op* dot_running_across(const Plan& plan, const Op& loop, size_t index) {
   const analysis::Uses& uses = plan.uses;
   const analysis::Carried values = analysis::carried(loop, index);
-  const Op* dot = plan.function.defined_by(values.sources[1], OpKind::Dot);
-  if (dot == nullptr || uses.parent(*dot) != &loop || uses.only(dot->result()) == nullptr) return nullptr;
+  const Op* dot = dot_behind(plan, values.sources[1]);
+  if (dot == nullptr || uses.parent(*dot) != &loop) return nullptr;
   const DotLayout& layout = plan.dots.at(dot);
   if (!layout.is_asynchronous() || chunk_length(plan, *dot) != 0 ||
       layout.accumulator() != plan.layouts[values.result.id])
@@ -96,6 +112,8 @@ const Op* dot_running_across(const Plan& plan, const Op& loop, size_t index) {
     value = use->op->result();
   }
   if (uses.only(dot->operands[2]) == nullptr) return nullptr;
+  // An ending reads those registers in the same iteration, and would find what was computed from their old value.
+  if (dot->result() != values.sources[1] && dot->operands[2] != values.arguments[0]) return nullptr;
 
   // The next iteration must not touch its operands while it runs. They stay put, in a ring or outside the loop; or they
   // are staged for this dot alone, which waits first; or they are computed after another dot's wait.
@@ -177,10 +195,11 @@ void schedule_loop(Plan& plan, const Op& op) {
       loop.end_of_chain = inner;
     loop.dots.push_back(inner);
     for (size_t i = 0; plan.options.has(Optimisation::RunningDots) && i < op.results.size(); ++i) {
-      if (body.yielded()[i] == inner->result() && dot_running_across(plan, op, i) != nullptr)
-        loop.running.push_back({inner, i});
+      if (dot_running_across(plan, op, i) == inner)
+        loop.running.push_back({inner, i, plan.function.defined_by(body.yielded()[i], OpKind::If)});
     }
   }
+  if (loop.dots.size() > 1) std::erase_if(loop.running, [](const auto& running) { return running.ending != nullptr; });
   // The assembler serialises every wgmma if an accumulator is read after a wait that leaves another dot running.
   const auto is_read = [&](const LoopSchedule::Running& running) {
     return plan.uses.only(body.arguments[running.carried + 1])->op->kind != OpKind::Dot;

@@ -14,6 +14,8 @@ int resident_programs(const Plan& plan, int shared_bytes, int limit) {
   return std::min((limit + kReserved) / (shared_bytes + kReserved), std::clamp(512 / plan.threads, 1, most));
 }
 
+int programs_by_registers(const Plan& plan) { return 65536 / likely_registers(plan) / plan.threads; }
+
 }  // namespace
 
 int choose_extra_slots(const std::function<Measured(int)>& measure) {
@@ -22,6 +24,11 @@ int choose_extra_slots(const std::function<Measured(int)>& measure) {
   const int limit = plan->options.target.shared_bytes;
   const auto programs = [&, plan = plan](int bytes) { return resident_programs(*plan, bytes, limit); };
   if (plan->options.has(Optimisation::ResizeRings)) {
+    // Authors often ask for one stage so that the kernel fits on every GPU.
+    if (plan->options.num_stages == 1 && rings.slot == 0 && has_loop_of_dots(plan->function) &&
+        measure(1).shared_bytes <= limit &&
+        programs(measure(1).shared_bytes) >= std::min(programs(requested), programs_by_registers(*plan)))
+      return 1;
     if (plan->options.is_alone && rings.slot > 0) {
       constexpr int kMostSlots = 8;
       const int more = std::min((limit - requested) / rings.slot, kMostSlots - rings.largest / rings.slot);
@@ -51,8 +58,8 @@ bool gains_from_producer(const Measured& alone) {
     return false;
   bool is_asked_for = false;
   ir::walk(plan.function.body(), [&](const ir::Op& op) { is_asked_for |= op.attributes.has_roles; });
-  const int programs = std::min(resident_programs(plan, alone.shared_bytes, options.target.shared_bytes),
-                                65536 / likely_registers(plan) / plan.threads);
+  const int programs =
+      std::min(resident_programs(plan, alone.shared_bytes, options.target.shared_bytes), programs_by_registers(plan));
   return is_asked_for || programs * plan.threads <= 256;
 }
 
@@ -65,6 +72,13 @@ bool is_hopeless(const ir::Function& source, const Measured& requested) {
   const bool is_alike = target.has_copy_engine || !has_descriptors;
   return source.is_thread_level() ||
          (is_alike && requested.plan->schedule.ring_bytes.least_in_triton > target.shared_bytes);
+}
+
+bool has_loop_of_dots(const ir::Function& function) {
+  bool found = false;
+  ir::walk(function.body(),
+           [&](const ir::Op& op) { found |= op.kind == ir::OpKind::For && holds(op, ir::OpKind::Dot); });
+  return found;
 }
 
 bool surely_fits(const ir::Function& function, int num_warps, int num_stages, const Target& target) {

@@ -17,7 +17,7 @@ struct Measured {
 ///
 /// `num_stages` is a request. A ring loses slots until the kernel fits, or if it would keep out a program that Triton
 /// has room for. It gains one if the memory would otherwise lie idle because no second program fits on the
-/// multiprocessor. The result may still not fit.
+/// multiprocessor, and one stage becomes two if that keeps out no program. The result may still not fit.
 int choose_extra_slots(const std::function<Measured(int extra_slots)>& measure);
 
 /// Whether wgmma is fed by the copy engine alone, in so few programs to a multiprocessor that it has threads to spare.

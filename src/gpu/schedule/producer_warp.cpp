@@ -28,6 +28,16 @@ void deal_out_registers(const Plan& plan, ProducerSchedule& producer) {
   producer.registers_of_others = (each * threads - ProducerSchedule::kRegisters * kProducers) / plan.threads / 8 * 8;
 }
 
+/// The assembler fits each wgmma into what a thread starts with, however many it is given later.
+bool has_registers(const Plan& plan, const ProducerSchedule& producer) {
+  const auto fits_at_start = [&](const auto& dot) {
+    return !dot.second.is_asynchronous() ||
+           dot.second.instruction().n / 2 + kRegistersBesideWgmma <= producer.registers_at_start;
+  };
+  return producer.registers_at_start == 0 ||
+         (producer.registers_of_others >= likely_registers(plan) && std::ranges::all_of(plan.dots, fits_at_start));
+}
+
 }  // namespace
 
 int likely_registers(const Plan& plan) {
@@ -79,8 +89,7 @@ void plan_producer_warp(Plan& plan) {
     if (ring.channel == firsts.size()) firsts.push_back(loop);
   }
   deal_out_registers(plan, producer);
-  if (!is_possible || (producer.registers_of_others != 0 && producer.registers_of_others < likely_registers(plan)))
-    return;
+  if (!is_possible || !has_registers(plan, producer)) return;
   for (const Op* loop : loops) {
     RingSchedule& ring = plan.schedule.rings.at(loop);
     ring.refill = RingSchedule::Refill::ByProducer;

@@ -13,6 +13,9 @@
 
 namespace tilec::gpu {
 
+/// What a thread needs besides its part of one instruction's sum.
+inline constexpr int kRegistersBesideWgmma = 32;
+
 /// Loads of a For loop that run ahead of it, into a ring of slots in shared memory.
 struct RingSchedule {
   /// When a slot that has been read is filled again.
@@ -50,6 +53,8 @@ struct LoopSchedule {
   struct Running {
     const ir::Op* dot;
     size_t carried;  ///< The value that it yields.
+    /// If set, an If between the dot and the yield. One side takes the sum and starts another, as at the end of a tile.
+    const ir::Op* ending = nullptr;
   };
 
   std::vector<const ir::Op*> dots;

@@ -158,6 +158,11 @@ Operand Builder::compare(Predicate predicate, Operand a, Operand b) {
   if (a.is_constant() && b.is_constant() && (equality || !is_unsigned)) {
     return constant(Width::Pred, (!equality && a.offset < b.offset) != inverted ? 1 : 0);
   }
+  if (equality && a.width != Width::Pred && (a.is_constant() || b.is_constant())) {
+    const auto [value, number] = b.is_constant() ? std::pair(a, b) : std::pair(b, a);
+    if ((possible_bits(number.plus(wrapping_product(value.offset, -1))) & ~possible_bits(value.base())) != 0)
+      return inverted ? kTrue : kFalse;
+  }
   if (!equality && by_magnitude && possible_bits(a) < least(b)) return inverted ? kFalse : kTrue;
   if (!equality && by_magnitude && least(a) >= possible_bits(b)) return inverted ? kTrue : kFalse;
   const char* mnemonic = is_unsigned ? "setp.lt.u" : "setp.lt.s";

@@ -254,6 +254,8 @@ bool must_stay_in_order(const ir::Function& function, const analysis::Uses& uses
                         const Op& op) {
   const Op* loop = uses.parent(op);
   while (loop != nullptr && loop->kind == OpKind::If) loop = uses.parent(*loop);
+  // Lowering makes whatever follows a store wait for it.
+  if (op.kind == OpKind::ViewStore || op.kind == OpKind::ViewAtomic) loop = nullptr;
   return aliasing.has_barrier(function.body()) || aliasing.synchronises_within(op, function.body()) ||
          (loop != nullptr && aliasing.conflicts_within(op, loop->regions.back()));
 }

@@ -127,7 +127,7 @@ def generate(seed):
     writer = Writer(seed)
     if writer.chance(0.06):
         grid = writer.pick({tiled.tiled_product: 3, tiled.tiled_attention: 1})(writer)
-        return writer.text(grid, writer.choice([2, 3, 3, 4, 4, 5]))
+        return writer.text(grid, writer.choice([1, 2, 3, 3, 4, 4, 5]))
     grid = writer.choice([(1,), (2,), (2,), (3,), (2, 2), (1, 2, 2)])
     writer.counters = [Counter(f"tl.program_id({axis})", extent) for axis, extent in enumerate(grid)]
     if writer.chance(0.15):

@@ -122,6 +122,26 @@ def convert(writer, value):
     return writer.keep(writer.cast(value, writer.choice([BOOL, *FP8]) if writer.chance(0.15) else writer.dtype()))
 
 
+def spell_out(writer, value):
+    """An extreme or an equality as code generators write it, or with a comparison that makes it something else."""
+    dtype = writer.choice([I32, I32, I64, U32, F32])
+    left = writer.keep(writer.cast(value, dtype))
+    number = writer.choice([0, 1, 2, 3, -1] if dtype != U32 else [0, 1, 2])
+    right = Value(f"tl.full({left.shape}, {number}, {dtype})", left.shape, dtype, abs(number))
+    right = writer.keep(right if writer.chance(0.5) else partner(writer, left.shape, dtype))
+    first, second = writer.choices(["<", "<=", ">", ">="], k=2)
+    bound = max(left.bound, right.bound)
+    if dtype == F32:
+        test = f"({left} {first} {right}) | ({left} != {left})"
+        return writer.define(f"tl.where({test}, {left}, {right})", left.shape, dtype, bound)
+    if writer.chance(0.5):
+        text = f"{left} * ({left} {first} {right}).to({dtype}) + {right} * ({right} {second} {left}).to({dtype})"
+        return writer.define(text, left.shape, dtype, 2 * bound)
+    wide = f"{right}.to(tl.int64)" if writer.chance(0.7) else f"tl.full((), {writer.choice([1, 2**32 + 1])}, tl.int64)"
+    text = f"({left}.to(tl.int64) {first} {wide}) & ({left}.to(tl.int64) {second} {wide})"
+    return writer.define(text, left.shape, BOOL, 1)
+
+
 def choose(writer, value):
     left = numeric(writer, value)
     right = partner(writer, left.shape, left.dtype, may_broadcast=True)
@@ -188,6 +208,19 @@ def split(writer, value):
     writer.emit(f"{halves[0].text}, {halves[1].text} = tl.split(tl.reshape({value}, {(*shape, 2)}))")
     writer.values += halves
     return halves[0]
+
+
+def butterflies(writer, value):
+    """A few stages of a network, each of which pairs the elements some stride apart and leaves the lesser first."""
+    value = numeric(writer, value)
+    strides = [2**bit for bit in range(value.size.bit_length()) if value.size % 2 ** (bit + 1) == 0]
+    for stride in writer.sample(strides, min(len(strides), writer.randint(2, 7))):
+        low, high = writer.name("v"), writer.name("v")
+        pairs = f"tl.permute(tl.reshape({value}, ({value.size // stride // 2}, 2, {stride})), (0, 2, 1))"
+        writer.emit(f"{low}, {high} = tl.split({pairs})")
+        ordered = f"tl.join(tl.where({low} < {high}, {low}, {high}), tl.where({low} < {high}, {high}, {low}))"
+        value = reshaped(writer, f"tl.reshape(tl.permute({ordered}, (0, 2, 1)), {value.shape})", value, value.shape)
+    return value
 
 
 def gather(writer, value):
@@ -275,8 +308,8 @@ def histogram(writer, value):
     return writer.define(f"tl.histogram({flat} & {bins - 1}, {bins}{mask})", (bins,), I32, value.size)
 
 
-FOR_ANY_RANK = {arithmetic: 10, bitwise: 4, unary: 1, convert: 3, compare: 3, choose: 4, expand: 3}
+FOR_ANY_RANK = {arithmetic: 10, bitwise: 4, unary: 1, convert: 3, compare: 3, choose: 4, expand: 3, spell_out: 2}
 FOR_TILES = {
     permute: 4, reshape: 3, join: 2, split: 2, gather: 2, rearrange: 0.5, reduce: 8, scan: 3, combine_pairs: 3,
-    histogram: 0.5,
+    histogram: 0.5, butterflies: 1,
 }  # fmt: skip

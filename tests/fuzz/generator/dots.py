@@ -110,7 +110,8 @@ def matmul_loop(writer):
     with control.loop(writer):
         left = fixed or product.operand((*batch, m, k), product.dtype, len(batch) + 1)
         right = product.operand((*batch, k, n), product.right_dtype, len(batch))
-        update = f"{total.text} = {product.text(left, right, total.text)}"
+        start = f"-{total.text}" if writer.chance(0.15) else total.text
+        update = f"{total.text} = {product.text(left, right, start)}"
         if writer.chance(0.1):
             with writer.body(f"if {control.scalar_condition(writer)}:"):
                 writer.emit(update)
@@ -118,6 +119,14 @@ def matmul_loop(writer):
             writer.emit(update)
         if writer.chance(0.1):
             memory.store(writer, writer.find())
+        if writer.chance(0.25):  # The end of a tile, in a loop that was flattened by hand.
+            with writer.body(f"if {control.scalar_condition(writer)}:"):
+                memory.store(writer, total)
+                fresh = writer.choice([product.accumulator(total.shape), Value(f"-{total}", total.shape, total.dtype)])
+                writer.emit(f"{total.text} = {fresh}")
+            if writer.chance(0.15):
+                with writer.body("else:"):
+                    memory.store(writer, total)
     total.is_used = False
 
 

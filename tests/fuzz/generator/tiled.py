@@ -79,7 +79,10 @@ def tiled_product(writer):
         f"    b = tl.load({right} + columns[None, :] * {pitch} + k0 + k[:, None], ({inside})[:, None]{masks[1]}, 0.0)"
     )
     scale = f"tl.load({left} + rows * {pitch} + k0).to(tl.float32)[:, None]"
-    lines.append(f"    acc += tl.dot(a, b) * {scale}" if writer.chance(0.2) else "    acc = tl.dot(a, b, acc)")
+    if writer.chance(0.7):
+        across = writer.pick({"j": 2, "columns[None, :]": 1, "rows[:, None] % 8": 1})
+        scale += f" * tl.load({right} + {across} * {pitch} + k0).to(tl.float32)"
+    lines.append(f"    acc += tl.dot(a, b) * {scale}" if writer.chance(0.3) else "    acc = tl.dot(a, b, acc)")
     endings = {"acc + 1": 6, f"acc + tl.load({right} + columns)[None, :].to(tl.float32)": 2}
     endings |= {"acc - tl.max(acc, 0)[None, :]": 1, "acc - tl.max(acc, 1)[:, None]": 1}
     lines.append(f"acc = {writer.pick(endings)}")
