@@ -64,7 +64,6 @@ def attention_inputs():
 def expert_scales():
     module = torchao("prototype.moe_training.kernels.jagged_float8_scales")
     ends = torch.arange(1, 9, dtype=torch.int32, device="cuda") * (S.rows // 8)
-    module.triton_fp8_per_group_rowwise_scales(activations(S).T, ends)
     module.triton_fp8_per_group_colwise_scales(activations(S), ends)
     module.triton_fp8_per_group_colwise_scales_dual(activations(S), activations(S), ends)
     module, experts = torchao("prototype.moe_training.kernels.float8_rowwise"), data(8, S.length, S.length).mT

@@ -27,7 +27,14 @@ from tilec.kernels.constexpr import ConstexprFunction
 from tilec.kernels.jit import JITFunction
 from tilec.memory.kinds import is_instance
 
-_SEARCHED = ["", ".language", ".language.math", ".language.extra.cuda", ".language.extra.libdevice"]
+_SEARCHED = [
+    "",
+    ".language",
+    ".language.math",
+    ".language.standard",
+    ".language.extra.cuda",
+    ".language.extra.libdevice",
+]
 _MODULES_OF_TRITON = {"triton.language.extra.libdevice": "triton.language.extra.cuda.libdevice"}
 
 

@@ -131,7 +131,7 @@ def _rounds(kernel: Any) -> Iterator[Any]:
         best._replace(num_warps=count) for count in (1, 2, 4, 8, 16, 32) if count / best.num_warps >= 0.25
     ]
     stages = (1, 2, 3, 4, 5, 6, 8) if has_dot and has_loop else ()
-    switches = _SWITCHES if has_dot else ("prefetch-loads",) * has_loop
+    switches = (*(_SWITCHES if has_dot else ("batch-loads",)), *("prefetch-loads", "short-loops") * has_loop)
     yield lambda best: [
         *(best._replace(num_stages=count) for count in stages),
         *(best._replace(disable=name) for name in switches),
