@@ -126,7 +126,7 @@ class Driver:
         """There is nothing to free."""
 
     def load_binary(self, name: str, ptx: bytes, shared_bytes: int, device: int) -> tuple[Any, ...]:
-        # Triton fences only shared memory, and counts on a load's value being used before the copy engine overwrites it.
+        # Triton fences only shared memory. It counts on a load being used before the copy engine overwrites it.
         module = sim.Module(self.edit_ptx(ptx.decode()).replace("fence.proxy.async.shared::cta", "fence.proxy.async"))
         return module, module, 0, 0, 1024
 
