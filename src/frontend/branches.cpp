@@ -36,7 +36,8 @@ void Evaluator::in_region(ir::Block& block, const std::function<void()>& body) {
   frame_->span = span;
 }
 
-void Evaluator::attach_hint(const Value& original, const Value& hinted, ir::Value subject) {
+void Evaluator::attach_hint(const Value& original, const Value& hinted) {
+  ir::Value subject = original.tensor().id;
   while (const ir::Op* hint = emit_.builder().function().defined_by(subject, ir::OpKind::Hint))
     subject = hint->operands[0];
   for (auto& [name, variable] : frame_->variables) {

@@ -39,9 +39,9 @@ class Evaluator final : public Compiler {
 
   /// Sends the operations that `body` emits to `block`.
   void in_region(ir::Block& block, const std::function<void()>& body);
-  /// Gives the variables that hold `original` the value `hinted` instead. If `subject`, its place in the IR, comes
-  /// from outside the current region, that lasts only to the region's end.
-  void attach_hint(const Value& original, const Value& hinted, ir::Value subject);
+  /// Gives the variables that hold the tensor `original` the value `hinted` instead. If it comes from outside the
+  /// current region, that lasts only to the region's end.
+  void attach_hint(const Value& original, const Value& hinted);
 
  private:
   using Expression = syntax::Expression;

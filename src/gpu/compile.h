@@ -107,9 +107,6 @@ struct Kernel {
 /// A quick test that `compile` will not throw OutOfResources. It may say no for a kernel that fits.
 bool surely_fits(const ir::Function& function, int num_warps, int num_stages, const Target& target);
 
-/// Whether it is likely to have a ring.
-bool has_loop_of_dots(const ir::Function& function);
-
 /// Optimises a copy of `source`, as the front end left it, and compiles it to PTX. Safe to call from many threads.
 Kernel compile(const ir::Function& source, const Options& options);
 

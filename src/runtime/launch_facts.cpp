@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "analysis/aliasing.h"
-#include "gpu/compile.h"
 #include "gpu/schedule/programs.h"
 #include "gpu/target.h"
 #include "passes/passes.h"
@@ -44,7 +43,7 @@ LaunchAnalysis::LaunchAnalysis(const ir::Function& function, int capability)
       function_(pieces_ ? *pieces_ : function),
       conditions_(function_, useful_shortcuts(function_, capability)),
       parts_(function_),
-      may_deepen_rings_(gpu::has_loop_of_dots(function_) && gpu::has_independent_programs(function_)) {
+      may_deepen_rings_(!gpu::loops_of_dots(function_).empty() && gpu::has_independent_programs(function_)) {
   const ir::Values& parameters = function.body().arguments;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const ir::Type& type = function.type(parameters[i]);

@@ -35,14 +35,13 @@ bool has_lone_writes(const ir::Function& function, const std::vector<const Op*>&
 
 ProgramParts::ProgramParts(const ir::Function& function) {
   int most = kMostParts;
-  bool has_loop_of_dots = false;
   std::vector<const Op*> writes;
   ir::walk(function.body(), [&](const Op& op) {
     if (op.kind == OpKind::Dot) most = std::min(most, function.type(op.result()).shape.back() / kFewestColumns);
     if (op.is(ir::WritesGlobal)) writes.push_back(&op);
-    has_loop_of_dots |= op.kind == OpKind::For && holds(op, OpKind::Dot);
   });
-  if (!has_loop_of_dots || most < 2 || !gpu::has_independent_programs(function) || !has_lone_writes(function, writes))
+  if (most < 2 || gpu::loops_of_dots(function).empty() || !gpu::has_independent_programs(function) ||
+      !has_lone_writes(function, writes))
     return;
 
   const analysis::Uses uses(function);

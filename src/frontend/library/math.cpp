@@ -96,7 +96,7 @@ Value hint(Call& call) {
   for (int& value : values) value = std::max(value, 1);
   Value hinted = call.emit.make(OpKind::Hint, {tensor.id}, tensor.type,
                                 {.dims = std::move(values), .hint = call.detail<ir::HintKind>()});
-  call.evaluator.attach_hint(input, hinted, tensor.id);
+  call.evaluator.attach_hint(input, hinted);
   return hinted;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "gpu/schedule/programs.h"
+
 namespace tilec::gpu {
 namespace {
 
@@ -25,7 +27,7 @@ int choose_extra_slots(const std::function<Measured(int)>& measure) {
   const auto programs = [&, plan = plan](int bytes) { return resident_programs(*plan, bytes, limit); };
   if (plan->options.has(Optimisation::ResizeRings)) {
     // Authors often ask for one stage so that the kernel fits on every GPU.
-    if (plan->options.num_stages == 1 && rings.slot == 0 && has_loop_of_dots(plan->function) &&
+    if (plan->options.num_stages == 1 && rings.slot == 0 && !loops_of_dots(plan->function).empty() &&
         measure(1).shared_bytes <= limit &&
         programs(measure(1).shared_bytes) >= std::min(programs(requested), programs_by_registers(*plan)))
       return 1;
@@ -72,13 +74,6 @@ bool is_hopeless(const ir::Function& source, const Measured& requested) {
   const bool is_alike = target.has_copy_engine || !has_descriptors;
   return source.is_thread_level() ||
          (is_alike && requested.plan->schedule.ring_bytes.least_in_triton > target.shared_bytes);
-}
-
-bool has_loop_of_dots(const ir::Function& function) {
-  bool found = false;
-  ir::walk(function.body(),
-           [&](const ir::Op& op) { found |= op.kind == ir::OpKind::For && holds(op, ir::OpKind::Dot); });
-  return found;
 }
 
 bool surely_fits(const ir::Function& function, int num_warps, int num_stages, const Target& target) {

@@ -46,14 +46,6 @@ int slope_of(const ir::Function& function, Value value, int axis, int depth = 12
   return std::clamp(sum, -1, 1);
 }
 
-std::vector<const Op*> loops_of_dots(const ir::Function& function) {
-  std::vector<const Op*> loops;
-  ir::walk(function.body(), [&](const Op& op) {
-    if (op.kind == OpKind::For && holds(op, OpKind::Dot)) loops.push_back(&op);
-  });
-  return loops;
-}
-
 /// Whether the loop's one dot takes one operand by the first program id alone, and the other by the second.
 bool is_plain_product(const ir::Function& function, const Op& loop) {
   const analysis::Uses uses(function);
@@ -120,6 +112,14 @@ Ids ids_of(ir::Builder& b, Value number, const Ids& sides) {
 }
 
 }  // namespace
+
+std::vector<const Op*> loops_of_dots(const ir::Function& function) {
+  std::vector<const Op*> loops;
+  ir::walk(function.body(), [&](const Op& op) {
+    if (op.kind == OpKind::For && holds(op, OpKind::Dot)) loops.push_back(&op);
+  });
+  return loops;
+}
 
 bool has_independent_programs(const ir::Function& function) {
   const analysis::Uses uses(function);

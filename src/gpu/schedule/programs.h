@@ -10,6 +10,9 @@
 
 namespace tilec::gpu {
 
+/// The For loops that hold a dot, at any depth.
+std::vector<const ir::Op*> loops_of_dots(const ir::Function& function);
+
 /// Whether no program can tell when, or where, another runs.
 bool has_independent_programs(const ir::Function& function);
 
