@@ -112,20 +112,12 @@ class Gpu(Device):
         super().__init__(name)
         self._mirrors = {}
         self._pinned = set()
-        launch = kernel_module.launch
+        compiled = kernel_module.CompiledKernel
+        launch, original_run = kernel_module.launch, tilec.JITFunction.run
+        relauncher, raw_launcher = compiled.__getitem__, compiled.run.func
 
         def launch_on_copies(function, args, kwargs, grid):
-            self._used = set(self._pinned)
-            args, kwargs = self._convert(args), {name: self._convert(value) for name, value in kwargs.items()}
-            mirrors = [(*storage, *self._mirrors[storage]) for storage in self._used]
-            for start, size, mirror, _, _ in mirrors:
-                cuda.copy(mirror, start, size)
-            kernel = launch(function, args, kwargs, grid)
-            for start, size, mirror, _, array in mirrors:
-                if array.flags.writeable:
-                    cuda.copy(start, mirror, size)
-            cuda.synchronize()
-            return kernel
+            return self._on_copies(lambda *args, **kwargs: launch(function, args, kwargs, grid))(*args, **kwargs)
 
         def run(function, *args, grid, warmup, **kwargs):
             if warmup:
@@ -134,9 +126,26 @@ class Gpu(Device):
                 hook(*args, **kwargs)
             return launch_on_copies(function, args, kwargs, grid)
 
-        original_run = tilec.JITFunction.run
         monkeypatch.setattr(tilec.JITFunction, "run", run)
         monkeypatch.setattr(kernel_module, "launch", launch_on_copies)
+        monkeypatch.setattr(compiled, "__getitem__", lambda kernel, grid: self._on_copies(relauncher(kernel, grid)))
+        monkeypatch.setattr(compiled, "run", property(lambda kernel: self._on_copies(raw_launcher(kernel))))
+
+    def _on_copies(self, launch):
+        def launch_and_sync(*args, **kwargs):
+            self._used = set(self._pinned)
+            args, kwargs = self._convert(args), {name: self._convert(value) for name, value in kwargs.items()}
+            mirrors = [(*storage, *self._mirrors[storage]) for storage in self._used]
+            for start, size, mirror, _, _ in mirrors:
+                cuda.copy(mirror, start, size)
+            kernel = launch(*args, **kwargs)
+            for start, size, mirror, _, array in mirrors:
+                if array.flags.writeable:
+                    cuda.copy(start, mirror, size)
+            cuda.synchronize()
+            return kernel
+
+        return launch_and_sync
 
     def _mirror(self, array):
         view = view_of(array)

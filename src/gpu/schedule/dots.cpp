@@ -188,14 +188,17 @@ bool gains_from_turns(const Plan& plan, const LoopSchedule& loop, const RingSche
 void schedule_loop(Plan& plan, const Op& op) {
   LoopSchedule& loop = plan.schedule.loops[&op];
   const ir::Block& body = op.regions[0];
+  std::vector<const Op*> running_dots;
+  for (size_t i = 0; plan.options.has(Optimisation::RunningDots) && i < op.results.size(); ++i)
+    running_dots.push_back(dot_running_across(plan, op, i));
   for (const Op* inner : body.ops) {
     if (!plan.schedule.dots.contains(inner)) continue;
     if (loop.dots.empty() ||
         (loop.end_of_chain == loop.dots.back() && inner->operands[2] == loop.dots.back()->result()))
       loop.end_of_chain = inner;
     loop.dots.push_back(inner);
-    for (size_t i = 0; plan.options.has(Optimisation::RunningDots) && i < op.results.size(); ++i) {
-      if (dot_running_across(plan, op, i) == inner)
+    for (size_t i = 0; i < running_dots.size(); ++i) {
+      if (running_dots[i] == inner)
         loop.running.push_back({inner, i, plan.function.defined_by(body.yielded()[i], OpKind::If)});
     }
   }
