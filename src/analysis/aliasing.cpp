@@ -1,5 +1,7 @@
 #include "analysis/aliasing.h"
 
+#include <algorithm>
+
 #include "analysis/uses.h"
 
 namespace tilec::analysis {
@@ -8,11 +10,27 @@ using ir::OpKind;
 
 constexpr Aliasing::Roots kAnywhere = ~Aliasing::Roots{0};
 
+bool may_poll(const ir::Op& op) {
+  if (op.kind != OpKind::While || holds(op, OpKind::Dot)) return false;
+  bool reads_afresh = false;
+  for (const ir::Block& region : op.regions)
+    ir::walk(region, [&](const ir::Op& one) { reads_afresh |= ir::reads_afresh(one); });
+  return reads_afresh;
+}
+
 Aliasing::Aliasing(const ir::Function& function, Grain grain)
     : roots_(function.value_count()), is_watched_(function.value_count()) {
   ir::walk(function.body(), [&](const ir::Op& op) {
     for (const ir::Value operand : op.operands) is_watched_[operand.id] = true;
-    if (op.results.size() == 1 && !function.type(op.result()).is_tile()) is_watched_[op.result().id] = true;
+  });
+  bool watches_others = false;
+  ir::walk(function.body(), [&](const ir::Op& op) {
+    watches_others |=
+        ir::is_atomic_load(op) || op.attributes.is_volatile || (ir::reads_afresh(op) && is_watched_[op.result().id]);
+  });
+  ir::walk(function.body(), [&](const ir::Op& op) {
+    if (watches_others && op.results.size() == 1 && !function.type(op.result()).is_tile())
+      is_watched_[op.result().id] = true;
   });
   int count = 0;
   for (size_t i = 0; i < function.parameters().size(); ++i) {
@@ -64,8 +82,15 @@ bool Aliasing::acquires(const ir::Op& atomic) const {
   return (semantics == ir::Semantics::Acquire || semantics == ir::Semantics::AcqRel) && is_watched_[atomic.result().id];
 }
 
-bool Aliasing::releases(const ir::Op& atomic) {
-  return atomic.attributes.semantics == ir::Semantics::Release || atomic.attributes.semantics == ir::Semantics::AcqRel;
+bool Aliasing::releases(const ir::Op& op) {
+  const ir::Semantics semantics = op.attributes.semantics;
+  return (op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas) &&
+         (semantics == ir::Semantics::Release || semantics == ir::Semantics::AcqRel);
+}
+
+bool Aliasing::orders_all(const ir::Op& op) const {
+  const bool atomic = op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas;
+  return op.attributes.is_volatile || (atomic && acquires(op)) || may_poll(op);
 }
 
 const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {
@@ -73,12 +98,11 @@ const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {
   Summary& summary = entry->second;
   if (!is_new) return summary;
   ir::walk(block, [&](const ir::Op& op) {
+    summary.orders_all |= orders_all(op);
     if (!op.regions.empty()) return;
-    const bool atomic = op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas;
     summary.has_barrier |= op.kind == OpKind::Barrier;
     summary.awaits_launch |= op.kind == OpKind::AwaitLaunch;
-    summary.orders_all |= op.attributes.is_volatile || (atomic && acquires(op));
-    summary.orders_writes |= atomic && releases(op);
+    summary.orders_writes |= releases(op);
     const unsigned effects = ir::effects_of(op);
     if ((effects & (ir::ReadsGlobal | ir::WritesGlobal)) == 0) return;
     if ((effects & ir::WritesGlobal) != 0) summary.written |= roots(op);
@@ -86,6 +110,16 @@ const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {
     summary.accessed |= roots(op);
   });
   return summary;
+}
+
+bool Aliasing::synchronises_up_to(const ir::Op& last, const ir::Block& block) const {
+  if (!summarise(block).orders_all && !has_barrier(block)) return false;
+  for (const ir::Op* op : block.ops) {
+    const auto synchronises = [&](const ir::Block& inner) { return summarise(inner).orders_all || has_barrier(inner); };
+    if (op->kind == OpKind::Barrier || orders_all(*op) || std::ranges::any_of(op->regions, synchronises)) return true;
+    if (op == &last) break;
+  }
+  return false;
 }
 
 bool Aliasing::is_ordered_within(const ir::Op& access, const ir::Block& block) const {

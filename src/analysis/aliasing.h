@@ -8,6 +8,10 @@
 
 namespace tilec::analysis {
 
+/// Whether `op` is a loop that may be waiting for another program: it has no dot, and reads memory past the L1 cache.
+/// Such a wait works under Triton with no acquire, since that moves no load across it.
+bool may_poll(const ir::Op& op);
+
 /// Which memory each pointer may reach. A pointer made from an integer may point anywhere.
 class Aliasing {
  public:
@@ -27,12 +31,16 @@ class Aliasing {
   Roots roots(const ir::Op& access) const;
 
   /// Whether later accesses must wait for an atomic. A tile of atomics whose results are ignored only accumulates: the
-  /// program cannot tell whose release it saw. A scalar one may be meant as a fence.
+  /// program cannot tell whose release it saw. A scalar one may be meant as a fence, if the program has some other way
+  /// to see what others do.
   bool acquires(const ir::Op& atomic) const;
-  static bool releases(const ir::Op& atomic);
+  static bool releases(const ir::Op& op);
 
-  /// Whether an atomic or a volatile access under `block` might order `access` with what other programs do.
+  /// Whether an atomic, a volatile access or a poll under `block` might order `access` with what other programs do.
   bool synchronises_within(const ir::Op& access, const ir::Block& block) const;
+  /// Whether `block` has a barrier, or something that later loads must wait for, before the end of its operation
+  /// `last`.
+  bool synchronises_up_to(const ir::Op& last, const ir::Block& block) const;
   bool has_barrier(const ir::Block& block) const { return summarise(block).has_barrier; }
   /// Whether anything else under `block`, which holds `access`, might have to stay in order with it: a conflicting
   /// access to the same memory, or one that synchronises with other programs.
@@ -51,6 +59,7 @@ class Aliasing {
     bool orders_writes = false;
   };
 
+  bool orders_all(const ir::Op& op) const;
   const Summary& summarise(const ir::Block& block) const;
 
   mutable std::unordered_map<const ir::Block*, Summary> summaries_;

@@ -82,6 +82,7 @@ void optimise(ir::Function& function, const Options& options, Kernel& kernel) {
       return op.kind != OpKind::Assume && op.kind != OpKind::CheckDescriptor && op.kind != OpKind::Inspect;
     });
   });
+  run("keep-polls", [&] { passes::keep_polls(function); });
   run("simplify", [&] { clean_up(function); });
   run_if_on(Optimisation::CarryOffsets, [&] { passes::carry_offsets(function, threads); });
   run("unroll", [&] { passes::unroll_loops(function); });

@@ -165,6 +165,12 @@ unsigned effects_of(const Op& op);
 inline bool is_atomic_load(const Op& op) {
   return op.kind == OpKind::Atomic && op.attributes.atomic == AtomicKind::Load;
 }
+/// Whether `op` gets past the L1 cache, and so may see what another program has just written.
+inline bool reads_afresh(const Op& op) {
+  const CacheModifier cache = op.kind == OpKind::Load ? op.attributes.cache : CacheModifier::None;
+  return op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas || op.attributes.is_volatile ||
+         cache == CacheModifier::Cv || cache == CacheModifier::Cg;
+}
 /// Whether a memory operation can change memory.
 inline bool changes_memory(const Op& op) { return op.is(WritesGlobal) && !is_atomic_load(op); }
 

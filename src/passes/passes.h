@@ -97,6 +97,10 @@ void guard_shared_arrays(ir::Function& function);
 /// it.
 void drop_ignored_hints(ir::Function& function);
 
+/// Makes volatile the loads with which a loop may wait for another program: `.cv` ones, and `.cg` ones of a scalar.
+/// Otherwise the loop would be dead code, or the assembler might load only once.
+void keep_polls(ir::Function& function);
+
 /// Where `edge` wraps or clamps indices whose results are stored only if they were inside, takes that shortcut and
 /// masks the loads instead. Expects simplified input, and returns whether it changed it.
 bool mask_instead_of_edge(ir::Function& function, const analysis::Shortcut& edge);

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from language.kernels import kernel
+from language.kernels import kernel, random
 
 import tilec
 
@@ -98,3 +98,92 @@ def test_stores_and_additions_through_a_descriptor_keep_their_order_in_a_loop(de
         rows[...] = rows * (step % 3 != 0) + step + 1
     np.testing.assert_array_equal(out, expected)
     assert ("cp.reduce.async.bulk" in result.asm["ptx"]) == (device.capability >= 90)
+
+
+POLLS = [
+    "tl.atomic_add(ready + step, 0)",
+    "tl.atomic_add(ready + step, 0, sem='relaxed')",
+    "tl.atomic_cas(ready + step, 1, 1, sem='relaxed')",
+    "tl.load(ready + step, volatile=True)",
+    "tl.load(ready + step, cache_modifier='.cv')",
+    "tl.load(ready + step, cache_modifier='.cg')",
+]
+
+
+@pytest.mark.parametrize("poll", POLLS)
+@pytest.mark.parametrize("steps", ["range(steps)", "tl.static_range(3)"])
+def test_no_load_passes_a_wait_for_another_program(device, poll, steps):
+    body = f"""
+        i = tl.arange(0, 64)
+        at = i[:, None] * 64 + i
+        if tl.program_id(0) == 1:
+            for step in range(steps):
+                tl.store(rows + step * 64 + i, tl.full((64,), step + 1, tl.float32))
+                tl.atomic_xchg(ready + step, 1, sem="release")
+        else:
+            acc = tl.zeros((64, 64), tl.float32)
+            for step in {steps}:
+                acc = tl.dot(tl.load(a + at), tl.load(a + at), acc)
+                while {poll} == 0:
+                    pass
+                acc += tl.load(rows + step * 64 + i, cache_modifier=".cg")[:, None]
+            tl.store(out + at, acc)
+    """
+    out, rows, ready = device.empty((64, 64)), device.zeros((3, 64)), device.zeros(3, "int32")
+    kernel("a, out, rows, ready, steps", body)[(2,)](device.array(np.eye(64), "float16"), out, rows, ready, 3)
+    np.testing.assert_array_equal(out, 3 * np.eye(64) + 6)
+
+
+PRODUCT = """
+    i = tl.arange(0, 64)
+    left, right = [tl.make_tensor_descriptor(x, [64, 256], [256, 1], [64, 64]) for x in (a, b)]
+    {opening}
+    acc = tl.zeros((64, 64), tl.float32)
+    for k in range(0, depth, 64):
+        acc = tl.dot(left.load([0, k]), right.load([0, k]).T, acc)
+    {ending}
+    tl.store(out + i[:, None] * 64 + i, acc)
+"""
+LOCK = "while tl.atomic_cas(flag, 0, 1) == 1:\n        pass"
+LARGEST = "tl.atomic_max(flag, tl.max(acc).to(tl.int32))"
+
+
+@pytest.mark.parametrize(
+    ("opening", "ending", "takes_engine"),
+    [
+        ("", LOCK, True),
+        ("", "tl.debug_barrier()", True),
+        ("tl.atomic_add(flag, 1)", LARGEST, True),
+        (LOCK, "", False),
+        ("tl.debug_barrier()", "", False),
+        ("tl.atomic_add(flag, 0)", "", False),
+    ],
+)
+def test_only_a_wait_before_a_load_keeps_it_from_the_copy_engine(device, opening, ending, takes_engine):
+    a, b = (random((64, 256), "float16", -3, 3, seed) for seed in (1, 2))
+    out, function = (
+        device.empty((64, 64)),
+        kernel("a, b, out, flag, depth", PRODUCT.format(opening=opening, ending=ending)),
+    )
+    compiled = function[(1,)](device.array(a), device.array(b), out, device.zeros(1, "int32"), 256)
+    np.testing.assert_array_equal(out, a.astype("float32") @ b.T)
+    if device.name != "cpu":
+        assert ("cp.async.bulk.tensor" in compiled.asm["ptx"]) == (takes_engine and device.capability >= 90)
+
+
+@pytest.mark.parametrize(
+    "load", ["tl.load(a + at)", "tl.make_tensor_descriptor(a, [64, 64], [64, 1], [64, 64]).load([0, 0])"]
+)
+def test_a_load_is_over_before_its_memory_is_handed_on(device, load):
+    body = f"""
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+        tile = {load}
+        tl.atomic_xchg(free, 1, sem="release")
+        tl.store(out + at, tl.dot(tile, tile))
+    """
+    a, out = random((64, 64), "float16", -3, 3), device.empty((64, 64))
+    compiled = kernel("a, out, free", body)[(1,)](device.array(a), out, device.zeros(1, "int32"))
+    np.testing.assert_array_equal(out, a.astype("float32") @ a)
+    if device.name != "cpu":
+        before, _ = compiled.asm["ptx"].split("atom.release")
+        assert "cp.async.wait_group" in before or "mbarrier.try_wait" in before

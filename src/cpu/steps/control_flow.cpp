@@ -76,10 +76,7 @@ class Steering {
 WaitInfo analyze_wait(const ir::Function& function, const ir::Op& loop) {
   WaitInfo wait{.steering = Steering(function, loop).find()};
   for (const ir::Block& region : loop.regions) {
-    ir::walk(region, [&](const ir::Op& op) {
-      wait.polls = wait.polls || op.kind == ir::OpKind::Atomic || op.kind == ir::OpKind::AtomicCas ||
-                   op.attributes.is_volatile || op.attributes.cache == ir::CacheModifier::Cv;
-    });
+    ir::walk(region, [&](const ir::Op& op) { wait.polls |= ir::reads_afresh(op); });
   }
   return wait;
 }

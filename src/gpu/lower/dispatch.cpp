@@ -73,6 +73,7 @@ void lower_op(Context& context, const Op& op) {
   context.b.set_location(op.location);
   if (op.results.size() == 1 && context.plan.residence[op.result().id] != Residence::Stored)
     return context.declare(op.result());
+  if (analysis::Aliasing::releases(op)) context.await_copies();
   if (op.regions.empty() && (ir::effects_of(op) & ir::WritesGlobal) != 0)
     context.await_copies(context.plan.aliasing.roots(op));
   if (context.plan.copy_of(op) != nullptr)

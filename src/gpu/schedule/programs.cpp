@@ -128,6 +128,7 @@ bool has_independent_programs(const ir::Function& function) {
     const bool is_atomic = op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas;
     const bool reads_machine = op.kind == OpKind::InlineAsm && op.attributes.text.find('%') != std::string::npos;
     can_tell |= op.attributes.is_volatile || reads_machine || (is_atomic && !uses.of(op.result()).empty());
+    can_tell |= analysis::may_poll(op);
     can_tell |= op.kind == OpKind::Print || op.kind == OpKind::Assert;  // They name the block.
   });
   return !can_tell;

@@ -256,8 +256,13 @@ bool must_stay_in_order(const ir::Function& function, const analysis::Uses& uses
   while (loop != nullptr && loop->kind == OpKind::If) loop = uses.parent(*loop);
   // Lowering makes whatever follows a store wait for it.
   if (op.kind == OpKind::ViewStore || op.kind == OpKind::ViewAtomic) loop = nullptr;
-  return aliasing.has_barrier(function.body()) || aliasing.synchronises_within(op, function.body()) ||
-         (loop != nullptr && aliasing.conflicts_within(op, loop->regions.back()));
+  if (loop != nullptr && aliasing.conflicts_within(op, loop->regions.back())) return true;
+  if (op.is(ir::WritesGlobal))
+    return aliasing.has_barrier(function.body()) || aliasing.synchronises_within(op, function.body());
+  // And whatever tells other programs that a load is over waits for it.
+  const Op* outermost = &op;
+  while (uses.parent(*outermost) != nullptr) outermost = uses.parent(*outermost);
+  return aliasing.synchronises_up_to(*outermost, function.body());
 }
 
 std::variant<TensorCopy, std::string> plan_tensor_copy(const ir::Function& function, const analysis::FactTable& facts,

@@ -80,6 +80,8 @@ def write_persistent_matmul(writer):
     with control.loop(writer):
         writer.choice([dots.matmul_loop, dots.matmul_loop, dots.attention_loop, dot_web_loop])(writer)
         write_statements(writer, writer.randint(0, 1))
+        if writer.chance(0.2):
+            memory.synchronise(writer)
         store_unused(writer, list(writer.values))
 
 
@@ -112,6 +114,7 @@ def write_statements(writer, count):
         **(slices.STATEMENTS if writer.is_odd else {}),
     }
     standalone = {write_loop: 3, write_branch: 2, dots.matmul_loop: 0.3} if writer.depth < DEEPEST else {}
+    standalone[memory.synchronise] = 1
     if writer.depth == 0:
         standalone[write_early_return] = 0.3
     for _ in range(count):
@@ -139,6 +142,8 @@ def generate(seed):
     opening = writer.pick({None: 4 if writer.is_tidy else 30, **openings})
     if opening:
         opening(writer)
+        if writer.chance(0.15):
+            memory.synchronise(writer)
     write_statements(writer, writer.choice([0, 0, 1, 2, 3]) if opening else writer.randint(1, 9))
     store_unused(writer, list(writer.values))
     return writer.text(grid, writer.randint(1, 4))

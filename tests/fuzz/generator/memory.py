@@ -414,6 +414,19 @@ def own_scratch(writer, size, dtype):
     return scratch
 
 
+def synchronise(writer):
+    """What a program does to signal another, or to wait for one. Nothing here has to wait."""
+    form = writer.pick({"signal": 3, "barrier": 1, "poll": 2})
+    if form == "barrier":
+        return writer.emit("tl.debug_barrier()")
+    flag = own_scratch(writer, 1, I32)
+    if form == "signal":
+        return writer.emit(f"tl.atomic_add({flag}, 1, sem={writer.choice(['acq_rel', 'release'])!r})")
+    writer.emit(f"tl.atomic_xchg({flag}, 1, sem='relaxed')")
+    polls = [f"tl.load({flag}, cache_modifier='.cv')", f"tl.atomic_max({flag}, 1{semantics(writer)})"]
+    return writer.emit(f"while {writer.choice(polls)} != 1: pass")
+
+
 def slide(writer, value):
     """Updates in place a window that moves by less than its size, so that each trip reads what other threads wrote."""
     counter, step = writer.counters[-1], writer.choice([1, 4, 16, 64, max(value.size // 2, 1)])

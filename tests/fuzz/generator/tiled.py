@@ -99,6 +99,8 @@ def tiled_product(writer):
     if writer.chance(0.1):
         lines.append(f"acc += tl.load({places}, {mask}, 0.0).to(tl.float32)")
     lines.append(f"tl.store({places}, (acc.to(tl.int32) % 1024).to(tl.{dtype}), {mask})")
+    if writer.chance(0.15):
+        lines.insert(len(lines) - writer.randint(0, 1), f"tl.atomic_add({matrix(writer, 1, 1, 'int32', 'tally')}, 1)")
     writer.lines += [header, *("    " + line for line in lines)] if header else lines
     return grid
 
