@@ -225,6 +225,32 @@ def test_autocast(dtype):
     assert (gpu @ gpu).dtype == torch.float32
 
 
+@pytest.mark.parametrize(
+    ("expression", "dtype"),
+    [
+        ("torch.mv(wide, wide[0])", torch.float16),
+        ("torch.einsum('ij,jk', wide, half)", torch.float16),
+        ("torch.linalg.multi_dot([wide, half, wide])", torch.float16),
+        ("torch.dot(half[0], wide[0])", torch.float32),
+        ("torch.tensordot(wide, wide)", torch.float32),
+        ("torch.dot(half[0], half[0])", torch.float16),
+        ("half.scatter_add(0, half.long(), wide)", torch.float32),
+        ("F.interpolate(half[None], scale_factor=2.0)", torch.float32),
+        ("torch.linalg.vector_norm(half)", torch.float32),
+        ("F.mse_loss(half, half)", torch.float32),
+        ("F.pad(half, (1, 1), 'reflect')", torch.float16),
+        ("F.max_pool3d(half[None, None], 1)", torch.float16),
+        ("torch.cat([half, wide])", torch.float32),
+    ],
+)
+def test_autocast_where_a_cpu_has_other_rules(expression, dtype):
+    wide = torch.ones(4, 4, device="cuda", requires_grad=True)
+    with torch.autocast("cuda", torch.float16):
+        result = eval(expression, globals(), {"wide": wide, "half": wide.half()})
+    result.sum().backward()
+    assert result.is_cuda and result.dtype == dtype and wide.grad.dtype == torch.float32
+
+
 def test_product_with_a_wider_result():
     x = torch.full((1, 1), 257, dtype=torch.float16, device="cuda")
     product = torch.mm(x, x, out_dtype=torch.float32)
