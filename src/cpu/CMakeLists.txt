@@ -1,5 +1,5 @@
 # Tiles are untyped bytes, and the element loops must vectorise at -O2.
-tilec_library(cpu INCLUDES ir sim LINKS Threads::Threads
+tilec_library(cpu INCLUDES ir analysis sim LINKS Threads::Threads
               OPTIONS -fno-strict-aliasing -fopenmp-simd -fno-math-errno -fno-trapping-math)
 
 set_source_files_properties(elements/multiply.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

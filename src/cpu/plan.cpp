@@ -1,7 +1,10 @@
 #include "cpu/plan.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "analysis/divergence.h"
 #include "cpu/probes.h"
 #include "cpu/program.h"
 #include "cpu/steps.h"
@@ -254,9 +257,33 @@ class Planner {
   Context context_ = Context::Kernel;
 };
 
+/// A program here is one thread. That is enough to choose who signals, but not to share work out.
+void refuse_work_by_thread(const ir::Function& function) {
+  bool names_thread = false;
+  ir::walk(function.body(), [&](const ir::Op& op) { names_thread |= analysis::names_thread(op); });
+  if (!names_thread) return;
+  const analysis::Uses uses(function);
+  ir::walk(function.body(), [&](const ir::Op& op) {
+    if (!op.regions.empty() || (ir::effects_of(op) & ir::WritesGlobal) == 0) return;
+    // On a GPU too, only the first thread stores a scalar.
+    ir::Values addresses = op.operands;
+    std::erase_if(addresses, [&](ir::Value value) {
+      const ir::Type& type = function.type(value);
+      return op.kind == OpKind::InlineAsm ? type.bits() < 64 : !type.is_tile();
+    });
+    if (const ir::Op* assembly = analysis::thread_behind(function, uses, addresses)) {
+      throw function
+          .error_at(op, "this access depends on the thread that makes it, and the CPU executor has no threads")
+          .with_note(fmt::format("line {} asks for the thread", function.location(assembly->location).source.span.line))
+          .with_help("run it with `--device sim`");
+    }
+  });
+}
+
 }  // namespace
 
 Plan::Plan(const ir::Function& source) : function(source.clone()) {
+  refuse_work_by_thread(function);
   types.reserve(function.value_count());
   for (uint32_t id = 0; id < function.value_count(); ++id) types.emplace_back(function.type({id}));
   Planner(*this).run();

@@ -135,10 +135,13 @@ InlineAsm::InlineAsm(std::string_view text, std::string_view constraints, Signat
 }
 
 void InlineAsm::run(std::span<void* const> results, std::span<const void* const> operands, int64_t count,
-                    std::span<const MemoryRange> memory) const {
+                    std::span<const MemoryRange> memory, const Place& place) const {
   const Program& program = *compiled_->program;
   const int pack = compiled_->pack;
-  const Launch launch{.block = {kLanes, 1, 1}, .memory = {memory.begin(), memory.end()}};
+  const Launch launch{.grid = place.grid,
+                      .block = {kLanes, 1, 1},
+                      .memory = {memory.begin(), memory.end()},
+                      .is_one_warp_of_many = true};
   Grid grid(program, program.functions.front(), launch);
   Block block(grid);
   Warp& warp = block.warps().front();
@@ -147,7 +150,7 @@ void InlineAsm::run(std::span<void* const> results, std::span<const void* const>
   for (int64_t first = 0; first < instances; first += kLanes) {
     const auto used = static_cast<int>(std::min<int64_t>(instances - first, kLanes));
     const Mask mask = kAllLanes >> (kLanes - used);
-    block.start(0);
+    block.start(place.block);
     warp.exit(~mask);
     for (const Binding& binding : compiled_->bindings) {
       if (binding.is_result) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -27,9 +28,15 @@ class InlineAsm {
   /// unknown instruction or does not match the signature.
   InlineAsm(std::string_view text, std::string_view constraints, Signature signature, const SourceLocation& where);
 
+  /// The block that the snippet sees itself in.
+  struct Place {
+    std::array<uint32_t, 3> grid;
+    uint64_t block;  ///< Its position in the grid, x fastest.
+  };
+
   /// Runs on `count` elements of each dense array. Loads and stores in the snippet may touch only `memory`.
   void run(std::span<void* const> results, std::span<const void* const> operands, int64_t count,
-           std::span<const MemoryRange> memory = {}) const;
+           std::span<const MemoryRange> memory = {}, const Place& place = {{1, 1, 1}, 0}) const;
 
  private:
   struct Compiled;

@@ -48,6 +48,7 @@ struct Launch {
   std::function<void(const Fault&)> on_race;
   /// Set to look for races on global memory too, outside these ranges. It takes `on_race`, and one host thread.
   std::optional<std::vector<MemoryRange>> never_written;
+  bool is_one_warp_of_many = false;   ///< Barriers then wait for nobody.
   bool zeroes_shared_memory = false;  ///< Otherwise it starts undefined.
   int threads = 0;                    ///< Host threads to use; 0 means one for each core.
 };

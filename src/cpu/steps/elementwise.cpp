@@ -96,7 +96,9 @@ void run_inline_asm(Program& program, const Step& step) {
   std::vector<sim::MemoryRange> memory;
   for (const Storage& storage : program.host().memory().storages()) memory.push_back({storage.address, storage.bytes});
 
-  step.detail->inline_asm->run(results, operands, count, memory);
+  sim::InlineAsm::Place place{{}, static_cast<uint64_t>(program.number())};
+  std::ranges::copy(program.host().launch().grid, place.grid.begin());
+  step.detail->inline_asm->run(results, operands, count, memory, place);
   for (size_t i = 0; i < op.results.size(); ++i) {
     if (program.type(op.results[i]).full->is_bool()) {
       for (uint8_t& byte : std::span(buffers[i].data<uint8_t>(), count)) byte &= 1;

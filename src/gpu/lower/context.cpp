@@ -67,8 +67,10 @@ Context::Context(Plan& decisions, const thread::Warps& warps)
       may_fuse(decisions.options.fuse_multiply_add),
       bindings_(function.value_count()) {
   b.program().warps = warps;
-  if (!function.is_thread_level()) return;
-  ir::walk(function.body(), [&](const Op& op) { has_shared_arrays_ |= op.kind == ir::OpKind::SharedArray; });
+  ir::walk(function.body(), [&](const Op& op) {
+    has_shared_arrays_ |= op.kind == ir::OpKind::SharedArray;
+    has_own_scalars |= op.attributes.is_volatile || op.kind == ir::OpKind::InlineAsm;
+  });
 }
 
 Context::Binding& Context::rebind(Value value, std::function<void()> await) {

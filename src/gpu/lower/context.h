@@ -131,6 +131,8 @@ class Context {
   ModuleSymbols module;
   bool may_fuse;  ///< Whether a float add may absorb the multiply before it.
 
+  bool has_own_scalars = false;  ///< Whether a scalar may differ between threads; see analysis/divergence.h.
+
   bool is_producer = false;  ///< While the producer warp's code is emitted.
   std::vector<std::shared_ptr<Channel>> channels;
 

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "analysis/divergence.h"
 #include "gpu/lower/async_load.h"
 #include "gpu/lower/ops.h"
 #include "gpu/lower/tensor_memory.h"
@@ -31,6 +32,13 @@ void lower_dot(Context& context, const Op& op) {
     case DotLayout::Unit::Mma: return lower_mma(context, op);
     case DotLayout::Unit::Fma: return lower_fma_dot(context, op);
   }
+}
+
+void lower_control(Context& context, const Op& op, void (*lower)(Context&, const Op&)) {
+  if (!context.has_own_scalars || !analysis::may_diverge(context.function, context.plan.uses, op))
+    return lower(context, op);
+  context.await_all();
+  context.b.divergent([&] { lower(context, op); });
 }
 
 template <class Lower>
@@ -100,9 +108,9 @@ void lower_op(Context& context, const Op& op) {
     case OpKind::Exit: free_tensor_memory(context); return context.b.effect("ret");
     case OpKind::Assert: return lower_assert(context, op);
     case OpKind::Print: return lower_print(context, op);
-    case OpKind::If: return lower_if(context, op);
-    case OpKind::For: return lower_for(context, op);
-    case OpKind::While: return lower_while(context, op);
+    case OpKind::If: return lower_control(context, op, lower_if);
+    case OpKind::For: return lower_control(context, op, lower_for);
+    case OpKind::While: return lower_control(context, op, lower_while);
     default:
       TILEC_ASSERT(op.is(ir::Pure));
       return context.define(op.result(), context.evaluate(op, context.layout_of(op.result())));

@@ -280,7 +280,17 @@ BufferId Builder::new_buffer(int bytes, int alignment, bool is_permanent) {
 
 Operand Builder::buffer_address(BufferId buffer) { return buffer_addresses_[buffer]; }
 
+void Builder::divergent(const Body& body) {
+  constexpr Access kAnything{.space = Access::Space::Global, .writes = true, .roots = ~uint64_t{0}};
+  mark(kAnything);
+  const bool was_divergent = std::exchange(is_divergent_, true);
+  body();
+  is_divergent_ = was_divergent;
+  mark(kAnything);
+}
+
 void Builder::mark(const Access& access) {
+  if (is_divergent_ && access.is_global()) return;
   program_.accesses.push_back(access);
   append({.kind = Kind::Access, .has_effect = true, .index = static_cast<uint32_t>(program_.accesses.size() - 1)},
          scope());

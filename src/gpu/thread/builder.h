@@ -85,6 +85,9 @@ class Builder {
   BufferId new_buffer(int bytes, int alignment = 16, bool is_permanent = false);
   Operand buffer_address(BufferId buffer);
   void mark(const Access& access);
+  /// Runs `body`, whose code only some threads may reach. Its global accesses get barriers before and after, not
+  /// inside.
+  void divergent(const Body& body);
   void barrier() { append({.kind = Instruction::Kind::Barrier, .has_effect = true}, scope()); }
 
   // ---- Integers of 32 and 64 bits; the logic and `select` also take the narrower widths
@@ -181,6 +184,7 @@ class Builder {
   size_t numbered_count_ = 0;
   std::vector<Operand> buffer_addresses_;
   ir::LocationId location_ = 0;
+  bool is_divergent_ = false;
 };
 
 }  // namespace tilec::gpu::thread

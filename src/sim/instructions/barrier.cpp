@@ -75,7 +75,9 @@ void check_arrival(Warp& warp, const Instruction& instruction, const NamedBarrie
 void run_barrier(Warp& warp, const Instruction& instruction, Mask mask) {
   Block& block = warp.block();
   const uint64_t id = warp.uniform(instruction.operands[0], mask, "a barrier's number");
-  const uint64_t threads = warp.uniform(instruction.operands[1], mask, "a barrier's thread count");
+  const uint64_t threads = block.grid().launch.is_one_warp_of_many
+                               ? kLanes
+                               : warp.uniform(instruction.operands[1], mask, "a barrier's thread count");
   if (id >= block.barriers.size() || threads % kLanes != 0 || threads / kLanes > block.warps().size()) {
     throw warp.fault(
         FaultKind::InvalidOperand,

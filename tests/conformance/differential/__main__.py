@@ -2,7 +2,7 @@
 
     python tests/conformance/differential record CORPUS/liger --pytest --small Liger-Kernel/test/transformers
     python tests/conformance/differential record CORPUS/mine script.py other.py
-    python tests/conformance/differential compare CORPUS [--device sim] [--arch 90] [--only REGEX]
+    python tests/conformance/differential compare CORPUS [--device sim] [--arch 90] [--only REGEX] [--configs]
 
 `record` saves launches in a folder of the corpus. `compare` runs Triton on those that it has not yet run, keeps the
 results in the corpus, and runs tilec on all. It exits with 1 if any case differs. The corpus holds pickles, so use only
@@ -10,6 +10,7 @@ one that you recorded.
 """
 
 import argparse
+import functools
 import os
 import re
 import runpy
@@ -89,7 +90,8 @@ def compare(options):
 
     report = Report()
     pairs = [paths for paths in pairs if paths[1].exists()]
-    for paths, faults in workers.each_in_a_process(replay, pairs, options.jobs, SECONDS_FOR_A_LAUNCH):
+    run_one = functools.partial(replay, varies_configs=options.configs)
+    for paths, faults in workers.each_in_a_process(run_one, pairs, options.jobs, SECONDS_FOR_A_LAUNCH):
         reference = Reference.load(paths[1])
         report.add(paths[0], reference, faults if isinstance(faults, dict) else {"recorded": str(faults)})
         for name, reason in reference.dropped.items() if options.dropped else ():
@@ -112,6 +114,7 @@ def main():
     comparing.add_argument("--only", default="", help="take the launches whose paths match this")
     comparing.add_argument("--jobs", type=int, default=1)
     comparing.add_argument("--no-triton", action="store_true", help="leave out the launches that Triton has not run")
+    comparing.add_argument("--configs", action="store_true", help="also run tilec with other warps and stages")
     comparing.add_argument("--dropped", action="store_true", help="also list the cases with no definite result")
     if sys.argv[1:2] == ["record"]:
         return record(*parser.parse_known_args())

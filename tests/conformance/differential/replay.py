@@ -7,6 +7,9 @@ from conformance.differential.launches import Launch, run
 from conformance.differential.reference import SECONDS_FOR_A_RUN, Reference
 from conformance.differential.workers import TooSlow, time_limit
 
+CONFIGS = [(1, 2), (2, 5), (4, 1), (4, 4), (8, 1), (8, 2), (8, 4), (16, 3)]
+"""Warps and stages."""
+
 
 def fault_in(kernel, launch, case):
     """Says how tilec's result differs from Triton's, or gives None."""
@@ -20,8 +23,20 @@ def fault_in(kernel, launch, case):
     return comparison.difference(launch, memory.contents(), case.expected(launch), case.tolerance)
 
 
-def replay(paths):
+def in_other_configs(launch, case):
+    """An autotuner may choose any of these, so each must give the same result."""
+    for warps, stages in CONFIGS if not launch.constexprs & {"num_warps", "num_stages"} else ():
+        scalars = {**case.variant.scalars, "num_warps": warps, "num_stages": stages}
+        name = f"{case.variant.name}, warps={warps} stages={stages}"
+        yield case._replace(variant=case.variant._replace(name=name, scalars=scalars))
+
+
+def replay(paths, varies_configs):
     """Gives the name of each case with its fault or None."""
     launch, reference = Launch.load(paths[0]), Reference.load(paths[1])
     kernel = pickle.loads(launch.kernel.data)
-    return {case.variant.name: fault_in(kernel, launch, case) for case in reference.cases}
+    faults = {case.variant.name: fault_in(kernel, launch, case) for case in reference.cases}
+    for case in in_other_configs(launch, reference.cases[0]) if varies_configs and reference.cases else ():
+        if not ((fault := fault_in(kernel, launch, case)) or "").startswith("OutOfResources"):
+            faults[case.variant.name] = fault
+    return faults

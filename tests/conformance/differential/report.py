@@ -5,7 +5,8 @@ from pathlib import Path
 
 import tomllib
 
-COLUMNS = ["kernels", "launches", "recorded", "ragged", "tiny", "empty", "in place", "dropped", "settled", "differ"]
+KINDS = ["recorded", "ragged", "tiny", "empty", "in place"]
+COLUMNS = ["kernels", "launches", *KINDS, "configs", "dropped", "settled", "differ"]
 SETTLED = tomllib.loads(Path(__file__).with_name("settled.toml").read_text())
 
 
@@ -14,7 +15,9 @@ def is_settled(launch, case):
 
 
 def column_of(case):
-    return "ragged" if case == "shorter" else next(each for each in COLUMNS if case.startswith(each))
+    if "warps=" in case:
+        return "configs"
+    return "ragged" if case == "shorter" else next(each for each in KINDS if case.startswith(each))
 
 
 class Report:

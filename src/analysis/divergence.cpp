@@ -1,0 +1,68 @@
+#include "analysis/divergence.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <unordered_set>
+
+#include "analysis/aliasing.h"
+
+namespace tilec::analysis {
+namespace {
+
+using ir::Op;
+using ir::OpKind;
+
+ir::Values controls_of(const Op& op) {
+  if (op.kind == OpKind::While) return {op.regions[0].yielded()[0]};
+  return {op.operands.begin(), op.operands.begin() + (op.kind == OpKind::For ? 3 : 1)};
+}
+
+bool makes_threads_meet(const Op& op) {
+  constexpr std::array kKinds = {OpKind::Barrier, OpKind::Reduce, OpKind::Scan, OpKind::Atomic, OpKind::AtomicCas};
+  return std::ranges::count(kKinds, op.kind) != 0;
+}
+
+/// An operation that gives a scalar from which the values come, with nothing in between to make the threads agree.
+template <class Accepts>
+const Op* find_source(const ir::Function& function, const Uses& uses, ir::Values pending, const Accepts& accepts) {
+  std::unordered_set<uint32_t> seen;
+  while (!pending.empty()) {
+    const ir::Value value = pending.back();
+    pending.pop_back();
+    if (!seen.insert(value.id).second) continue;
+    if (const Op* op = function.definition(value)) {
+      if (function.type(value).size() == 1 && accepts(*op)) return op;
+      if (makes_threads_meet(*op)) continue;
+      if (op->is(ir::Structured)) std::ranges::copy(controls_of(*op), std::back_inserter(pending));
+    }
+    std::ranges::copy(sources_of(function, uses, value), std::back_inserter(pending));
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool names_thread(const Op& op) {
+  constexpr std::array<std::string_view, 6> kNames = {"%tid", "%ntid", "%laneid", "%lanemask", "%warpid", "elect.sync"};
+  return op.kind == OpKind::InlineAsm && std::ranges::any_of(kNames, [&](std::string_view name) {
+           return op.attributes.text.find(name) != std::string::npos;
+         });
+}
+
+const Op* thread_behind(const ir::Function& function, const Uses& uses, const ir::Values& values) {
+  return find_source(function, uses, values, names_thread);
+}
+
+bool may_diverge(const ir::Function& function, const Uses& uses, const Op& op) {
+  // Each warp polls for itself, and some see the change a trip before the others. A loop in which they meet anyway
+  // must have some other way to keep them together.
+  bool polls = may_poll(op);
+  for (const ir::Block& region : op.regions) {
+    if (polls) ir::walk(region, [&](const Op& inner) { polls &= inner.kind == OpKind::Atomic ? uses.of(inner.result()).empty() : !makes_threads_meet(inner); });
+  }
+  const auto differs = [&](const Op& source) { return names_thread(source) || (polls && source.attributes.is_volatile); };
+  return find_source(function, uses, controls_of(op), differs) != nullptr;
+}
+
+}  // namespace tilec::analysis

@@ -1,0 +1,19 @@
+#pragma once
+
+// A scalar is one number for the whole program, except where inline assembly or a volatile load gives each thread its
+// own. Libraries signal between GPUs that way, as in `if thread_id < world_size`.
+
+#include "analysis/uses.h"
+
+namespace tilec::analysis {
+
+/// Whether `op` is inline assembly that asks which thread runs it, or how many do.
+bool names_thread(const ir::Op& op);
+
+/// The inline assembly by whose scalar result one of the values may differ between threads, or null.
+const ir::Op* thread_behind(const ir::Function& function, const Uses& uses, const ir::Values& values);
+
+/// Whether threads may take different ways through an If, a For or a While.
+bool may_diverge(const ir::Function& function, const Uses& uses, const ir::Op& op);
+
+}  // namespace tilec::analysis
