@@ -81,6 +81,7 @@ std::optional<Value> Evaluator::view_attribute(const Value& object, std::string_
   if (name == "shape") return list(view.extents(), view.is_descriptor ? DType::Int32 : DType::Int64);
   if (name == "strides") return list(view.strides(), DType::Int64);
   if (view.is_descriptor) {
+    if (name == "base") return view.base();
     if (name == "dtype") return view.block.element();
     if (name == "type") return Value::instance({}, {view.block}, {"block_type"});
     return method(object, "tensor_descriptor." + std::string(name));

@@ -71,13 +71,15 @@ def test_ragged_descriptor_keeps_to_each_batchs_rows(device):
     from triton.tools.ragged_tma import atomic_add_ragged, create_ragged_descriptor, load_ragged, store_ragged
 
     @triton.jit
-    def move(target, source, rows):
+    def move(target, source, other, rows):
+        tl.static_assert(isinstance(source, tl.tensor_descriptor) and source.dtype == tl.float32)
+        target = tl.make_tensor_descriptor(other, target.shape, target.strides[:-1] + (1,), target.block_shape)
         block = load_ragged(source, 1, rows, [0, 0])
         store_ragged(target, 2, 3, [0, 0], block)
         atomic_add_ragged(target, 6, 1, [0, 0], block)
 
     source, target = device.array(np.arange(8).repeat(4).reshape(8, 4), "float32"), device.full((8, 4), 9)
-    move[(1,)](create_ragged_descriptor(target, [4, 4]), create_ragged_descriptor(source, [4, 4]), 2)
+    move[(1,)](*[create_ragged_descriptor(source, [4, 4])] * 2, target, 2)
     assert target[:, 0].tolist() == [9, 9, 1, 2, 0, 9, 10, 9]
 
 

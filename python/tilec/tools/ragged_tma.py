@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import tilec.language as tl
 from tilec.kernels.jit import jit
@@ -13,28 +13,24 @@ _constexpr = Any
 """The compiler goes by the name of an annotation, and the type checker by its value."""
 
 
-class RaggedDescriptor(NamedTuple):
-    """A whole tensor. Each access narrows it to one batch."""
+def create_ragged_descriptor(T: Any, block_shape: Sequence[int], ragged_dim: int = 0) -> TensorDescriptor:
+    """Describes `T`, which holds batches of any size one after another along `ragged_dim`.
 
-    base: Any
-    shape: Any
-    strides: Any
-    block_shape: Any
-
-
-def create_ragged_descriptor(T: Any, block_shape: Sequence[int], ragged_dim: int = 0) -> RaggedDescriptor:
-    """Describes `T`, which holds batches of any size one after another along `ragged_dim`."""
+    As in Triton it has two more axes in front, which kernels count on. Here their extents are 1, and each access narrows
+    the descriptor to one batch.
+    """
     whole = TensorDescriptor.from_tensor(T, block_shape)
     if ragged_dim % len(block_shape) == len(block_shape) - 1:
         raise ValueError("the last dimension cannot be ragged")
-    return RaggedDescriptor(T, tuple(whole.shape), tuple(whole.strides), tuple(map(tl.constexpr, block_shape)))
+    stride = whole.strides[ragged_dim]
+    return TensorDescriptor(T, [1, 1, *whole.shape], [stride, stride, *whole.strides], [1, 1, *block_shape])
 
 
 @jit
 def _batch(ragged: Any, offset: Any, size: Any, axis: _constexpr) -> Any:
-    shape = ragged.shape[:axis] + (size,) + ragged.shape[axis:][1:]
-    base = ragged.base + tl.cast(offset, tl.int64) * ragged.strides[axis]
-    return tl.make_tensor_descriptor(base, shape, ragged.strides, ragged.block_shape)
+    shape, strides = ragged.shape[2:], ragged.strides[2:]
+    base = ragged.base + tl.cast(offset, tl.int64) * strides[axis]
+    return tl.make_tensor_descriptor(base, shape[:axis] + (size,) + shape[axis:][1:], strides, ragged.block_shape[2:])
 
 
 @jit
