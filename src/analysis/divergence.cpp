@@ -59,9 +59,14 @@ bool may_diverge(const ir::Function& function, const Uses& uses, const Op& op) {
   // must have some other way to keep them together.
   bool polls = may_poll(op);
   for (const ir::Block& region : op.regions) {
-    if (polls) ir::walk(region, [&](const Op& inner) { polls &= inner.kind == OpKind::Atomic ? uses.of(inner.result()).empty() : !makes_threads_meet(inner); });
+    if (polls)
+      ir::walk(region, [&](const Op& inner) {
+        polls &= inner.kind == OpKind::Atomic ? uses.of(inner.result()).empty() : !makes_threads_meet(inner);
+      });
   }
-  const auto differs = [&](const Op& source) { return names_thread(source) || (polls && source.attributes.is_volatile); };
+  const auto differs = [&](const Op& source) {
+    return names_thread(source) || (polls && source.attributes.is_volatile);
+  };
   return find_source(function, uses, controls_of(op), differs) != nullptr;
 }
 

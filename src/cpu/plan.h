@@ -38,6 +38,7 @@ struct WaitInfo {
 struct StepDetail {
   LibdeviceFunction libdevice;
   std::optional<sim::InlineAsm> inline_asm;
+  std::vector<int> pack_order;
   WaitInfo wait;
   /// The region of a Reduce or Scan is straight-line scalar arithmetic, so it can run on whole arrays.
   bool is_lanewise = false;

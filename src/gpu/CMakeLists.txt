@@ -1,1 +1,1 @@
-tilec_library(gpu INCLUDES ir analysis passes)
+tilec_library(gpu INCLUDES ir analysis passes sim)

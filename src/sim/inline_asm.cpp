@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <random>
 
 #include "sim/machine/block.h"
 
@@ -116,12 +117,12 @@ std::pair<int64_t, int64_t> byte_range(const Binding& binding, int64_t instance,
 struct InlineAsm::Compiled {
   std::shared_ptr<const Program> program;
   std::vector<Binding> bindings;
-  int pack = 1;
+  Signature signature;
 };
 
 InlineAsm::InlineAsm(std::string_view text, std::string_view constraints, Signature signature,
                      const SourceLocation& where) {
-  Compiled compiled{.pack = signature.pack};
+  Compiled compiled{.signature = signature};
   add_bindings(compiled.bindings, signature.result_bytes, signature.pack, true);
   add_bindings(compiled.bindings, signature.operand_bytes, signature.pack, false);
   const std::string declarations = declare_registers(compiled.bindings, constraints, where);
@@ -137,7 +138,7 @@ InlineAsm::InlineAsm(std::string_view text, std::string_view constraints, Signat
 void InlineAsm::run(std::span<void* const> results, std::span<const void* const> operands, int64_t count,
                     std::span<const MemoryRange> memory, const Place& place) const {
   const Program& program = *compiled_->program;
-  const int pack = compiled_->pack;
+  const int pack = compiled_->signature.pack;
   const Launch launch{.grid = place.grid,
                       .block = {kLanes, 1, 1},
                       .memory = {memory.begin(), memory.end()},
@@ -172,6 +173,37 @@ void InlineAsm::run(std::span<void* const> results, std::span<const void* const>
       }
     }
   }
+}
+
+bool InlineAsm::keeps_positions_apart() const {
+  using Array = std::vector<uint8_t>;
+  constexpr size_t kStep = 37;
+  const Signature& signature = compiled_->signature;
+  const size_t count = size_t{8} * kLanes * signature.pack;
+  const auto results_of = [&](const std::vector<Array>& operands) {
+    std::vector<Array> results;
+    std::vector<void*> to;
+    std::vector<const void*> from;
+    for (const int bytes : signature.result_bytes) to.push_back(results.emplace_back(count * bytes).data());
+    for (const Array& operand : operands) from.push_back(operand.data());
+    run(to, from, static_cast<int64_t>(count));
+    return results;
+  };
+  // Every element gets another place in its pack, and other neighbours.
+  const auto shuffled = [&](std::vector<Array> arrays) {
+    for (Array& array : arrays) {
+      const Array before = array;
+      const size_t bytes = array.size() / count;
+      for (size_t i = 0; i < count; ++i)
+        std::memcpy(&array[i * bytes], &before[(i * kStep + 1) % count * bytes], bytes);
+    }
+    return arrays;
+  };
+  std::mt19937 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): a kernel must always compile to the same code.
+  std::vector<Array> operands;
+  for (const int bytes : signature.operand_bytes)
+    std::ranges::generate(operands.emplace_back(count * bytes), std::ref(random));
+  return results_of(shuffled(operands)) == shuffled(results_of(operands));
 }
 
 }  // namespace tilec::sim

@@ -38,6 +38,10 @@ class InlineAsm {
   void run(std::span<void* const> results, std::span<const void* const> operands, int64_t count,
            std::span<const MemoryRange> memory = {}, const Place& place = {{1, 1, 1}, 0}) const;
 
+  /// Whether each result seems to come from the operands at its own position alone, so that any elements may share an
+  /// instance. It is tried on random bits, so the snippet must not branch or touch memory.
+  bool keeps_positions_apart() const;
+
  private:
   struct Compiled;
   std::shared_ptr<const Compiled> compiled_;

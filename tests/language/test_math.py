@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from language.kernels import check, define, random
+from language.kernels import assert_matches, check, define, kernel, random
 
 import tilec
 import tilec.language as tl
@@ -178,6 +178,38 @@ def test_subnormals_survive_without_reflect_ftz(device):
     x = np.array([1e-40, 4e-42], "float32")
     expected = {"tl.sqrt(x) * 1e20": np.sqrt(x) * 1e20, "libdevice.log1p(x) * 1e30 * 1e10": x * 1e30 * 1e10}
     check(device, expected, {"x": x}, tolerance=1e-2, enable_reflect_ftz=False)
+
+
+@pytest.mark.parametrize("num_warps", [1, 8])
+@pytest.mark.parametrize("shape", [(4, 8), (16, 64), (64, 32)])
+@pytest.mark.parametrize(
+    "source", ["tl.load(x + at)", "tl.load(x + at.T).T", "tl.load(x + at.T)", "tl.dot(eye, tl.load(x + at))"]
+)
+def test_a_pack_is_of_neighbours_in_memory(device, source, shape, num_warps):
+    body = f"""
+        rows = tl.arange(0, M)[:, None]
+        at, eye = rows * N + tl.arange(0, N), (rows == rows.T).to(tl.int8)
+        tile = ({source}).to(tl.int8)
+        tile = tl.inline_asm_elementwise("prmt.b32 $0, $1, 0, 0x0123;", "=r,r", [tile], tl.int8, True, 4)
+        tl.store(out + {"at.T" if source.endswith("at.T)") else "at"}, tile)
+    """
+    x, out = random(shape, "int8"), device.empty(shape, "int8")
+    kernel("x, out, M: tl.constexpr, N: tl.constexpr", body)[(1,)](device.array(x), out, *shape, num_warps=num_warps)
+    assert_matches(out, x.reshape(-1, 4)[:, ::-1].reshape(shape))
+
+
+@pytest.mark.devices("sim", "cuda")
+@pytest.mark.parametrize(("text", "mixes"), [("not.b32 $0, $1;", False), ("shl.b32 $0, $1, 1;", True)])
+def test_a_pack_costs_a_conversion_only_if_its_elements_mix(device, text, mixes):
+    body = f"""
+        i = tl.arange(0, 128)
+        tl.store(x + i, tl.inline_asm_elementwise("{text}", "=r,r", [tl.load(x + i)], tl.uint8, True, 4))
+    """
+    x = random(128, "uint8")
+    out = device.array(x)
+    ptx = kernel("x", body)[(1,)](out).asm["ptx"]
+    assert_matches(out, (x.view("uint32") << 1).view("uint8") if mixes else ~x)
+    assert ("shfl" in ptx or "ld.shared" in ptx) == mixes
 
 
 def test_inline_assembly_takes_immediates(device):

@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <numeric>
 
+#include "analysis/packs.h"
 #include "cpu/elements/rearrange.h"
 #include "cpu/program.h"
 #include "cpu/steps.h"
@@ -83,6 +85,21 @@ void run_libdevice(Program& program, const Step& step) {
   program.set_dense(op.result(), std::move(result));
 }
 
+/// The positions of a tile's elements, pack by pack; or none if that is row-major.
+std::vector<int> pack_order(const ir::Function& function, const ir::Op& op) {
+  const ir::Type& type = function.type(op.results[0]);
+  if (op.attributes.pack < 2 || type.rank() < 2) return {};
+  const int axis = analysis::pack_axis(function, analysis::FactTable(function), op);
+  const int length = type.shape[axis];
+  const int step = std::accumulate(type.shape.begin() + axis + 1, type.shape.end(), 1, std::multiplies());
+  std::vector<int> order(step == 1 ? 0 : type.size());
+  for (int i = 0; i < std::ssize(order); ++i) {
+    const int line = i / length;
+    order[i] = line / step * step * length + i % length * step + line % step;
+  }
+  return order;
+}
+
 void run_inline_asm(Program& program, const Step& step) {
   const ir::Op& op = *step.op;
   const int count = program.type(op.result()).count;
@@ -92,7 +109,19 @@ void run_inline_asm(Program& program, const Step& step) {
   for (const ir::Value result : op.results) {
     results.push_back(buffers.emplace_back(program.allocate(program.type(result))).data());
   }
-  for (const ir::Value operand : op.operands) operands.push_back(buffers.emplace_back(program.dense(operand)).data());
+  const std::vector<int>& order = step.detail->pack_order;
+  const auto reordered = [&](ir::Value value, const Buffer& from, bool is_back) {
+    if (order.empty()) return from;
+    Buffer to = program.allocate(program.type(value));
+    const size_t bytes = program.type(value).bytes;
+    for (int i = 0; i < count; ++i) {
+      std::memcpy(to.data<std::byte>() + (is_back ? order[i] : i) * bytes,
+                  from.data<std::byte>() + (is_back ? i : order[i]) * bytes, bytes);
+    }
+    return to;
+  };
+  for (const ir::Value operand : op.operands)
+    operands.push_back(buffers.emplace_back(reordered(operand, program.dense(operand), false)).data());
   std::vector<sim::MemoryRange> memory;
   for (const Storage& storage : program.host().memory().storages()) memory.push_back({storage.address, storage.bytes});
 
@@ -103,7 +132,7 @@ void run_inline_asm(Program& program, const Step& step) {
     if (program.type(op.results[i]).full->is_bool()) {
       for (uint8_t& byte : std::span(buffers[i].data<uint8_t>(), count)) byte &= 1;
     }
-    program.set_dense(op.results[i], buffers[i]);
+    program.set_dense(op.results[i], reordered(op.results[i], buffers[i], true));
   }
   // The snippet may have stored, or read a clock, and either can end a loop.
   if (op.attributes.is_volatile) program.note_progress();
@@ -149,7 +178,7 @@ void plan_inline_asm(Step& step, const ir::Function& function) {
   for (const ir::Value operand : op.operands) signature.operand_bytes.push_back(function.type(operand).bytes());
   step.action = run_inline_asm;
   step.cost *= 20;
-  step.detail = std::make_unique<StepDetail>();
+  step.detail = std::make_unique<StepDetail>(StepDetail{.pack_order = pack_order(function, op)});
   try {
     step.detail->inline_asm.emplace(op.attributes.text, op.attributes.constraints, std::move(signature),
                                     function.location(op.location).source);

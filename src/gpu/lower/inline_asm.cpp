@@ -5,7 +5,9 @@
 #include <cstdlib>
 #include <utility>
 
+#include "analysis/packs.h"
 #include "gpu/lower/ops.h"
+#include "sim/inline_asm.h"
 
 namespace tilec::gpu {
 namespace {
@@ -52,8 +54,7 @@ class InlineAsm {
         text_(as_template(context, op, constraints_.size())) {}
 
   void lower() {
-    Layout layout = context_.layout_of(op_.result());
-    std::ranges::sort(layout.registers.images);
+    const Layout layout = choose_layout();
     Tiles inputs;
     for (const ir::Value operand : op_.operands) inputs.push_back(context_.get(operand, layout));
     Tiles outputs;
@@ -73,6 +74,40 @@ class InlineAsm {
 
  private:
   [[noreturn]] void fail(const std::string& message) const { throw context_.function.error_at(op_, message); }
+
+  /// Its registers, in order, make the packs. They are neighbours, unless that takes a conversion and cannot matter.
+  Layout choose_layout() const {
+    Layout layout = context_.layout_of(op_.result());
+    std::ranges::sort(layout.registers.images);
+    const ir::Type& type = context_.type(op_.result());
+    if (pack_ == 1 || type.size() == 1) return layout;
+    IndexBits pack = analysis::bits_of(static_cast<uint32_t>(type.size() - 1));
+    const uint32_t along =
+        analysis::axis_mask(type.shape, analysis::pack_axis(context_.function, context_.plan.facts, op_));
+    std::ranges::stable_partition(pack, [&](uint32_t bit) { return (bit & along) != 0; });
+    pack.resize(std::min<size_t>(pack.size(), std::countr_zero(pack_)));
+    if ((mask_of(pack) & ~layout.register_mask()) == 0) return layout.with_leading_registers(pack);
+    if (keeps_positions_apart()) return layout;
+    layout = layout.with_registers(mask_of(pack));
+    for (uint32_t& bit : layout.threads.images) bit &= ~mask_of(pack);
+    return layout.with_leading_registers(pack);
+  }
+
+  bool keeps_positions_apart() const {
+    const std::string& text = op_.attributes.text;
+    const auto is_bool = [&](ir::Value operand) { return context_.type(operand).is_bool(); };
+    if (op_.attributes.is_volatile || text.find('[') != std::string::npos || text.find("bra") != std::string::npos ||
+        std::ranges::any_of(op_.operands, is_bool))
+      return false;
+    sim::InlineAsm::Signature signature{.pack = static_cast<int>(pack_)};
+    for (const ir::Value result : op_.results) signature.result_bytes.push_back(context_.type(result).bytes());
+    for (const ir::Value operand : op_.operands) signature.operand_bytes.push_back(context_.type(operand).bytes());
+    try {
+      return sim::InlineAsm(text, op_.attributes.constraints, std::move(signature), {}).keeps_positions_apart();
+    } catch (const Error&) {
+      return false;  // The simulator does not know every instruction.
+    }
+  }
 
   Width width_of(const std::string& constraint) const {
     if (constraint == "b") return Width::Pred;
