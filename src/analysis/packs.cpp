@@ -18,7 +18,8 @@ std::optional<int> contiguous_axis(const ir::Function& function, const FactTable
     const bool is_contiguous =
         load.kind == OpKind::ViewLoad
             ? function.constant_int(ir::ViewAccess(load).strides[axis]) == 1
-            : facts.with_hints()[load.operands[0]].stride[std::countr_zero(axis_mask(type.shape, axis))] == type.bytes();
+            : facts.with_hints()[load.operands[0]].stride[std::countr_zero(axis_mask(type.shape, axis))] ==
+                  type.bytes();
     if (is_contiguous) return axis;
   }
   return std::nullopt;

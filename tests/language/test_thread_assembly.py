@@ -68,7 +68,8 @@ def test_a_snippet_knows_its_block(device):
     function = with_helpers("""
     @triton.jit
     def function(out):
-        tl.store(out + tl.program_id(1) * 3 + tl.program_id(0), special("ctaid.y") * special("nctaid.x") + special("ctaid.x"))
+        block = special("ctaid.y") * special("nctaid.x") + special("ctaid.x")
+        tl.store(out + tl.program_id(1) * 3 + tl.program_id(0), block)
     """)
     out = device.empty(6, "int32")
     function[(3, 2)](out)

@@ -18,6 +18,11 @@ from tilec.kernels import winners
 
 PROGRAM = """
 import subprocess, sys, torch, triton, triton.language as tl
+from triton.tools.ragged_tma import create_ragged_descriptor, load_ragged
+
+@triton.jit
+def batch_sum(rows, out):
+    tl.store(out, tl.sum(load_ragged(rows, 1, 3, [0, 0])))
 
 @triton.jit
 def shift(x, out, n):
@@ -46,6 +51,7 @@ if sys.argv[1] == "right":
         shift[(1,)](x[1:], x[101:], 50)
     through[(1,)](torch.tensor([x.data_ptr() + 8], device="cuda"))
     only_in_tilec[(1,)](x)
+    batch_sum[(1,)](create_ragged_descriptor(torch.rand(8, 8, device="cuda"), [4, 8]), x)
 elif sys.argv[1] == "child":
     ramp[(1,)](torch.zeros(1024, dtype=torch.int32, device="cuda"), -512)
 else:
@@ -64,6 +70,7 @@ def test_compare_keeps_views_and_tables_and_lists_what_it_could_not_replay(tmp_p
     done, rows = compare(tmp_path, "right")
     assert done.returncode == 0, done.stdout + done.stderr
     verdicts = {name: (row["verdict"], row["launches"]) for name, row in rows.items()}
+    assert verdicts.pop("batch_sum") == ("agrees", 1)
     assert verdicts == {"shift": ("agrees", 3), "through": ("agrees", 1), "only_in_tilec": ("not replayed", 1)}
     assert "tilec_us" not in rows["shift"] and rows["shift"]["triton_compile_ms"] > 0
 

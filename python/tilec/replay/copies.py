@@ -63,6 +63,9 @@ class Copies:
             return self._bytes_at(value.value).data_ptr()
         if isinstance(value, Frozen):
             return thaw(value.data, compiler)
+        if isinstance(value, Descriptor) and value.ragged_dim is not None:
+            create = importlib.import_module(f"{compiler}.tools.ragged_tma").create_ragged_descriptor
+            return create(self._tensor(value.base), value.fields[2][2:], value.ragged_dim)
         if isinstance(value, Descriptor):
             kind = importlib.import_module(f"{compiler}.tools.tensor_descriptor").TensorDescriptor
             return kind(self._tensor(value.base), *value.fields)

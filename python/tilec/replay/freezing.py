@@ -34,6 +34,7 @@ _SEARCHED = [
     ".language.standard",
     ".language.extra.cuda",
     ".language.extra.libdevice",
+    ".tools.ragged_tma",
 ]
 _MODULES_OF_TRITON = {"triton.language.extra.libdevice": "triton.language.extra.cuda.libdevice"}
 

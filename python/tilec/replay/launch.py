@@ -30,6 +30,8 @@ class Pointer(NamedTuple):
 class Descriptor(NamedTuple):
     base: Pointer
     fields: tuple[Any, ...]
+    ragged_dim: int | None = None
+    """Each compiler has its own form of a ragged descriptor."""
 
 
 class Address(NamedTuple):

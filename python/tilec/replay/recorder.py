@@ -92,7 +92,7 @@ class _Memory:
             return float(value)
         if hasattr(value, "block_shape") and hasattr(value, "base"):
             sides = [list(map(int, each)) for each in (value.shape, value.strides, value.block_shape)]
-            return Descriptor(self.describe(value.base), (*sides, value.padding))
+            return Descriptor(self.describe(value.base), (*sides, value.padding), getattr(value, "ragged_dim", None))
         if isinstance(value, (tuple, list)) and not hasattr(value, "_fields"):
             return tuple(map(self.describe, value))
         if isinstance(value, tuple) and any(hasattr(each, "data_ptr") for each in value):

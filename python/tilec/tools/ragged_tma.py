@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import tilec.language as tl
@@ -13,17 +14,22 @@ _constexpr = Any
 """The compiler goes by the name of an annotation, and the type checker by its value."""
 
 
-def create_ragged_descriptor(T: Any, block_shape: Sequence[int], ragged_dim: int = 0) -> TensorDescriptor:
-    """Describes `T`, which holds batches of any size one after another along `ragged_dim`.
+@dataclass
+class RaggedDescriptor(TensorDescriptor):
+    """A whole tensor, with two more axes in front as in Triton, which kernels count on. Here their extents are 1, and
+    each access narrows the descriptor to one batch."""
 
-    As in Triton it has two more axes in front, which kernels count on. Here their extents are 1, and each access narrows
-    the descriptor to one batch.
-    """
+    ragged_dim: int = 0
+
+
+def create_ragged_descriptor(T: Any, block_shape: Sequence[int], ragged_dim: int = 0) -> RaggedDescriptor:
+    """Describes `T`, which holds batches of any size one after another along `ragged_dim`."""
     whole = TensorDescriptor.from_tensor(T, block_shape)
     if ragged_dim % len(block_shape) == len(block_shape) - 1:
         raise ValueError("the last dimension cannot be ragged")
     stride = whole.strides[ragged_dim]
-    return TensorDescriptor(T, [1, 1, *whole.shape], [stride, stride, *whole.strides], [1, 1, *block_shape])
+    sides = [1, 1, *whole.shape], [stride, stride, *whole.strides], [1, 1, *block_shape]
+    return RaggedDescriptor(T, *sides, ragged_dim=ragged_dim)
 
 
 @jit

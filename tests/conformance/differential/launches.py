@@ -33,6 +33,7 @@ class Descriptor(NamedTuple):
     strides: list[int]
     block_shape: list[int]
     padding: str
+    ragged_dim: int | None = None
 
 
 class Frozen(NamedTuple):
@@ -119,6 +120,7 @@ class Memory:
 
     def argument(self, value, may_read_guards):
         import triton
+        from triton.tools.ragged_tma import create_ragged_descriptor
         from triton.tools.tensor_descriptor import TensorDescriptor
 
         if isinstance(value, Tensor):
@@ -130,7 +132,9 @@ class Memory:
         members = [self.argument(member, may_read_guards) for member in value]
         if isinstance(value, Reinterpreted):
             return triton.reinterpret(*members)
-        return TensorDescriptor(*members) if isinstance(value, Descriptor) else tuple(members)
+        if isinstance(value, Descriptor) and value.ragged_dim is not None:
+            return create_ragged_descriptor(members[0], value.block_shape[2:], value.ragged_dim)
+        return TensorDescriptor(*members[:-1]) if isinstance(value, Descriptor) else tuple(members)
 
 
 def run(kernel, launch, variant, may_read_guards, guard=0x7B):

@@ -34,7 +34,7 @@ class Storages(dict):
             return Tensor(index, value.storage_offset(), value.dtype, tuple(value.shape), value.stride())
         if hasattr(value, "block_shape") and hasattr(value, "base"):
             sides = [list(map(int, each)) for each in (value.shape, value.strides, value.block_shape)]
-            return Descriptor(self.describe(value.base), *sides, value.padding)
+            return Descriptor(self.describe(value.base), *sides, value.padding, getattr(value, "ragged_dim", None))
         if hasattr(value, "data_ptr"):
             # A wrapper, which may have an address and a dtype of its own.
             base = next(each for each in vars(value).values() if isinstance(each, torch.Tensor))
