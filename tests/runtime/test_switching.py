@@ -18,11 +18,13 @@ from tilec.kernels import winners
 
 PROGRAM = """
 import subprocess, sys, torch, triton, triton.language as tl
+from triton.language.target_info import cuda_capability_geq
 from triton.tools.ragged_tma import create_ragged_descriptor, load_ragged
 
 @triton.jit
 def batch_sum(rows, out):
-    tl.store(out, tl.sum(load_ragged(rows, 1, 3, [0, 0])))
+    if cuda_capability_geq(9):
+        tl.store(out, tl.sum(load_ragged(rows, 1, 3, [0, 0])))
 
 @triton.jit
 def shift(x, out, n):

@@ -32,6 +32,7 @@ _SEARCHED = [
     ".language",
     ".language.math",
     ".language.standard",
+    ".language.target_info",
     ".language.extra.cuda",
     ".language.extra.libdevice",
     ".tools.ragged_tma",
