@@ -239,3 +239,20 @@ def test_the_end_of_a_tile_does_not_reuse_what_was_computed_from_the_sum_before_
     a, out = random((64, 64), "float16", -2, 2), device.zeros((64, 64))
     kernel("a, out, steps, scale", body)[(1,)](device.array(a), out, 4, 2.0)
     np.testing.assert_array_equal(out, 14 * a.astype("float32") @ a.astype("float32").T)
+
+
+def test_weights_are_unpacked_in_the_registers_that_the_dot_takes(device):
+    body = """
+        m, n, k = tl.arange(0, 128)[:, None], tl.arange(0, 16), tl.arange(0, 64)
+        acc = tl.zeros((128, 16), tl.float32)
+        for step in range(steps):
+            packed = tl.load(w + m * 128 + step * 32 + tl.arange(0, 32))
+            weights = tl.interleave(packed & 15, packed >> 4).to(tl.float16)
+            acc = tl.dot(weights, tl.load(x + (step * 64 + k)[:, None] * 16 + n), acc)
+        tl.store(out + m * 16 + n, acc)
+    """
+    w, x, out = random((128, 128), "uint8"), random((256, 16), "float16", -2, 2), device.empty((128, 16))
+    compiled = kernel("w, x, out, steps", body)[(1,)](device.array(w), device.array(x), out, 4, num_warps=8)
+    np.testing.assert_array_equal(out, np.stack([w & 15, w >> 4], 2).reshape(128, 256) @ x.astype("float32"))
+    if device.name != "cpu" and device.capability == 90:
+        assert "A in registers" in compiled.asm["schedule"]

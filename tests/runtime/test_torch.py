@@ -6,6 +6,7 @@ import triton.language as tl
 
 import tilec
 from tilec._core import cuda
+from tilec.memory.views import footprint_of
 
 torch = pytest.importorskip("torch")
 
@@ -36,6 +37,18 @@ def test_parameters_and_subclasses():
     add_one[(1,)](parameter, 1, 2)
     add_one[(1,)](plain.as_subclass(Shifted), 1, 2)
     assert (parameter.tolist(), plain.tolist()) == ([1, 1], [0, 1, 1])
+
+
+def test_a_wrapper_is_as_large_as_its_data():
+    class Packed:
+        data = property(lambda self: tensor)
+        shape = (3, 16)
+
+        def data_ptr(self):
+            return tensor.data_ptr()
+
+    tensor = torch.zeros(3, 8, dtype=torch.uint8)
+    assert footprint_of(Packed()) == (tensor.data_ptr(), tensor.data_ptr() + 24, 24)
 
 
 def test_dtype_stands_for_a_tensor_in_warmup():

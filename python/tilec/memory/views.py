@@ -67,6 +67,8 @@ def _view_of_array(value: Any) -> View:
 def _view_of_pointer(value: Any) -> View | None:
     """An object with `data_ptr()` usually wraps a tensor, perhaps with a shape and strides of its own."""
     address = value.data_ptr()
+    if (data := _view_of_owner(getattr(value, "data", None))) is not None and data.address == address:
+        return data
     members = getattr(value, "__dict__", {}).values()
     for member in (getattr(value, "base", None), *members):
         whole = _view_of_owner(member)

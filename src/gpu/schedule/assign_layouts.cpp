@@ -221,17 +221,32 @@ class LayoutAssigner {
           layout.unit() == DotLayout::Unit::Mma || (layout.unit() == DotLayout::Unit::Wgmma && side == DotLayout::A);
       const Value operand = dot.operands[side];
       if (!from_registers || !has_layout(operand)) continue;
-      int copied = 0;
-      int loaded = 0;
-      for (const Value member : members_[leader(plan_.viewed(operand))]) {
-        const Op* definition = function_.definition(member);
-        if (definition != nullptr && definition->is(ir::ReadsGlobal))
-          ++(plan_.copy_of(*definition) != nullptr ? copied : loaded);
-      }
-      if (copied == 0 || loaded != 0) continue;
+      // Warps that share a fragment would each do all the unpacking.
+      if (!comes_from_copies(plan_.viewed(operand), layout.operand(side).replica_bits() == 0)) continue;
       claim(operand, layout.operand(side));
       spread();
     }
+  }
+
+  /// Whether a tile's group has loads, or with `looks_further` those that it is rearranged from, and all of them land
+  /// in shared memory.
+  bool comes_from_copies(Value tile, bool looks_further) {
+    bool has_copy = false;
+    std::vector<uint32_t> groups = {leader(tile)};
+    for (size_t i = 0; i < groups.size(); ++i) {
+      for (const Value member : members_[groups[i]]) {
+        const Op* op = function_.definition(member);
+        if (op == nullptr) continue;
+        if (op->is(ir::ReadsGlobal) && plan_.copy_of(*op) == nullptr) return false;
+        has_copy |= op->is(ir::ReadsGlobal);
+        const bool rearranges = op->kind == OpKind::Reshape || op->kind == OpKind::Trans || op->kind == OpKind::Join;
+        if (!rearranges || !looks_further) continue;
+        for (const Value source : op->operands) {
+          if (has_layout(source) && std::ranges::count(groups, leader(source)) == 0) groups.push_back(leader(source));
+        }
+      }
+    }
+    return has_copy;
   }
 
   /// A scan down the columns of a tile that is at least a warp wide needs no shuffles if lanes only run along rows.

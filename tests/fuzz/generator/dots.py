@@ -36,6 +36,9 @@ class Product:
         if writer.chance(0.06):
             return memory.load_and_overwrite(writer, shape, dtype, self.bound)
         stored = writer.choice([I8, F16, F32]) if writer.chance(0.12) else dtype
+        if shape[-1] % 2 == 0 and writer.chance(0.08):  # As packed weights are unpacked.
+            half = writer.keep(memory.load(writer, (*shape[:-1], shape[-1] // 2), I8, self.bound, moves_along))
+            return writer.cast(Value(f"tl.interleave({half}, -{half})", shape, I8, half.bound), dtype)
         if writer.chance(0.4):
             mirrored = None if moves_along is None else 2 * len(shape) - 3 - moves_along
             value = memory.load(writer, (*shape[:-2], shape[-1], shape[-2]), stored, self.bound, mirrored)
