@@ -140,7 +140,8 @@ void prefetch_loads(ir::Function& function, const std::function<bool(const Op&, 
 
 void select_others(ir::Function& function, const std::function<bool(const Op&)>& wants) {
   rewrite_ops(function, [&](ir::Builder& b, const Op& op) {
-    if (op.kind != OpKind::Load || op.operands.size() < 3 || !wants(op)) return true;
+    if (op.kind != OpKind::Load || op.operands.size() < 3 || function.constant_bits(op.operands[2]) == 0U || !wants(op))
+      return true;
     const Value loaded = b.value(OpKind::Load, {op.operands[0], op.operands[1]}, b.type(op.result()), op.attributes);
     take_over(function, b.select(op.operands[1], loaded, op.operands[2]), op.result());
     return false;

@@ -96,13 +96,53 @@ def test_the_offsets_that_differ_in_every_register_are_added_last():
     assert result.asm["ptx"].count("mad.wide") <= 32 + 3  # A thread has 32 elements.
 
 
-def test_a_tile_of_64_bit_indices_is_compared_in_32_bits():
-    body = """
-        i = tl.program_id(0).to(tl.int64) * 64 + tl.arange(0, 64)
+@pytest.mark.parametrize("block", ["tl.program_id(0)", "(tl.program_id(0) - 3)"])
+def test_a_tile_of_64_bit_indices_is_compared_in_32_bits(block):
+    body = f"""
+        i = {block}.to(tl.int64) * 64 + tl.arange(0, 64)
         tl.store(out + tl.arange(0, 4096).reshape(64, 64), i[:, None] >= i[None, :])
     """
     ptx = compiled(kernel("out", body), aligned("float32")).asm["ptx"]
     assert "setp.lt.s32" in ptx and "setp.lt.s64" not in ptx
+
+
+def test_64_bit_indices_of_either_sign_meet_any_bound(device):
+    body = """
+        i = tl.load(cases + 2 * tl.program_id(0)).to(tl.int64) * 1024 + tl.arange(0, 1024)
+        bound = tl.load(cases + 2 * tl.program_id(0) + 1).to(tl.int64) * 100
+        tl.store(out + tl.program_id(0), tl.sum((i < bound).to(tl.int32)))
+    """
+    edges = [-(2**31), -(2**20) - 1, -11, -1, 0, 1, 11, 2**20 + 1, 2**31 - 1]
+    pairs = np.array([(first, bound) for first in edges for bound in edges])
+    out = device.empty(len(pairs), "int32")
+    kernel("cases, out", body)[(len(pairs),)](device.array(pairs, "int32"), out, num_warps=1)
+    np.testing.assert_array_equal(out, np.clip(pairs[:, 1] * 100 - pairs[:, 0] * 1024, 0, 1024))
+
+
+@pytest.mark.parametrize("num_warps", [1, 4])
+def test_16_bit_floats_are_added_to_memory_in_pairs(device, num_warps):
+    body = """
+        i = tl.arange(0, 64)
+        tl.atomic_add(out + i, tl.sum(tl.load(x + i[:, None] * 32 + tl.arange(0, 32)), 1).to(tl.float16), sem="relaxed")
+    """
+    x, out = np.arange(2048).reshape(64, 32) % 7, device.zeros(64, "float16")
+    result = kernel("x, out", body)[(3,)](device.array(x, "int8"), out, num_warps=num_warps)
+    np.testing.assert_array_equal(out, 3 * x.sum(1))
+    assert device.name == "cpu" or not re.search(r"noftz\.f16 ", result.asm["ptx"])
+
+
+def test_a_block_pointer_of_zero_padding_feeds_a_dot_as_it_is():
+    body = """
+        block = tl.make_block_ptr(a, [tl.load(rows), 256], [256, 1], [0, 0], [64, 64], [1, 0])
+        acc = tl.zeros((64, 64), tl.float32)
+        for _ in range(steps):
+            tile = tl.load(block, boundary_check=(0, 1))
+            acc, block = tl.dot(tile, tile.T, acc), tl.advance(block, [0, 64])
+        tl.store(out, tl.sum(acc))
+    """
+    arguments = aligned("float16"), aligned("int32"), aligned("float32"), 4
+    schedule = compiled(kernel("a, rows, out, steps", body), *arguments).asm["schedule"]
+    assert "A where it was loaded, B where it was loaded" in schedule
 
 
 def test_the_longer_of_two_axes_with_one_stride_is_the_contiguous_one():

@@ -202,3 +202,26 @@ def test_packed_fp4(device, offset, unpack):
 def test_refusals_give_the_value_and_the_rule(device, make, words):
     with pytest.raises(tilec.TritonError, match=words):
         make(device.zeros((2, 8, 8, 64), "uint8"))
+
+
+@pytest.mark.parametrize("rows", [-5, 0, 1, 19, 32, 64])
+@pytest.mark.parametrize(
+    ("first", "takes_engine"), [("(tl.program_id(0) - 1) * 16", True), ("tl.program_id(0) * 16 - 9", False)]
+)
+def test_an_extent_that_only_the_kernel_knows(device, rows, first, takes_engine):
+    if rows < 0 and device.name == "cpu":
+        pytest.skip("it refuses a negative extent")
+    body = f"""
+        source, target = [tl.make_tensor_descriptor(x + 32 * 64, [tl.load(rows), 64], [64, 1], [16, 64]) for x in (a, b)]
+        tile = source.load([{first}, 0])
+        target.store([{first}, 0], tile + 1)
+        tl.store(sums + tl.program_id(0), tl.sum(tile))
+    """
+    a, b, sums = random((96, 64), "int32", 1, 9), device.zeros((96, 64), "int32"), device.empty(4, "int32")
+    compiled = kernel("a, b, rows, sums", body)[(4,)](device.array(a), b, device.array([rows], "int32"), sums)
+    start = 16 if takes_engine else 23
+    inside = (np.arange(96) >= 32) & (np.arange(96) < min(32 + rows, start + 64))
+    assert_matches(b, (a + 1) * inside[:, None])
+    assert_matches(sums, (a * inside[:, None])[start : start + 64].reshape(4, -1).sum(1))
+    if device.name != "cpu" and device.capability >= 90:
+        assert ("cp.async.bulk.tensor" in compiled.asm["ptx"]) == takes_engine

@@ -112,6 +112,10 @@ IndexBits GlobalAccess::vector_bits(uint32_t available) const {
   return bits;
 }
 
+bool GlobalAccess::needs_pairs() const {
+  return op_.kind == OpKind::Atomic && element_bytes_ == 2 && !vector_bits().empty();
+}
+
 double GlobalAccess::likely_step(int axis) const {
   const uint32_t moving = analysis::axis_mask(type_.shape, axis) & ~pointers_.constant_bits();
   if (moving == 0) return std::numeric_limits<double>::infinity();
@@ -141,6 +145,7 @@ Layout GlobalAccess::coalesced(int thread_bits, int least_bytes) const {
   for (const uint32_t mask : {analysis::axis_mask(type_.shape, inner_axis()) & ~repeated, all & ~repeated, all}) {
     for (const uint32_t bit : analysis::bits_of(mask & ~gpu::mask_of(order))) order.push_back(bit);
   }
+  if (needs_pairs()) least_bytes = std::max(least_bytes, 4);
   const int per_thread =
       std::max(static_cast<int>(order.size()) - thread_bits, log2_of(ceil_div(least_bytes, element_bytes_)));
   return Layout::blocked(order, std::min(static_cast<int>(vector_bits().size()), per_thread), thread_bits);
@@ -168,6 +173,7 @@ int GlobalAccess::cost(const Layout& layout) const {
 Layout GlobalAccess::choose(const Layout& held) const {
   if (!is_contiguous()) return held;
   Layout best = coalesced(held.thread_bits());
+  const bool parts_pairs = needs_pairs() && vector_bits(held.register_mask()).empty();
   const bool full_width = element_bytes_ << vector_bits(held.register_mask()).size() == 16;
   if (full_width && held.register_count() <= best.register_count() && op_.kind != OpKind::Atomic &&
       op_.kind != OpKind::Store)
@@ -177,7 +183,7 @@ Layout GlobalAccess::choose(const Layout& held) const {
   const int round_bits = std::popcount(held.register_mask() & best.register_mask());
   if ((type_.size() * element_bytes_) >> round_bits > kMostScratchBytes) return held;
   const int conversion = 96 + held.register_count() * element_bytes_;
-  return cost(held) <= cost(best) + conversion ? held : best;
+  return !parts_pairs && cost(held) <= cost(best) + conversion ? held : best;
 }
 
 std::string GlobalAccess::explain(const Layout& layout) const {

@@ -40,6 +40,9 @@ class GlobalAccess {
   std::string explain(const Layout& layout) const;
 
  private:
+  /// The assembler makes a loop of compare-and-swap of an atomic on one 16-bit float, which contention slows
+  /// twentyfold.
+  bool needs_pairs() const;
   /// Lets a vector be masked off from some element to its end, if the mask is of that kind.
   void allow_partial_vectors();
   /// Keeps a vector within one row, and within what each thread has if the tile is shared out evenly.

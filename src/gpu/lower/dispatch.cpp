@@ -59,7 +59,7 @@ Operands lower_elementwise(Context& context, const Op& op, const Arguments& argu
   // ops.def lists each family together.
   const auto within = [&](OpKind first, OpKind last) { return op.kind >= first && op.kind <= last; };
   if (op.kind == OpKind::CmpI && context.type(op.operands[0]).bits() == 64)
-    return lower_wide_comparison(context, op.attributes.predicate, arguments[0], arguments[1]);
+    return lower_wide_comparison(context, op, arguments[0], arguments[1]);
   if (ir::is_division(op.kind) && context.type(op.result()).bits() >= 32)
     return lower_division(context, op, arguments[0], arguments[1]);
   if (within(OpKind::Add, OpKind::CmpI)) {

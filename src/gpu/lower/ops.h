@@ -25,7 +25,7 @@ Operands lower_division(Context& context, const ir::Op& op, Operands dividends, 
 Operands lower_add_pointer(Context& context, const ir::Op& op, const Layout& layout);
 size_t distinct_registers(const Operands& operands);
 /// A CmpI on 64 bits.
-Operands lower_wide_comparison(Context& context, ir::Predicate predicate, const Operands& left, const Operands& right);
+Operands lower_wide_comparison(Context& context, const ir::Op& op, const Operands& left, const Operands& right);
 Operands lower_float(Context& context, const ir::Op& op, const Arguments& arguments);
 /// The operations on f32 and f64 alone.
 Operand lower_math(Context& context, const ir::Op& op, OperandList operands);

@@ -44,7 +44,8 @@ void store_by_elements(Context& context, const Op& op, const SharedTile& source)
       const uint32_t along = analysis::axis_mask(type.shape, axis);
       const Operand step = along == 0 ? i32(0) : b.shift_right(b.bit_and(index, along), std::countr_zero(along));
       const Operand position = b.add(b.to_64_bits(context.scalar(view.offsets[axis])), b.to_64_bits(step));
-      inside = b.bit_and(inside, b.compare(Predicate::LtU, position, context.scalar(view.extents[axis])));
+      inside = b.bit_and(inside, b.compare(Predicate::Ge, position, i64(0)));
+      inside = b.bit_and(inside, b.compare(Predicate::Lt, position, context.scalar(view.extents[axis])));
       pointer = b.offset_pointer(pointer, b.mul(position, context.scalar(view.strides[axis])), type.bytes());
     }
     b.branch(inside, [&] {

@@ -20,12 +20,16 @@ Operand map_address(Context& context, int map) {
 }
 
 /// How many elements at the end of a folded axis the mask leaves out.
-Operand masked_off(Context& context, const TensorCopy::Dimension& dimension, int length) {
+Operand masked_off(Context& context, const TensorCopy::Dimension& dimension, int length, bool is_view) {
   thread::Builder& b = context.b;
   Operand cut = i32(0);
   for (const TensorCopy::Bound& bound : dimension.bounds) {
-    const Operand index = context.scalar(bound.index);
-    const Operand limit = context.scalar(bound.limit);
+    Operand index = context.scalar(bound.index);
+    Operand limit = context.scalar(bound.limit);
+    if (is_view) {
+      index = b.to_64_bits(index);
+      limit = b.select(b.compare(Predicate::Lt, index, i64(0)), index, limit);
+    }
     // Once the first element is inside, the distance to the limit is positive, and exact if read as unsigned.
     const Operand distance = b.sub(limit, index).plus(bound.inclusive ? 1 : 0);
     const Operand capped = b.pure(index.width == Width::B64 ? "min.u64" : "min.u32", index.width,
@@ -93,7 +97,9 @@ void TensorTransfer::locate_tile() {
     const TensorCopy::Dimension& dimension = tensor_.dimensions[i];
     const Operand offset =
         ir::is_view_access(op_.kind) ? context_.scalar(ir::ViewAccess(op_).offsets[dimension.axis]) : i32(0);
-    coordinates_.push_back(dimension.folded ? masked_off(context_, dimension, type_.shape[dimension.axis]) : offset);
+    coordinates_.push_back(
+        dimension.folded ? masked_off(context_, dimension, type_.shape[dimension.axis], ir::is_view_access(op_.kind))
+                         : offset);
     if (!dimension.folded) continue;
     const Operand stride = i == 0 ? i64(type_.bytes()) : evaluate(context_, tensor_.recipe.byte_strides[i - 1]);
     address = b_.add(address, b_.mul(b_.sub(b_.to_64_bits(offset), b_.widen(coordinates_.back(), false)), stride));

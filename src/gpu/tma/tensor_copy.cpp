@@ -52,6 +52,12 @@ class TensorCopyPlanner {
     return facts_[count].element_alignment() + log2_of(tile_.bytes()) >= 4;
   }
 
+  /// Or else lies before the view altogether.
+  bool is_cut_only_at_the_end(const ir::ViewAccess& view, int axis) const {
+    const analysis::Facts& offset = facts_[view.offsets[axis]];
+    return offset.range.is_non_negative() || offset.element_alignment() >= log2_of(tile_.shape[axis]);
+  }
+
   const char* describe_view() {
     const ir::ViewAccess view(op_);
     if (function_.type(view.offsets[0]).is_tile()) {
@@ -80,11 +86,14 @@ class TensorCopyPlanner {
       const bool checked = is_checked(axis);
       const std::optional<LaunchValue> extent = checked ? affine_.at_launch(view.extents[axis]) : std::nullopt;
       const std::optional<LaunchValue> stride = affine_.at_launch(view.strides[axis]);
-      if (!stride || (checked && !extent)) return "an extent or stride is not known at launch";
+      const bool is_cut = checked && !extent;
+      if (!stride || (is_cut && (!promised || axis == inner || !is_cut_only_at_the_end(view, axis))))
+        return "an extent or stride is not known at launch";
       if (checked && function_.type(view.offsets[axis]).bits() > 32) return "an offset has 64 bits";
       if (axis != inner && !promised && !is_16_byte_multiple(view.strides[axis]))
         return "a stride is not known to be a multiple of 16 bytes";
       add_dimension(axis, extent, combine(LaunchValue::Step::Mul, *stride, launch_constant(tile_.bytes())));
+      if (is_cut) copy_.dimensions.back().bounds.push_back({view.offsets[axis], view.extents[axis]});
     }
     const std::optional<LaunchValue> base = affine_.at_launch(view.base);
     copy_.floating |= !base;

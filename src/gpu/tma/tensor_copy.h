@@ -23,7 +23,8 @@ namespace tilec::gpu {
 /// - A *folded* axis is only as long as the tile, and its offset is part of that address. To mask off its last `c`
 ///   elements, the copy starts at coordinate `c`, and the address is moved back to make up for it.
 struct TensorCopy {
-  /// The part of a mask `index < limit` or `index <= limit`, where the index rises by 1 along one axis.
+  /// The part of a mask `index < limit` or `index <= limit`, where the index rises by 1 along one axis. For a view, an
+  /// offset and an extent that only the kernel knows.
   struct Bound {
     ir::Value index;
     ir::Value limit;

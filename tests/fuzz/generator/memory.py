@@ -209,7 +209,10 @@ class Tensor:
         return text, " & ".join(conditions) or None
 
     def _view(self):
-        extents = ", ".join(self.writer.number(axis.extent) for axis in self.axes)
+        unknown_at_launch = " + tl.program_id(0) // 1024" * self.writer.chance(0.25)
+        extents = ", ".join(
+            self.writer.number(axis.extent) + unknown_at_launch * (axis.stride != 1) for axis in self.axes
+        )
         strides = ", ".join("1" if axis.stride == 1 else self.writer.number(axis.stride) for axis in self.axes)
         return f"{self._base()}, [{extents}], [{strides}]"
 
