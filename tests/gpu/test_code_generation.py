@@ -557,3 +557,16 @@ def test_a_hint_on_what_a_branch_computes_outlasts_the_branch():
     """
     result = compiled(kernel("x, out, n", body), aligned("float16"), aligned("float16"), 1024)
     assert global_accesses(result) == {".v4.b32"}
+
+
+@pytest.mark.parametrize("num_warps", [1, 4, 8])
+def test_each_thread_searches_a_short_table_by_itself(device, num_warps):
+    body = """
+        i = tl.arange(0, 128)
+        distances = tl.abs(tl.load(x + i)[:, None] - tl.arange(0, 16) * 10)
+        tl.store(out + i, tl.argmin(distances, 1))
+    """
+    x, out = np.arange(128) * 37 % 170, device.empty(128, "int32")
+    result = kernel("x, out", body)[(1,)](device.array(x, "int32"), out, num_warps=num_warps)
+    np.testing.assert_array_equal(out, abs(x[:, None] - np.arange(16) * 10).argmin(1))
+    assert device.name == "cpu" or ("shfl" in result.asm["ptx"]) == (num_warps == 8)

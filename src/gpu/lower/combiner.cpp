@@ -5,11 +5,29 @@
 
 namespace tilec::gpu {
 
+namespace {
+
+/// Operands that are spread from smaller tiles, as in a search of a short table, can be computed in any layout. Each
+/// thread then takes whole lines, and needs no shuffle, unless that leaves it more than its share.
+Layout layout_for_recomputed(const Context& context, const ir::Op& reduce) {
+  constexpr int kMostLineBits = 5;
+  const Layout usual = context.held_layout(reduce.operands[0]);
+  const ir::Type& type = context.type(reduce.operands[0]);
+  const uint32_t along = analysis::axis_mask(type.shape, reduce.attributes.axis);
+  const LinearMap from_result{analysis::bits_of(static_cast<uint32_t>(type.size() - 1) & ~along)};
+  const Layout by_lines = context.layout_of(reduce.result()).mapped(from_result).covering(along);
+  return std::popcount(along) <= kMostLineBits && by_lines.register_count() <= usual.register_count() ? by_lines
+                                                                                                      : usual;
+}
+
+}  // namespace
+
 Tiles Combiner::operands() const {
   const auto stored = std::ranges::find_if(
       op_.operands, [&](ir::Value value) { return context_.plan.residence[value.id] != Residence::Recomputed; });
-  Layout layout = stored != op_.operands.end() ? context_.held_layout(*stored) : context_.held_layout(op_.operands[0]);
-  if (op_.kind == ir::OpKind::Scan) layout = context_.layout_of(op_.result());
+  Layout layout = context_.layout_of(op_.result());
+  if (op_.kind == ir::OpKind::Reduce)
+    layout = stored != op_.operands.end() ? context_.held_layout(*stored) : layout_for_recomputed(context_, op_);
   Tiles tiles;
   for (const ir::Value operand : op_.operands) tiles.push_back(context_.get(operand, layout));
   return tiles;
