@@ -31,6 +31,8 @@ Aliasing::Aliasing(const ir::Function& function, Grain grain)
   ir::walk(function.body(), [&](const ir::Op& op) {
     if (watches_others && op.results.size() == 1 && !function.type(op.result()).is_tile())
       is_watched_[op.result().id] = true;
+    // Outside a poll, floats are data: kernels load them as volatile so as not to hold them in registers.
+    if (op.kind == OpKind::Load && function.type(op.result()).is_float()) is_watched_[op.result().id] = false;
   });
   int count = 0;
   for (size_t i = 0; i < function.parameters().size(); ++i) {
@@ -90,7 +92,8 @@ bool Aliasing::releases(const ir::Op& op) {
 
 bool Aliasing::orders_all(const ir::Op& op) const {
   const bool atomic = op.kind == OpKind::Atomic || op.kind == OpKind::AtomicCas;
-  return op.attributes.is_volatile || (atomic && acquires(op)) || may_poll(op);
+  const bool is_flag = op.attributes.is_volatile && (op.kind != OpKind::Load || is_watched_[op.result().id]);
+  return is_flag || (atomic && acquires(op)) || may_poll(op);
 }
 
 const Aliasing::Summary& Aliasing::summarise(const ir::Block& block) const {

@@ -105,6 +105,7 @@ POLLS = [
     "tl.atomic_add(ready + step, 0, sem='relaxed')",
     "tl.atomic_cas(ready + step, 1, 1, sem='relaxed')",
     "tl.load(ready + step, volatile=True)",
+    "tl.load((ready + step).to(tl.pointer_type(tl.float16)), volatile=True)",
     "tl.load(ready + step, cache_modifier='.cv')",
     "tl.load(ready + step, cache_modifier='.cg')",
 ]
@@ -154,6 +155,8 @@ LARGEST = "tl.atomic_max(flag, tl.max(acc).to(tl.int32))"
         ("", LOCK, True),
         ("", "tl.debug_barrier()", True),
         ("tl.atomic_add(flag, 1)", LARGEST, True),
+        ("tl.store(out, tl.load(a, volatile=True))", "", True),
+        ("tl.store(out, tl.load(flag, volatile=True))", "", False),
         (LOCK, "", False),
         ("tl.debug_barrier()", "", False),
         ("tl.atomic_add(flag, 0)", "", False),
