@@ -295,6 +295,15 @@ def test_a_float_saturates_in_16_bits_on_its_way_to_a_narrow_integer(device, sou
     check(device, {f"x.to(tl.{dtype})": values for dtype, values in expected.items()}, {"x": x})
 
 
+@pytest.mark.parametrize("source", ["float16", "float32", "float64"])
+def test_nan_becomes_the_integer_that_a_gpu_gives(device, source):
+    expected = {}
+    for dtype in map(np.dtype, ["int8", "int16", "int32", "uint32", "int64", "uint64"]):
+        is_top_bit = dtype.itemsize == 8 or (source == "float64" and dtype.itemsize > 1)
+        expected[f"x.to(tl.{dtype})"] = (np.full(2, is_top_bit, "uint64") << 8 * dtype.itemsize - 1).astype(dtype)
+    check(device, expected, {"x": np.full(2, np.nan, source)})
+
+
 @pytest.mark.parametrize("operator", ["==", "!=", "<", "<=", ">", ">="])
 def test_booleans_compare_as_zero_and_one(device, operator):
     a, b, out = device.array([0, 0, 1, 1], "bool"), device.array([0, 1, 0, 1], "bool"), device.empty(4, "bool")

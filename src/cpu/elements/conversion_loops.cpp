@@ -99,7 +99,8 @@ ElementLoop float_to_float_loop(Rounding rounding) {
   }
 }
 
-/// As the GPU does: it saturates, turns NaN into 0, and has no result narrower than 16 bits.
+/// As the GPU does: it saturates, and has no result narrower than 16 bits. NaN becomes 0, or the top bit where either
+/// type has 64 bits.
 template <class F, class To>
 ElementLoop float_to_int_loop() {
   using I = std::conditional_t<sizeof(To) == 1, std::conditional_t<std::is_signed_v<To>, int16_t, uint16_t>, To>;
@@ -109,6 +110,9 @@ ElementLoop float_to_int_loop() {
     constexpr I kMax = std::numeric_limits<I>::max();
     constexpr F kPastMax = static_cast<F>((kMax >> 1) + 1) * 2;
     const auto inside = static_cast<I>((a > static_cast<F>(kMin)) & (a < kPastMax) ? a : F{0});
+    if constexpr (sizeof(F) == 8 || sizeof(I) == 8) {
+      if (std::isnan(a)) return static_cast<To>(std::numeric_limits<std::make_signed_t<I>>::min());
+    }
     return static_cast<To>(a >= kPastMax ? kMax : (a <= static_cast<F>(kMin) ? kMin : inside));
   });
 }
