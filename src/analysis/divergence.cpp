@@ -41,29 +41,39 @@ const Op* find_source(const ir::Function& function, const Uses& uses, ir::Values
   return nullptr;
 }
 
-}  // namespace
-
-bool names_thread(const Op& op) {
-  constexpr std::array<std::string_view, 6> kNames = {"%tid", "%ntid", "%laneid", "%lanemask", "%warpid", "elect.sync"};
-  return op.kind == OpKind::InlineAsm && std::ranges::any_of(kNames, [&](std::string_view name) {
-           return op.attributes.text.find(name) != std::string::npos;
-         });
+bool mentions(const Op& op, std::string_view name) {
+  return op.kind == OpKind::InlineAsm && op.attributes.text.find(name) != std::string::npos;
 }
 
+bool names_thread(const Op& op) {
+  constexpr std::array<std::string_view, 5> kNames = {"%tid", "%laneid", "%lanemask", "%warpid", "elect.sync"};
+  return std::ranges::any_of(kNames, [&](std::string_view name) { return mentions(op, name); });
+}
+
+/// Whether each warp polls for itself, so that some may see the change a trip before the others. A loop in which they
+/// meet anyway must have some other way to keep them together.
+bool polls_by_warp(const Uses& uses, const Op& op) {
+  if (!may_poll(op)) return false;
+  bool meet = false;
+  for (const ir::Block& region : op.regions) {
+    ir::walk(region, [&](const Op& inner) {
+      meet |= inner.kind == OpKind::Atomic ? !uses.of(inner.result()).empty() : makes_threads_meet(inner);
+    });
+  }
+  return !meet;
+}
+
+}  // namespace
+
+bool sees_threads(const Op& op) { return names_thread(op) || mentions(op, "%ntid"); }
+
 const Op* thread_behind(const ir::Function& function, const Uses& uses, const ir::Values& values) {
-  return find_source(function, uses, values, names_thread);
+  return find_source(function, uses, values, sees_threads);
 }
 
 bool may_diverge(const ir::Function& function, const Uses& uses, const Op& op) {
-  // Each warp polls for itself, and some see the change a trip before the others. A loop in which they meet anyway
-  // must have some other way to keep them together.
-  bool polls = may_poll(op);
-  for (const ir::Block& region : op.regions) {
-    if (polls)
-      ir::walk(region, [&](const Op& inner) {
-        polls &= inner.kind == OpKind::Atomic ? uses.of(inner.result()).empty() : !makes_threads_meet(inner);
-      });
-  }
+  if (holds(op, OpKind::Dot) || holds(op, OpKind::Barrier)) return false;
+  const bool polls = polls_by_warp(uses, op);
   const auto differs = [&](const Op& source) {
     return names_thread(source) || (polls && source.attributes.is_volatile);
   };

@@ -8,12 +8,13 @@
 namespace tilec::analysis {
 
 /// Whether `op` is inline assembly that asks which thread runs it, or how many do.
-bool names_thread(const ir::Op& op);
+bool sees_threads(const ir::Op& op);
 
 /// The inline assembly by whose scalar result one of the values may differ between threads, or null.
 const ir::Op* thread_behind(const ir::Function& function, const Uses& uses, const ir::Values& values);
 
-/// Whether threads may take different ways through an If, a For or a While.
+/// Whether threads may take different ways through an If, a For or a While. Not where it has a dot or a barrier, which
+/// need them all.
 bool may_diverge(const ir::Function& function, const Uses& uses, const ir::Op& op);
 
 }  // namespace tilec::analysis

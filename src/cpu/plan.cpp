@@ -259,9 +259,9 @@ class Planner {
 
 /// A program here is one thread. That is enough to choose who signals, but not to share work out.
 void refuse_work_by_thread(const ir::Function& function) {
-  bool names_thread = false;
-  ir::walk(function.body(), [&](const ir::Op& op) { names_thread |= analysis::names_thread(op); });
-  if (!names_thread) return;
+  bool sees_threads = false;
+  ir::walk(function.body(), [&](const ir::Op& op) { sees_threads |= analysis::sees_threads(op); });
+  if (!sees_threads) return;
   const analysis::Uses uses(function);
   ir::walk(function.body(), [&](const ir::Op& op) {
     if (!op.regions.empty() || (ir::effects_of(op) & ir::WritesGlobal) == 0) return;

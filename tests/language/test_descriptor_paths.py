@@ -212,7 +212,8 @@ def test_an_extent_that_only_the_kernel_knows(device, rows, first, takes_engine)
     if rows < 0 and device.name == "cpu":
         pytest.skip("it refuses a negative extent")
     body = f"""
-        source, target = [tl.make_tensor_descriptor(x + 32 * 64, [tl.load(rows), 64], [64, 1], [16, 64]) for x in (a, b)]
+        shape = [tl.load(rows), 64]
+        source, target = [tl.make_tensor_descriptor(x + 32 * 64, shape, [64, 1], [16, 64]) for x in (a, b)]
         tile = source.load([{first}, 0])
         target.store([{first}, 0], tile + 1)
         tl.store(sums + tl.program_id(0), tl.sum(tile))

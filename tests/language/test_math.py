@@ -198,6 +198,12 @@ def test_a_pack_is_of_neighbours_in_memory(device, source, shape, num_warps):
     assert_matches(out, x.reshape(-1, 4)[:, ::-1].reshape(shape))
 
 
+def test_a_slice_parts_no_pack(device):
+    x = random(96, "int8")
+    call = "tl.inline_asm_elementwise('prmt.b32 $0, $1, 0, 0x0123;', '=r,r', [x], tl.int8, True, 4)[21:60]"
+    check(device, {call: x.reshape(-1, 4)[:, ::-1].ravel()[21:60]}, {"x": x})
+
+
 @pytest.mark.devices("sim", "cuda")
 @pytest.mark.parametrize(("text", "mixes"), [("not.b32 $0, $1;", False), ("shl.b32 $0, $1, 1;", True)])
 def test_a_pack_costs_a_conversion_only_if_its_elements_mix(device, text, mixes):

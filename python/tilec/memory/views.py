@@ -67,8 +67,6 @@ def _view_of_array(value: Any) -> View:
 def _view_of_pointer(value: Any) -> View | None:
     """An object with `data_ptr()` usually wraps a tensor, perhaps with a shape and strides of its own."""
     address = value.data_ptr()
-    if (data := _view_of_owner(getattr(value, "data", None))) is not None and data.address == address:
-        return data
     members = getattr(value, "__dict__", {}).values()
     for member in (getattr(value, "base", None), *members):
         whole = _view_of_owner(member)
@@ -82,7 +80,8 @@ def _view_of_pointer(value: Any) -> View | None:
             return whole
         rest = whole.storage_address + whole.storage_bytes - address
         return whole._replace(address=address, shape=(rest // whole.itemsize,), byte_strides=(whole.itemsize,))
-    return None
+    data = _view_of_owner(getattr(value, "data", None))
+    return data if data is not None and data.address == address else None
 
 
 def _view_of_buffer(value: Any) -> View | None:

@@ -58,7 +58,7 @@ void plan_producer_warp(Plan& plan) {
   std::vector<const Op*> goals;
   bool is_possible = true;
   ir::walk(plan.function.body(), [&](const Op& op) {
-    is_possible &= op.kind != OpKind::Assert && op.kind != OpKind::Print && !analysis::names_thread(op);
+    is_possible &= op.kind != OpKind::Assert && op.kind != OpKind::Print && !analysis::sees_threads(op);
     if (op.kind == OpKind::Exit) goals.push_back(&op);
     const RingSchedule* ring = plan.schedule.ring_of(op);
     if (ring == nullptr) return;

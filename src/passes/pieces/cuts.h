@@ -52,7 +52,7 @@ class Cuts {
   std::vector<int> first_node_;
   mutable std::vector<int> leaders_;
   std::vector<std::pair<int, int>> slice_ends_;  ///< Nodes and positions.
-  std::vector<int> uncut_;                       ///< Nodes that would be slower if slices cut them.
+  std::vector<int> uncut_;                       ///< Nodes that slices would slow down, or whose packs they would part.
   std::map<int, Pieces> pieces_;
   int grain_ = 16;  ///< The least that tensor cores take along K.
   int most_pieces_ = 3;

@@ -34,12 +34,9 @@ def _argument_type(name: str, arguments: Any) -> torch.dtype | None:
     if name in _LOWERED:
         return torch.get_autocast_dtype("cuda")
     is_mixed = name in _PROMOTED and tree_any_only(torch.Tensor, lambda each: each.dtype == torch.float32, arguments)
-    # Releases of PyTorch differ on `rms_norm`.
-    return (
-        torch.float32
-        if is_mixed or name in _IN_FLOAT32 or (name == "rms_norm" and _is_autocast(name, "CUDA"))
-        else None
-    )
+    # Releases of PyTorch differ on this one.
+    is_raised = _is_autocast(name, "CUDA") if name == "rms_norm" else name in _IN_FLOAT32
+    return torch.float32 if is_mixed or is_raised else None
 
 
 def _cast(dtype: torch.dtype, tensor: torch.Tensor) -> torch.Tensor:
