@@ -84,7 +84,7 @@ class InlineAsm {
     IndexBits pack = analysis::bits_of(static_cast<uint32_t>(type.size() - 1));
     const uint32_t along =
         analysis::axis_mask(type.shape, analysis::pack_axis(context_.function, context_.plan.facts, op_));
-    std::ranges::stable_partition(pack, [&](uint32_t bit) { return (bit & along) != 0; });
+    std::stable_partition(pack.begin(), pack.end(), [&](uint32_t bit) { return (bit & along) != 0; });
     pack.resize(std::min<size_t>(pack.size(), std::countr_zero(pack_)));
     if ((mask_of(pack) & ~layout.register_mask()) == 0) return layout.with_leading_registers(pack);
     if (keeps_positions_apart()) return layout;
