@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <string_view>
 #include <unordered_set>
 
 #include "analysis/aliasing.h"
+#include "analysis/assembly.h"
 
 namespace tilec::analysis {
 namespace {
@@ -41,15 +41,6 @@ const Op* find_source(const ir::Function& function, const Uses& uses, ir::Values
   return nullptr;
 }
 
-bool mentions(const Op& op, std::string_view name) {
-  return op.kind == OpKind::InlineAsm && op.attributes.text.find(name) != std::string::npos;
-}
-
-bool names_thread(const Op& op) {
-  constexpr std::array<std::string_view, 5> kNames = {"%tid", "%laneid", "%lanemask", "%warpid", "elect.sync"};
-  return std::ranges::any_of(kNames, [&](std::string_view name) { return mentions(op, name); });
-}
-
 /// Whether each warp polls for itself, so that some may see the change a trip before the others. A loop in which they
 /// meet anyway must have some other way to keep them together.
 bool polls_by_warp(const Uses& uses, const Op& op) {
@@ -64,8 +55,6 @@ bool polls_by_warp(const Uses& uses, const Op& op) {
 }
 
 }  // namespace
-
-bool sees_threads(const Op& op) { return names_thread(op) || mentions(op, "%ntid"); }
 
 const Op* thread_behind(const ir::Function& function, const Uses& uses, const ir::Values& values) {
   return find_source(function, uses, values, sees_threads);

@@ -7,9 +7,6 @@
 
 namespace tilec::analysis {
 
-/// Whether `op` is inline assembly that asks which thread runs it, or how many do.
-bool sees_threads(const ir::Op& op);
-
 /// The inline assembly by whose scalar result one of the values may differ between threads, or null.
 const ir::Op* thread_behind(const ir::Function& function, const Uses& uses, const ir::Values& values);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/assembly.h"
 #include "analysis/divergence.h"
 #include "cpu/probes.h"
 #include "cpu/program.h"

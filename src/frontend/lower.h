@@ -52,7 +52,7 @@ struct Options {
   std::string name;     ///< Of the lowered function; empty takes the `def`'s.
   int capability = 90;  ///< What `tl.target_info` answers.
   bool has_fp8 = true;
-  int num_warps = 4;    ///< Only for `tl.extra.cuda.num_warps()`.
+  int num_warps = 4;    ///< Only for `tl.extra.cuda.num_warps()` and inline assembly.
   int num_threads = 0;  ///< Not 0 for a thread-level kernel (`tilec.simt`).
   /// Keeps `assert` and `tl.device_assert`, which are otherwise dropped.
   bool debug = false;

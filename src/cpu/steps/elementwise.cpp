@@ -1,9 +1,12 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
-#include <numeric>
 
-#include "analysis/packs.h"
+#include "analysis/assembly.h"
+#include "analysis/dealing.h"
+#include "analysis/index_map.h"
 #include "cpu/elements/rearrange.h"
 #include "cpu/program.h"
 #include "cpu/steps.h"
@@ -85,18 +88,18 @@ void run_libdevice(Program& program, const Step& step) {
   program.set_dense(op.result(), std::move(result));
 }
 
-/// The positions of a tile's elements, pack by pack; or none if that is row-major.
+/// The positions of a tile's elements, pack by pack and then lane by lane; or none if that is row-major.
 std::vector<int> pack_order(const ir::Function& function, const ir::Op& op) {
   const ir::Type& type = function.type(op.results[0]);
-  if (op.attributes.pack < 2 || type.rank() < 2) return {};
-  const int axis = analysis::pack_axis(function, analysis::FactTable(function), op);
-  const int length = type.shape[axis];
-  const int step = std::accumulate(type.shape.begin() + axis + 1, type.shape.end(), 1, std::multiplies());
-  std::vector<int> order(step == 1 ? 0 : type.size());
-  for (int i = 0; i < std::ssize(order); ++i) {
-    const int line = i / length;
-    order[i] = line / step * step * length + i % length * step + line % step;
-  }
+  if (type.size() == 1 || !analysis::has_index_bits(type.shape) ||
+      (op.attributes.pack < 2 && !analysis::sees_layout(op)))
+    return {};
+  auto [bits, within_thread] = analysis::dealing_of(function, analysis::FactTable(function), op);
+  const auto at = [&bits = bits](int place) { return bits.begin() + std::min<ptrdiff_t>(place, std::ssize(bits)); };
+  std::rotate(at(std::countr_zero<unsigned>(op.attributes.pack)), at(within_thread), bits.end());
+  const analysis::LinearMap position{bits};
+  std::vector<int> order(std::ranges::is_sorted(bits) ? 0 : type.size());
+  for (uint32_t i = 0; i < order.size(); ++i) order[i] = static_cast<int>(position(i));
   return order;
 }
 
@@ -173,6 +176,10 @@ void plan_libdevice(Step& step, const ir::Function& function) {
 
 void plan_inline_asm(Step& step, const ir::Function& function) {
   const ir::Op& op = *step.op;
+  if (analysis::tells_warps_apart(op) && function.type(op.results[0]).size() > 32) {
+    throw function.error_at(op, "this assembly depends on the warp that runs it, and the CPU executor has no threads")
+        .with_help("run it with `--device sim`");
+  }
   sim::InlineAsm::Signature signature{.pack = std::max(op.attributes.pack, 1)};
   for (const ir::Value result : op.results) signature.result_bytes.push_back(function.type(result).bytes());
   for (const ir::Value operand : op.operands) signature.operand_bytes.push_back(function.type(operand).bytes());

@@ -169,6 +169,7 @@ Value inline_asm(Call& call) {
                           .pack = pack,
                           .text = std::string(call.text("asm")),
                           .constraints = std::string(call.text("constraints"))};
+  if (!shape.empty()) assembly.dims = {32 * call.emit.options().num_warps};
   write_immediates(call.emit.function(), ids, assembly);
   const ir::Op* op = call.emit.builder().op(OpKind::InlineAsm, std::move(ids), lowered, assembly);
   Values results;

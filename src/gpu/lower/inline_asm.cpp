@@ -5,7 +5,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "analysis/packs.h"
+#include "analysis/assembly.h"
+#include "analysis/dealing.h"
 #include "gpu/lower/ops.h"
 #include "sim/inline_asm.h"
 
@@ -59,17 +60,17 @@ class InlineAsm {
     for (const ir::Value operand : op_.operands) inputs.push_back(context_.get(operand, layout));
     Tiles outputs;
     for (const ir::Value result : op_.results) outputs.push_back({layout, {}, context_.type(result).bits()});
+    const bool is_tile = context_.type(op_.result()).size() > 1;
+    // Snippets that share a layout get no barrier between them, as under Triton.
     if (op_.attributes.is_volatile)
       b_.mark({.space = Access::Space::Global,
                .writes = true,
                .roots = context_.plan.aliasing.roots(op_),
-               .owner = Access::kUnordered});
-    for (size_t first = 0; first < static_cast<size_t>(layout.register_count()); first += pack_)
-      run_once(inputs, first, outputs);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i].registers.resize(layout.register_count());
-      context_.define(op_.results[i], std::move(outputs[i]));
-    }
+               .owner = is_tile ? context_.owner_id({}, layout) : Access::kUnordered});
+    const bool skips_copies =
+        is_tile && layout.replica_bits() != 0 && analysis::only_updates_memory(op_) && !b_.is_divergent();
+    skips_copies ? run_in_first_copies(inputs, outputs) : run(inputs, outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) context_.define(op_.results[i], std::move(outputs[i]));
   }
 
  private:
@@ -79,12 +80,14 @@ class InlineAsm {
   Layout choose_layout() const {
     Layout layout = context_.layout_of(op_.result());
     std::ranges::sort(layout.registers.images);
-    const ir::Type& type = context_.type(op_.result());
-    if (pack_ == 1 || type.size() == 1) return layout;
-    IndexBits pack = analysis::bits_of(static_cast<uint32_t>(type.size() - 1));
-    const uint32_t along =
-        analysis::axis_mask(type.shape, analysis::pack_axis(context_.function, context_.plan.facts, op_));
-    std::stable_partition(pack.begin(), pack.end(), [&](uint32_t bit) { return (bit & along) != 0; });
+    if (context_.type(op_.result()).size() == 1) return layout;
+    // A copy of an element would repeat its effects, or stand where the code looks for another.
+    const bool has_copies = layout.replica_bits() != 0;
+    const bool is_dealt = analysis::sees_layout(op_) ? has_copies || layout.register_count() == 1
+                                                     : has_copies && op_.attributes.is_volatile;
+    if (pack_ == 1 && !is_dealt) return layout;
+    auto [pack, within_thread] = analysis::dealing_of(context_.function, context_.plan.facts, op_);
+    if (is_dealt) return Layout::blocked(pack, within_thread, layout.thread_bits());
     pack.resize(std::min<size_t>(pack.size(), std::countr_zero(pack_)));
     if ((mask_of(pack) & ~layout.register_mask()) == 0) return layout.with_leading_registers(pack);
     if (keeps_positions_apart()) return layout;
@@ -128,6 +131,25 @@ class InlineAsm {
   /// `pack` elements share a register as far as 32 bits go.
   size_t elements_in_register(int bits) const { return bits == 1 ? 1 : std::clamp<size_t>(32 / bits, 1, pack_); }
 
+  void run(const Tiles& inputs, Tiles& outputs) {
+    const auto count = static_cast<size_t>(outputs[0].layout.register_count());
+    for (size_t first = 0; first < count; first += pack_) run_once(inputs, first, outputs);
+    for (Tile& output : outputs) output.registers.resize(count);
+  }
+
+  void run_in_first_copies(const Tiles& inputs, Tiles& outputs) {
+    const Layout layout = outputs[0].layout;
+    Tiles made = outputs;
+    for (Tile& output : outputs)
+      output.registers = b_.copies(Operands(layout.register_count(), constant(thread::width_for(output.bits), 0)));
+    b_.branch(context_.is_first_of(layout.replica_bits()), [&] {
+      run(inputs, made);
+      for (size_t i = 0; i < outputs.size(); ++i) b_.assign_all(outputs[i].registers, made[i].registers);
+    });
+    if (std::ranges::any_of(op_.results, [&](ir::Value result) { return !context_.plan.uses.of(result).empty(); }))
+      outputs = exchange(context_, outputs, layout);
+  }
+
   void run_once(const Tiles& inputs, size_t first, Tiles& outputs) {
     Operands results;
     for (size_t i = 0; i < output_count_; ++i) results.push_back(b_.variable(width_of(constraints_[i])));
@@ -135,6 +157,7 @@ class InlineAsm {
     for (const Tile& input : inputs) {
       Operands elements(pack_);
       for (size_t i = 0; i < pack_; ++i) elements[i] = input.registers[(first + i) % input.registers.size()];
+      if (input.bits == 8 && pack_ == 1) elements[0] = b_.extend(elements[0], 8, false);  // It may read more bits.
       for (const Operand& word : input.bits == 1 ? elements : b_.pack(elements, input.bits)) operands.push_back(word);
     }
     size_t result_count = 0;
@@ -147,8 +170,9 @@ class InlineAsm {
       const std::string& constraint = constraints_[output_count_ + i];
       const size_t tied =
           std::isdigit(constraint[0]) != 0 ? std::strtoull(constraint.c_str(), nullptr, 10) : output_count_;
-      operands[i] = fit(operands[i], tied < output_count_ ? results[tied].width : width_of(constraint));
-      if (tied < output_count_) b_.assign(results[tied], std::exchange(operands[i], results[tied]));
+      // Some snippets overwrite an input, whose register other elements may share.
+      const Operand own = tied < output_count_ ? results[tied] : b_.variable(width_of(constraint));
+      b_.assign(own, fit(std::exchange(operands[i], own), own.width));
     }
     op_.attributes.is_volatile ? b_.effect(text_, results, operands) : b_.read(text_, results, operands);
 

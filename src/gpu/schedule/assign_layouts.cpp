@@ -4,6 +4,8 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/assembly.h"
+#include "analysis/dealing.h"
 #include "gpu/schedule/plan.h"
 #include "ir/view_access.h"
 
@@ -28,12 +30,14 @@ class LayoutAssigner {
 
   void run() {
     std::vector<const Op*> dots;
+    std::vector<const Op*> snippets;
     std::vector<const Op*> scans;
     std::vector<const Op*> accesses;
     ir::Values tiles;
     ir::walk(function_.body(), [&](const Op& op) {
       form_groups(op);
       if (op.kind == OpKind::Dot) dots.push_back(&op);
+      if (analysis::sees_layout(op) && has_layout(op.results[0])) snippets.push_back(&op);
       if (op.kind == OpKind::Scan) scans.push_back(&op);
       if (op.is(ir::ReadsGlobal | ir::WritesGlobal) && !ir::is_view_access(op.kind)) accesses.push_back(&op);
       std::ranges::copy_if(op.results, std::back_inserter(tiles), [&](Value value) { return has_layout(value); });
@@ -46,6 +50,10 @@ class LayoutAssigner {
                              [&](const Op* dot) { return std::pair(size(dot->result()), loop_depth(*dot)); });
     // Every accumulator is claimed before any layout spreads, or one dot could take another's.
     for (const Op* dot : dots) claim(dot->result(), plan_.dots.at(dot).accumulator());
+    for (const Op* snippet : snippets) {
+      const auto [order, within_thread] = analysis::dealing_of(function_, plan_.facts, *snippet);
+      claim(snippet->results[0], Layout::blocked(order, within_thread, plan_.thread_bits));
+    }
     spread();
     for (const Op* dot : dots) claim_computed_operands(*dot);
     for (const Op* scan : scans) claim_columns(*scan);

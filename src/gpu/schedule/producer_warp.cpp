@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "analysis/divergence.h"
+#include "analysis/assembly.h"
 #include "gpu/schedule/errand.h"
 
 namespace tilec::gpu {

@@ -88,6 +88,7 @@ class Builder {
   /// Runs `body`, whose code only some threads may reach. Its global accesses get barriers before and after, not
   /// inside.
   void divergent(const Body& body);
+  bool is_divergent() const { return is_divergent_; }
   void barrier() { append({.kind = Instruction::Kind::Barrier, .has_effect = true}, scope()); }
 
   // ---- Integers of 32 and 64 bits; the logic and `select` also take the narrower widths

@@ -3,7 +3,7 @@
 import contextlib
 import math
 
-from fuzz.generator import compute, control, dots, indexing, memory, slices, tiled
+from fuzz.generator import assembly, compute, control, dots, indexing, memory, slices, tiled
 from fuzz.generator.dot_webs import dot_web_loop
 from fuzz.generator.writer import Counter, Value, Writer
 
@@ -106,6 +106,7 @@ def write_statements(writer, count):
     for_any_rank[memory.update_in_place] = 1.5
     for_tiles = {
         **compute.FOR_TILES,
+        **assembly.STATEMENTS,
         memory.round_trip: 1,
         memory.slide: 4 if writer.loop else 0.3,
         memory.move_rows: 1.5,

@@ -2,7 +2,7 @@
 
 import math
 
-from fuzz.dtypes import BF16, BOOL, F32, FP8, I8, I32, I64, INTEGERS, U32
+from fuzz.dtypes import BF16, BOOL, F32, FP8, I32, I64, INTEGERS, U32
 from fuzz.generator import memory
 from fuzz.generator.writer import Value, along, capacity
 
@@ -308,19 +308,8 @@ def histogram(writer, value):
     return writer.define(f"tl.histogram({flat} & {bins - 1}, {bins}{mask})", (bins,), I32, value.size)
 
 
-def in_packs(writer, value):
-    """Inline assembly on four bytes at a time, which keeps them apart or mixes them."""
-    if value.size % 4:
-        return unary(writer, value)
-    snippet, operand = "not.b32 $0, $1;", str(writer.cast(value, I8))
-    if writer.chance(0.5):
-        snippet, operand = "prmt.b32 $0, $1, 0, 0x0123;", f"tl.reshape({operand}, ({value.size},))"
-    text = f"tl.inline_asm_elementwise({snippet!r}, '=r,r', [{operand}], tl.int8, True, 4)"
-    return writer.define(f"tl.reshape({text}, {value.shape})", value.shape, I8)
-
-
 FOR_ANY_RANK = {arithmetic: 10, bitwise: 4, unary: 1, convert: 3, compare: 3, choose: 4, expand: 3, spell_out: 2}
 FOR_TILES = {
     permute: 4, reshape: 3, join: 2, split: 2, gather: 2, rearrange: 0.5, reduce: 8, scan: 3, combine_pairs: 3,
-    histogram: 0.5, butterflies: 1, in_packs: 1,
+    histogram: 0.5, butterflies: 1,
 }  # fmt: skip

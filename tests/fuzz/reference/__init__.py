@@ -8,12 +8,12 @@ and the shrinker may try any edit.
 import types
 
 from fuzz import dtypes
-from fuzz.reference import memory, operations
+from fuzz.reference import assembly, memory, operations
 from fuzz.reference.tile import Invalid
 
 __all__ = ["Invalid", "language"]
 
 language = types.SimpleNamespace(
     **dtypes.BY_NAME,
-    **{name: getattr(module, name) for module in (memory, operations) for name in module.__all__},
+    **{name: getattr(module, name) for module in (assembly, memory, operations) for name in module.__all__},
 )

@@ -9,7 +9,7 @@ from fuzz.reference.tile import Tile, as_tile, pair, require, require_exact
 
 __all__ = [
     "abs", "arange", "argmax", "argmin", "associative_scan", "broadcast_to", "cast", "cat", "cumsum", "dot",
-    "dot_scaled", "flip", "full", "gather", "histogram", "inline_asm_elementwise", "interleave", "join", "max",
+    "dot_scaled", "flip", "full", "gather", "histogram", "interleave", "join", "max",
     "max_contiguous", "maximum", "min", "minimum", "multiple_of", "permute", "range", "reduce", "reshape", "sort",
     "split", "static_range", "sum", "trans", "where", "xor_sum", "zeros",
 ]  # fmt: skip
@@ -109,14 +109,6 @@ def cat(left, right, dim):
 def interleave(left, right):
     joined = join(left, right)
     return reshape(joined, (*joined.shape[:-2], -1))
-
-
-def inline_asm_elementwise(text, constraints, operands, dtype, is_pure, pack):
-    """Of the two snippets that are generated, one inverts bytes and the other reverses each four."""
-    (value,) = operands
-    require(value.dtype == dtype and (text.startswith("not") or len(value.shape) == 1), "the pack's axis is open")
-    require(value.data.size % pack == 0, "a pack is incomplete")
-    return ~value if text.startswith("not") else Tile(value.data.reshape(-1, pack)[:, ::-1].ravel(), dtype)
 
 
 def split(value):

@@ -1,0 +1,25 @@
+#pragma once
+
+// What the text of inline assembly shows of how it depends on the threads that run it. Each is false of any other
+// operation.
+
+#include "ir/function.h"
+
+namespace tilec::analysis {
+
+/// Whether it asks which thread runs it.
+bool names_thread(const ir::Op& op);
+
+/// The same, or how many do.
+bool sees_threads(const ir::Op& op);
+
+/// Whether it sees threads, exchanges values between them or waits for them, and so can tell which holds an element.
+bool sees_layout(const ir::Op& op);
+
+/// Whether its warps cannot run one after another as if each were the first.
+bool tells_warps_apart(const ir::Op& op);
+
+/// Whether it has an atomic, and nothing that every thread must run. A copy of an element would only repeat the update.
+bool only_updates_memory(const ir::Op& op);
+
+}  // namespace tilec::analysis
