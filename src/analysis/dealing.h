@@ -6,8 +6,8 @@
 
 namespace tilec::analysis {
 
-/// How the elements of inline assembly on tiles are dealt out: the first `within_thread` index bits of `order` stay in one
-/// thread, the next five number its lane, and those after them its warp.
+/// How the elements of inline assembly on tiles are dealt out: the first `within_thread` index bits of `order` stay in
+/// one thread, the next five number its lane, and those after them its warp.
 struct Dealing {
   std::vector<uint32_t> order;
   int within_thread = 0;
