@@ -41,6 +41,7 @@ class Aliasing {
   /// Whether `block` has a barrier, or something that later loads must wait for, before the end of its operation
   /// `last`.
   bool synchronises_up_to(const ir::Op& last, const ir::Block& block) const;
+  Roots written_within(const ir::Block& block) const { return summarise(block).written; }
   bool has_barrier(const ir::Block& block) const { return summarise(block).has_barrier; }
   /// Whether anything else under `block`, which holds `access`, might have to stay in order with it: a conflicting
   /// access to the same memory, or one that synchronises with other programs.

@@ -31,6 +31,12 @@ bool sees_layout(const ir::Op& op) {
 
 bool tells_warps_apart(const ir::Op& op) { return mentions(op, {"%tid", "%ntid", "%warpid", "shared"}); }
 
+bool fetches_atomically(const ir::Op& op) { return mentions(op, {"atom."}); }
+
+bool samples_world(const ir::Op& op) {
+  return mentions(op, {"ld.", "%clock", "%globaltimer"}) && !sees_layout(op) && !fetches_atomically(op);
+}
+
 bool only_updates_memory(const ir::Op& op) {
   return op.attributes.is_volatile && mentions(op, {"atom.", "red."}) && !sees_layout(op) &&
          !mentions(op, {"fence.", "membar.", "bra ", "bra."});

@@ -19,6 +19,12 @@ bool sees_layout(const ir::Op& op);
 /// Whether its warps cannot run one after another as if each were the first.
 bool tells_warps_apart(const ir::Op& op);
 
+/// Whether it has an atomic with a result, which is another in each thread.
+bool fetches_atomically(const ir::Op& op);
+
+/// Whether it reads memory or a clock, and does nothing else by which the threads of a warp could differ.
+bool samples_world(const ir::Op& op);
+
 /// Whether it has an atomic, and nothing that every thread must run. A copy of an element would only repeat the update.
 bool only_updates_memory(const ir::Op& op);
 

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_set>
 
-#include "analysis/aliasing.h"
 #include "analysis/assembly.h"
 
 namespace tilec::analysis {
@@ -54,6 +52,23 @@ bool polls_by_warp(const Uses& uses, const Op& op) {
   return !meet;
 }
 
+struct Controls {
+  ir::Values common;  ///< They steer all threads one way.
+  std::unordered_set<const Op*> divergent;
+};
+
+void collect_controls(const ir::Function& function, const Uses& uses, const ir::Block& block, Controls& controls) {
+  for (const Op* op : block.ops) {
+    if (!op->is(ir::Structured)) continue;
+    if (may_diverge(function, uses, *op)) {
+      controls.divergent.insert(op);
+      continue;
+    }
+    if (!holds(*op, OpKind::Dot)) std::ranges::copy(controls_of(*op), std::back_inserter(controls.common));
+    for (const ir::Block& region : op->regions) collect_controls(function, uses, region, controls);
+  }
+}
+
 }  // namespace
 
 const Op* thread_behind(const ir::Function& function, const Uses& uses, const ir::Values& values) {
@@ -64,9 +79,34 @@ bool may_diverge(const ir::Function& function, const Uses& uses, const Op& op) {
   if (holds(op, OpKind::Dot) || holds(op, OpKind::Barrier)) return false;
   const bool polls = polls_by_warp(uses, op);
   const auto differs = [&](const Op& source) {
-    return names_thread(source) || (polls && source.attributes.is_volatile);
+    return names_thread(source) || fetches_atomically(source) || (polls && source.attributes.is_volatile);
   };
   return find_source(function, uses, controls_of(op), differs) != nullptr;
+}
+
+std::unordered_set<uint32_t> find_racy_controls(const ir::Function& function, const Uses& uses,
+                                                const Aliasing& aliasing) {
+  const auto may_race = [&](const Op& op) {
+    if (op.kind != OpKind::Load) return samples_world(op);
+    return op.attributes.is_volatile || op.attributes.cache == ir::CacheModifier::Cv ||
+           (aliasing.roots(op) & aliasing.written_within(function.body())) != 0;
+  };
+  Controls controls;
+  collect_controls(function, uses, function.body(), controls);
+  std::unordered_set<uint32_t> seen;
+  std::unordered_set<uint32_t> racy;
+  for (ir::Values& pending = controls.common; !pending.empty();) {
+    const ir::Value value = pending.back();
+    pending.pop_back();
+    if (!seen.insert(value.id).second) continue;
+    if (const Op* op = function.definition(value)) {
+      const bool diverges = controls.divergent.contains(op);
+      if ((diverges || may_race(*op)) && thread_behind(function, uses, {value}) == nullptr) racy.insert(value.id);
+      if (diverges) continue;
+    }
+    std::ranges::copy(sources_of(function, uses, value), std::back_inserter(pending));
+  }
+  return racy;
 }
 
 }  // namespace tilec::analysis

@@ -135,6 +135,41 @@ def test_no_load_passes_a_wait_for_another_program(device, poll, steps):
     np.testing.assert_array_equal(out, 3 * np.eye(64) + 6)
 
 
+LOOKS = [
+    "tl.load(flag)",
+    "tl.load(flag, volatile=True)",
+    "tl.load(flag, cache_modifier='.cv')",
+    "tl.max(tl.load(flag + tl.arange(0, 4)))",
+    "tl.inline_asm_elementwise('ld.relaxed.gpu.u32 $0, [$1];', '=r,l', [flag], tl.int32, False, 1)",
+]
+
+
+@pytest.mark.parametrize("look", LOOKS)
+@pytest.mark.parametrize(
+    "steer", ["if seen % 2 == 0:", "for _ in range(seen % 2):", "while seen % 4 == 0:\n                seen += 1"]
+)
+def test_warps_stay_together_on_a_flag_that_other_programs_change(device, look, steer):
+    body = f"""
+        i = tl.arange(0, 512)
+        for row in range(rows):
+            tl.store(out + (tl.program_id(0) * rows + row) * 512 + i, tl.sum(tl.load(x + row * 512 + i)))
+            seen = {look}
+            {steer}
+                tl.atomic_add(flag, 2)
+            tl.atomic_add(flag, 1, sem="relaxed")
+    """
+    x, out = random((64, 512), "int32", 0, 9), device.zeros((16, 64, 512), "int32")
+    kernel("x, flag, out, rows", body)[(16,)](device.array(x), device.zeros(4, "int32"), out, 64)
+    np.testing.assert_array_equal(out, np.broadcast_to(x.sum(1)[:, None], out.shape))
+
+
+def test_a_branch_on_memory_that_nothing_writes_needs_no_barrier():
+    function = kernel("out, flag", "if tl.load(flag) == 0:\n    tl.store(out + 1 + tl.arange(0, 1024), 1)")
+    out, flag = np.zeros(2048, "int32"), np.zeros(1, "int32")
+    with tilec.using_device("sim"):
+        assert ["st.shared" in function[(1,)](out, one).asm["ptx"] for one in (flag, out)] == [False, True]
+
+
 PRODUCT = """
     i = tl.arange(0, 64)
     left, right = [tl.make_tensor_descriptor(x, [64, 256], [256, 1], [64, 64]) for x in (a, b)]

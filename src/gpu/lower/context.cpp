@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/divergence.h"
 #include "analysis/revisits.h"
 #include "gpu/lower/ops.h"
 
@@ -71,6 +72,7 @@ Context::Context(Plan& decisions, const thread::Warps& warps)
     has_shared_arrays_ |= op.kind == ir::OpKind::SharedArray;
     has_own_scalars |= op.attributes.is_volatile || op.kind == ir::OpKind::InlineAsm;
   });
+  if (!function.is_thread_level()) racy_controls = analysis::find_racy_controls(function, plan.uses, plan.aliasing);
 }
 
 Context::Binding& Context::rebind(Value value, std::function<void()> await) {
@@ -208,7 +210,9 @@ void Context::in_other_iteration(const Op& loop, const std::function<void()>& bo
   std::vector<std::pair<Value, Binding>> saved;
   for_each_value(loop.regions[0],
                  [&](Value value) { saved.emplace_back(value, std::exchange(bindings_[value.id], {})); });
+  const bool looked_ahead = std::exchange(looks_ahead, true);
   body();
+  looks_ahead = looked_ahead;
   for (auto& [value, binding] : saved) bindings_[value.id] = std::move(binding);
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <unordered_set>
 #include <vector>
 
 #include "gpu/module.h"
@@ -132,8 +133,10 @@ class Context {
   bool may_fuse;  ///< Whether a float add may absorb the multiply before it.
 
   bool has_own_scalars = false;  ///< Whether a scalar may differ between threads; see analysis/divergence.h.
+  std::unordered_set<uint32_t> racy_controls;
 
   bool is_producer = false;  ///< While the producer warp's code is emitted.
+  bool looks_ahead = false;  ///< Within `in_other_iteration`.
   std::vector<std::shared_ptr<Channel>> channels;
 
   /// What the all-reduces that were given no scratch share: two halves, which they take in turn.

@@ -34,11 +34,22 @@ void lower_dot(Context& context, const Op& op) {
   }
 }
 
+/// Gives every warp what the first one saw, so that they all reach the barriers in the code that the results steer.
+void settle_races(Context& context, const Op& op) {
+  if (context.b.is_divergent() || context.is_producer || context.looks_ahead) return;
+  for (const ir::Value result : op.results) {
+    if (!context.racy_controls.contains(result.id)) continue;
+    const Tile seen = context.unawaited(result);
+    if (seen.layout.replica_bits() >> kLaneBits != 0) context.define(result, exchange(context, {seen}, seen.layout)[0]);
+  }
+}
+
 void lower_control(Context& context, const Op& op, void (*lower)(Context&, const Op&)) {
   if (!context.has_own_scalars || !analysis::may_diverge(context.function, context.plan.uses, op))
     return lower(context, op);
   context.await_all();
   context.b.divergent([&] { lower(context, op); });
+  settle_races(context, op);
 }
 
 template <class Lower>
@@ -90,7 +101,7 @@ void lower_op(Context& context, const Op& op) {
   switch (op.kind) {
     case OpKind::ProgramId:
     case OpKind::NumPrograms: return lower_grid_query(context, op);
-    case OpKind::InlineAsm: return lower_inline_asm(context, op);
+    case OpKind::InlineAsm: lower_inline_asm(context, op); return settle_races(context, op);
     case OpKind::Join: return lower_join(context, op);
     case OpKind::Split: return lower_split(context, op);
     case OpKind::Gather: return lower_gather(context, op);
@@ -98,7 +109,7 @@ void lower_op(Context& context, const Op& op) {
     case OpKind::Reduce: return lower_reduce(context, op);
     case OpKind::Scan: return lower_scan(context, op);
     case OpKind::Dot: return lower_dot(context, op);
-    case OpKind::Load: return lower_load(context, op);
+    case OpKind::Load: lower_load(context, op); return settle_races(context, op);
     case OpKind::Store: return lower_store(context, op);
     case OpKind::Atomic:
     case OpKind::AtomicCas: return lower_atomic(context, op);

@@ -419,9 +419,12 @@ def own_scratch(writer, size, dtype):
 
 def synchronise(writer):
     """What a program does to signal another, or to wait for one. Nothing here has to wait."""
-    form = writer.pick({"signal": 3, "barrier": 1, "poll": 2})
+    form = writer.pick({"signal": 3, "barrier": 1, "poll": 2, "race": 2})
     if form == "barrier":
         return writer.emit("tl.debug_barrier()")
+    if form == "race":  # Warps may see either value of a flag that all programs raise.
+        flag = writer.argument("s", Buffer(I32.name, 1, 1, "flag"))
+        return writer.emit(f"if tl.load({flag}) != 1: tl.atomic_xchg({flag}, 1{semantics(writer)})")
     flag = own_scratch(writer, 1, I32)
     if form == "signal":
         return writer.emit(f"tl.atomic_add({flag}, 1, sem={writer.choice(['acq_rel', 'release'])!r})")

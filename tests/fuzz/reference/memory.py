@@ -33,7 +33,7 @@ class Memory:
     """One buffer. Its `role` says who may touch an element.
 
     An "input" is only read. Each element of an "output" belongs to the first program that touches it. A "tally" takes
-    atomics of one kind from everybody, and nobody sees their results.
+    atomics of one kind from everybody, and nobody sees their results. Everybody may test and raise a "flag".
     """
 
     def __init__(self, array, start, dtype, role):
@@ -45,7 +45,8 @@ class Memory:
         """Returns the places in the array."""
         places = offsets + self.start
         require(np.all((places >= self.start) & (places < self.array.size)), "out of bounds")
-        require(self.role in ("output", {"read": "input", "atomic": "tally"}.get(access)), f"a {access} of {self.role}")
+        roles = ("output", "flag", {"read": "input", "atomic": "tally"}.get(access))
+        require(self.role in roles, f"a {access} of {self.role}")
         if self.role == "output":
             require(np.all((self.owners[places] < 0) | (self.owners[places] == running.number)), "programs race")
             require(access == "read" or np.unique(places).size == places.size, "elements race")
