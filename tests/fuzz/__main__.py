@@ -14,6 +14,7 @@ import collections
 import contextlib
 import itertools
 import os
+import signal
 import sys
 import threading
 import time
@@ -64,6 +65,7 @@ class Campaign:
         self.start = time.monotonic()
         self.outcomes = collections.Counter()
         self.failures = collections.defaultdict(list)
+        self.unfinished = set()
         self.lock = threading.Lock()
         self.is_stopped = False
 
@@ -75,8 +77,12 @@ class Campaign:
     def work(self):
         with contextlib.closing(Sandbox(self.options.arch, self.options.timeout)) as sandbox:
             for source in iter(self.next_source, None):
+                self.unfinished.add(source)
                 result = sandbox.check(source.read_text() if self.options.replay else source, self.options.devices)
                 with self.lock:
+                    if self.is_stopped:  # The signal may have reached the sandbox too.
+                        return
+                    self.unfinished.discard(source)
                     self.outcomes["failed" if isinstance(result, Failure) else result or "agreed"] += 1
                     if self.outcomes.total() % CASES_PER_PROGRESS_LINE == 0:
                         print(self.summary(), file=sys.stderr)
@@ -118,10 +124,16 @@ class Campaign:
                 for job in [pool.submit(self.work) for _ in range(self.options.jobs)]:
                     job.result()
             finally:
-                self.is_stopped = True
+                with self.lock:
+                    self.is_stopped = True
+                    self.conclude()
+
+    def conclude(self):
         for (device, kind), sources in self.failures.items():
             print(f"{len(sources)} on {device}: {kind} ({', '.join(sources[:8])})")
-        print(self.summary())
+        if self.unfinished:
+            print(f"{len(self.unfinished)} unfinished ({', '.join(map(str, sorted(self.unfinished)))})")
+        print(self.summary(), flush=True)
 
     def summary(self):
         counts = ", ".join(f"{count} {outcome}" for outcome, count in self.outcomes.most_common())
@@ -137,6 +149,7 @@ def main():
         for path in options.replay or []:
             print(Case(path.read_text()).stage(options.stage, options.arch))
         return 0
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     campaign = Campaign(options)
     campaign.run()
     return 1 if campaign.failures else 0
