@@ -163,6 +163,21 @@ def test_warps_stay_together_on_a_flag_that_other_programs_change(device, look, 
     np.testing.assert_array_equal(out, np.broadcast_to(x.sum(1)[:, None], out.shape))
 
 
+def test_the_lanes_of_a_warp_see_one_value_of_a_flag_that_changes(device):
+    if device.name == "cpu":
+        pytest.skip("it has no warps")
+    body = """
+        i = tl.arange(0, 32)
+        for _ in range(rounds):
+            seen = tl.load(flag + zero * i, volatile=True)
+            tl.atomic_add(flag, 1, sem="relaxed")
+            tl.atomic_max(spread, tl.max(seen) - tl.min(seen), sem="relaxed")
+    """
+    flag, spread = device.zeros(1, "int32"), device.zeros(1, "int32")
+    kernel("flag, spread, zero, rounds", body)[(16,)](flag, spread, 0, 1000, num_warps=1)
+    assert (flag[0], spread[0]) == (16000, 0)
+
+
 def test_a_branch_on_memory_that_nothing_writes_needs_no_barrier():
     function = kernel("out, flag", "if tl.load(flag) == 0:\n    tl.store(out + 1 + tl.arange(0, 1024), 1)")
     out, flag = np.zeros(2048, "int32"), np.zeros(1, "int32")

@@ -45,14 +45,37 @@ void note_unfenced_load(Warp& warp, uint64_t address, uint32_t size) {
   loads.back().end = std::max(loads.back().end, address + size);
 }
 
+/// What one instruction has read of global memory. Its lanes see one value at one address, as on a GPU, even while a
+/// block on another thread of the host writes there.
+class Fetched {
+ public:
+  void agree(uint64_t address, Transfer& transfer) {
+    for (size_t i = 0; address <= highest_ && i < count_; ++i) {
+      if (addresses_[i] != address) continue;
+      transfer.bytes = bytes_[i];
+      return;
+    }
+    highest_ = std::max(highest_, address);
+    addresses_[count_] = address;
+    bytes_[count_++] = transfer.bytes;
+  }
+
+ private:
+  std::array<uint64_t, kLanes> addresses_;
+  std::array<decltype(Transfer::bytes), kLanes> bytes_;
+  uint64_t highest_ = 0;
+  size_t count_ = 0;
+};
+
 template <class T>
-void load_lane(Warp& warp, const Instruction& instruction, int lane, Transfer& transfer) {
+void load_lane(Warp& warp, const Instruction& instruction, int lane, Transfer& transfer, Fetched& fetched) {
   const uint32_t size = instruction.count * sizeof(T);
   const auto [space, address] = locate(warp, instruction.space, instruction.operands[instruction.count], lane);
   if (space == Space::Global) {
     copy_global<T>(transfer.bytes.data(), warp.global_bytes(address, size, size, false, lane), size,
                    instruction.is_strong);
     if (instruction.space == Space::Param) return;
+    fetched.agree(address, transfer);
     warp.block().note_global_read();
     if (warp.block().program().has_bulk_stores && !instruction.is_strong) note_unfenced_load(warp, address, size);
     if (auto& races = warp.block().grid().global_races) {
@@ -81,9 +104,10 @@ template <class T>
 void run_load(Warp& warp, const Instruction& instruction, Mask mask) {
   const bool extends_sign = is_signed(instruction.type);
   std::array<Undefined, kLongestVector> undefined;
+  Fetched fetched;
   for (const int lane : EachLane(mask)) {
     Transfer transfer;
-    load_lane<T>(warp, instruction, lane, transfer);
+    load_lane<T>(warp, instruction, lane, transfer, fetched);
     for (size_t index = 0; index < instruction.count; ++index) {
       T value = 0;
       std::memcpy(&value, transfer.bytes.data() + index * sizeof(T), sizeof(T));
