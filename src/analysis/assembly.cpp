@@ -29,6 +29,10 @@ bool sees_layout(const ir::Op& op) {
   return sees_threads(op) || mentions(op, {"sync", "bar.", "barrier.", "mbarrier.", "activemask", "shared"});
 }
 
+bool relates_elements(const ir::Op& op) {
+  return sees_layout(op) || (op.kind == ir::OpKind::InlineAsm && op.attributes.pack > 1);
+}
+
 bool tells_warps_apart(const ir::Op& op) { return mentions(op, {"%tid", "%ntid", "%warpid", "shared"}); }
 
 bool fetches_atomically(const ir::Op& op) { return mentions(op, {"atom."}); }

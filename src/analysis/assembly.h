@@ -16,6 +16,9 @@ bool sees_threads(const ir::Op& op);
 /// Whether it sees threads, exchanges values between them or waits for them, and so can tell which holds an element.
 bool sees_layout(const ir::Op& op);
 
+/// Whether its result may depend on which elements go together: it sees the layout, or takes several at a time.
+bool relates_elements(const ir::Op& op);
+
 /// Whether its warps cannot run one after another as if each were the first.
 bool tells_warps_apart(const ir::Op& op);
 

@@ -93,19 +93,14 @@ std::unordered_set<uint32_t> find_racy_controls(const ir::Function& function, co
   };
   Controls controls;
   collect_controls(function, uses, function.body(), controls);
-  std::unordered_set<uint32_t> seen;
   std::unordered_set<uint32_t> racy;
-  for (ir::Values& pending = controls.common; !pending.empty();) {
-    const ir::Value value = pending.back();
-    pending.pop_back();
-    if (!seen.insert(value.id).second) continue;
-    if (const Op* op = function.definition(value)) {
-      const bool diverges = controls.divergent.contains(op);
-      if ((diverges || may_race(*op)) && thread_behind(function, uses, {value}) == nullptr) racy.insert(value.id);
-      if (diverges) continue;
-    }
-    std::ranges::copy(sources_of(function, uses, value), std::back_inserter(pending));
-  }
+  walk_sources(function, uses, controls.common, [&](ir::Value value) {
+    const Op* op = function.definition(value);
+    if (op == nullptr) return true;
+    const bool diverges = controls.divergent.contains(op);
+    if ((diverges || may_race(*op)) && thread_behind(function, uses, {value}) == nullptr) racy.insert(value.id);
+    return !diverges;
+  });
   return racy;
 }
 

@@ -38,23 +38,20 @@ std::optional<Shortcut> edge_of(const ir::Function& function, const Op& op) {
 
 /// The values from which the addresses of the tiles that a loop of dots loads are computed.
 std::vector<bool> operand_addresses(const ir::Function& function) {
-  ir::Values pending;
+  ir::Values pointers;
   ir::walk(function.body(), [&](const Op& loop) {
     if (loop.kind != OpKind::For || !ir::holds(loop, OpKind::Dot)) return;
     for (const Op* op : loop.regions[0].ops) {
-      if (op->kind == OpKind::Load && function.type(op->result()).rank() > 1) pending.push_back(op->operands[0]);
+      if (op->kind == OpKind::Load && function.type(op->result()).rank() > 1) pointers.push_back(op->operands[0]);
     }
   });
   std::vector<bool> reached(function.value_count());
-  if (pending.empty()) return reached;
-  const Uses uses(function);
-  while (!pending.empty()) {
-    const Value value = pending.back();
-    pending.pop_back();
-    if (reached[value.id] || function.defined_by(value, OpKind::Load) != nullptr) continue;
+  if (pointers.empty()) return reached;
+  walk_sources(function, Uses(function), pointers, [&](Value value) {
+    if (function.defined_by(value, OpKind::Load) != nullptr) return false;
     reached[value.id] = true;
-    std::ranges::copy(sources_of(function, uses, value), std::back_inserter(pending));
-  }
+    return true;
+  });
   return reached;
 }
 

@@ -53,4 +53,16 @@ ir::Values sources_of(const ir::Function& function, const Uses& uses, ir::Value 
   return carried(*owner, std::min(position(first), position(owner->regions.back().arguments))).sources;
 }
 
+void walk_sources(const ir::Function& function, const Uses& uses, ir::Values values,
+                  const std::function<bool(ir::Value)>& visit) {
+  std::vector<bool> seen(function.value_count());
+  while (!values.empty()) {
+    const ir::Value value = values.back();
+    values.pop_back();
+    if (seen[value.id]) continue;
+    seen[value.id] = true;
+    if (visit(value)) std::ranges::copy(sources_of(function, uses, value), std::back_inserter(values));
+  }
+}
+
 }  // namespace tilec::analysis

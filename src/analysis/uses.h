@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "ir/function.h"
@@ -47,5 +48,9 @@ Carried carried(const ir::Op& op, size_t index);
 /// The values from which `value` is computed or carried in one step. The operands of a region's operations count
 /// only through what the region yields.
 ir::Values sources_of(const ir::Function& function, const Uses& uses, ir::Value value);
+
+/// Visits `values` and all that they come from, each once. It goes no further back from one for which `visit` is false.
+void walk_sources(const ir::Function& function, const Uses& uses, ir::Values values,
+                  const std::function<bool(ir::Value)>& visit);
 
 }  // namespace tilec::analysis

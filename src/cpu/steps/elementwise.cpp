@@ -91,9 +91,7 @@ void run_libdevice(Program& program, const Step& step) {
 /// The positions of a tile's elements, pack by pack and then lane by lane; or none if that is row-major.
 std::vector<int> pack_order(const ir::Function& function, const ir::Op& op) {
   const ir::Type& type = function.type(op.results[0]);
-  if (type.size() == 1 || !analysis::has_index_bits(type.shape) ||
-      (op.attributes.pack < 2 && !analysis::sees_layout(op)))
-    return {};
+  if (type.size() == 1 || !analysis::has_index_bits(type.shape) || !analysis::relates_elements(op)) return {};
   auto [bits, within_thread] = analysis::dealing_of(function, analysis::FactTable(function), op);
   const auto at = [&bits = bits](int place) { return bits.begin() + std::min<ptrdiff_t>(place, std::ssize(bits)); };
   std::rotate(at(std::countr_zero<unsigned>(op.attributes.pack)), at(within_thread), bits.end());

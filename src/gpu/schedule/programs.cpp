@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_set>
 
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -21,16 +20,12 @@ constexpr unsigned kFromMemory = 8;
 /// A bit for each axis whose program id `value` is computed from, and kFromMemory.
 unsigned origins_of(const ir::Function& function, const analysis::Uses& uses, Value value) {
   unsigned origins = 0;
-  std::unordered_set<uint32_t> seen;
-  for (ir::Values pending = {value}; !pending.empty();) {
-    value = pending.back();
-    pending.pop_back();
-    if (!seen.insert(value.id).second) continue;
-    const Op* op = function.definition(value);
+  analysis::walk_sources(function, uses, {value}, [&](Value source) {
+    const Op* op = function.definition(source);
     if (op != nullptr && op->kind == OpKind::ProgramId) origins |= 1U << op->attributes.axis;
     if (op != nullptr && op->is(ir::ReadsGlobal)) origins |= kFromMemory;
-    std::ranges::copy(analysis::sources_of(function, uses, value), std::back_inserter(pending));
-  }
+    return true;
+  });
   return origins;
 }
 

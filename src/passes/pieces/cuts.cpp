@@ -107,8 +107,7 @@ void Cuts::unite(const ir::Values& tiles, int except) {
 void Cuts::relate(const Op& op) {
   const ir::Values values = all_values(op);
   if (cannot_skip_padding(op) && !analysis::has_index_bits(function_.type(values[0]).shape)) may_pad_ = false;
-  if (cannot_skip_padding(op) || analysis::sees_layout(op) ||
-      (op.kind == OpKind::InlineAsm && op.attributes.pack > 1)) {
+  if (cannot_skip_padding(op) || analysis::relates_elements(op)) {
     for (int axis = 0; axis < function_.type(values[0]).rank(); ++axis) uncut_.push_back(node(values[0], axis));
   }
   if (op.is(ir::Structured)) {

@@ -9,9 +9,9 @@ from fuzz.reference.tile import Tile, as_tile, pair, require, require_exact
 
 __all__ = [
     "abs", "arange", "argmax", "argmin", "associative_scan", "broadcast_to", "cast", "cat", "cumsum", "dot",
-    "dot_scaled", "flip", "full", "gather", "histogram", "interleave", "join", "max",
-    "max_contiguous", "maximum", "min", "minimum", "multiple_of", "permute", "range", "reduce", "reshape", "sort",
-    "split", "static_range", "sum", "trans", "where", "xor_sum", "zeros",
+    "dot_scaled", "flip", "full", "gather", "histogram", "interleave", "join", "max", "max_contiguous", "maximum",
+    "min", "minimum", "multiple_of", "permute", "range", "reduce", "reshape", "sort", "split", "static_range", "sum",
+    "trans", "where", "xor_sum", "zeros",
 ]  # fmt: skip
 
 MOST_TRIPS = 64
