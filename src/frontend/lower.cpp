@@ -5,6 +5,7 @@
 #include "frontend/error.h"
 #include "frontend/evaluator.h"
 #include "frontend/library/views.h"
+#include "frontend/promised_counts.h"
 #include "ir/verifier.h"
 #include "syntax/parse.h"
 
@@ -107,6 +108,7 @@ ir::Function lower(Host& host, const Value& kernel, std::span<const Argument> ar
   }
   evaluator.run_kernel(*source, std::move(values));
   if (function.is_thread_level()) refuse_tiles(function);
+  keep_promised_counts_positive(function);
   ir::verify(function);
   return function;
 }

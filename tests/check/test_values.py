@@ -87,7 +87,9 @@ def test_a_zero_divisor_matters_only_where_the_result_is_used():
     assert "12 % i" in finding.place.excerpt
 
 
-@pytest.mark.parametrize("hint, good, bad", [("multiple", 16, 20), ("constancy", 8, 6), ("assume", 2, 0)])
+@pytest.mark.parametrize(
+    "hint, good, bad", [("multiple", 16, 20), ("constancy", 8, 6), ("assume", 2, 0), ("count", 2, -2)]
+)
 def test_promises(hint, good, bad):
     @tilec.jit
     def promise(value, HINT: tl.constexpr):
@@ -96,6 +98,8 @@ def test_promises(hint, good, bad):
             tl.max_contiguous(tl.multiple_of(value + i, 16), 16)
         elif HINT == "constancy":
             tl.max_constancy(i // value, 4)
+        elif HINT == "count":
+            tl.assume(min(value, 4) >= 0)
         else:
             tl.assume(value > 0)
 

@@ -93,6 +93,52 @@ def test_surplus_programs_of_a_grouped_grid_do_nothing(device):
     np.testing.assert_array_equal(out, 1024 + np.fmod(np.arange(512) - 1024, 48))
 
 
+@pytest.mark.parametrize(
+    "count",
+    [
+        "height = min(left, 4); tl.assume(height >= 0)",
+        "height = tl.minimum(4, left); tl.assume((0 < height) & (tiles > 0))",
+        "tl.assume(left > 0); height = min(left, 4)",
+    ],
+)
+def test_surplus_programs_that_break_a_promise_about_their_group_stay_in_bounds(device, count):
+    body = f"""
+        pid = tl.program_id(0)
+        left = tiles - pid // 8 * 4
+        {count}
+        i = tl.arange(0, 32)
+        tl.store(out + pid * 32 + i, tl.load(x + (pid % 8 // height * 32 + i) % n))
+    """
+    x, out = device.array(np.arange(64), "float32"), device.empty((24, 32))
+    kernel("x, out, tiles, n", body)[(24,)](x, out, 3, 64)
+    pid = np.arange(24)[:, None]
+    np.testing.assert_array_equal(out, (pid % 8 // np.where(pid < 8, 3, 4) * 32 + np.arange(32)) % 64)
+
+
+@pytest.mark.parametrize(
+    "promise",
+    [
+        "if left >= 0: tl.assume(height >= 0)",
+        "for _ in range(left): tl.assume(height > 0)",
+        "tl.assume(height >= -8)",
+        "tl.assume(height < 0)",
+        "tl.assume(most > 0)",
+        "tl.assume((height >= 0) | (left < 0))",
+        "if left < 0: tl.store(out, height); return\n        tl.assume(height >= 0)",
+    ],
+)
+def test_a_minimum_stays_negative_where_no_promise_rules_that_out(device, promise):
+    body = f"""
+        most = tl.full((), 4, tl.int32)
+        height = min(left, most)
+        {promise}
+        tl.store(out, height)
+    """
+    out = device.empty(1, "int32")
+    kernel("out, left", body)[(1,)](out, -5)
+    assert out[0] == -5
+
+
 def test_integers_wrap_whatever_their_operands_signs(device):
     i = np.arange(512, dtype="int32")
     expected = {
