@@ -34,8 +34,12 @@ def run_fill(block=16):
 
 
 def environment(**variables):
-    """This process's environment without its choice of device. A variable given as None is removed."""
-    merged = {**os.environ, "TILEC_DEVICE": None, "TILEC_ARCH": None, "TILEC_LIBCUDA": "/nonexistent", **variables}
+    """This process's environment with no choice of device, and no GPU unless `TILEC_LIBCUDA` is given.
+
+    A variable given as None is removed.
+    """
+    no_gpu = {} if "TILEC_LIBCUDA" in variables else {"TILEC_LIBCUDA": "/nonexistent", "CUDA_VISIBLE_DEVICES": ""}
+    merged = {**os.environ, "TILEC_DEVICE": None, "TILEC_ARCH": None, **no_gpu, **variables}
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 

@@ -1,5 +1,6 @@
 """The values that single instructions give, above all at their edges. The answers are worked from the PTX manual."""
 
+import mmap
 import re
 
 import ml_dtypes
@@ -192,7 +193,7 @@ def test_tensor_store_writes_whole_chunks_and_shows_only_after_a_full_wait(wait,
 
 
 def test_box_that_leaves_its_tensor_needs_the_base_to_be_mapped():
-    source = aligned(np.zeros(8, np.uint32))
+    source = np.frombuffer(mmap.mmap(-1, 32), np.uint32)  # The heap may be too low to have a base far below it.
     far_base = sim.encode_tiled(2, source.ctypes.data - (1 << 38), [8, 2], [1 << 38], [8, 1])
     body = """
         mbarrier.init.shared.b64 [shared+128], 1; mbarrier.arrive.expect_tx.shared.b64 _, [shared+128], 32;
