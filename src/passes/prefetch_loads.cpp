@@ -4,6 +4,7 @@
 #include "analysis/aliasing.h"
 #include "analysis/index_map.h"
 #include "analysis/uses.h"
+#include "ir/im2col.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -126,8 +127,10 @@ void prefetch_loads(ir::Function& function, const std::function<bool(const Op&, 
     if (loop.kind != OpKind::For || has_inner_loop(loop) || holds(loop, OpKind::Exit) || holds(loop, OpKind::Assert))
       return;
     for (Op* op : loop.regions[0].ops) {
-      const bool is_free =
-          op->kind == OpKind::Load && !op->attributes.is_volatile && !aliasing.is_ordered_within(*op, loop.regions[0]);
+      // The copy engine would load a window whatever its mask, even for a trip that never comes.
+      const bool is_free = op->kind == OpKind::Load && !op->attributes.is_volatile &&
+                           ir::Im2col::of(function, *op) == nullptr &&
+                           !aliasing.is_ordered_within(*op, loop.regions[0]);
       if (is_free && Prefetcher(function, uses, loop).can_take(*op) && wants(loop, *op)) chosen[&loop].push_back(op);
     }
   });
