@@ -26,8 +26,10 @@ bool is_read_in_place(const Plan& plan, const Op& dot, Side side) {
   return readable_form(plan.function.type(value), side, layout).has_value();
 }
 
+/// Whether the operand enters shared memory outside the dot's block. A view that is staged does so where it is taken.
 bool is_invariant(const Plan& plan, const Op& dot, Side side) {
-  return plan.uses.parent(plan.viewed(dot.operands[side])) != plan.uses.parent(dot);
+  const Value value = dot.operands[side];
+  return plan.uses.parent(is_read_in_place(plan, dot, side) ? plan.viewed(value) : value) != plan.uses.parent(dot);
 }
 
 /// Whether A comes from registers: it is at hand there, and not already where wgmma can read it.
