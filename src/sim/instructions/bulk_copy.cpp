@@ -223,8 +223,16 @@ Type reduced_type(Warp& warp, const Instruction& instruction, MapElement element
 }
 
 void require_fenced_loads(Warp& warp, const Transfer& transfer, int lane) {
+  uint64_t first = UINT64_MAX;
+  uint64_t end = 0;
+  for (const BoxRow& row : transfer.rows) {
+    if (row.end == 0) continue;
+    first = std::min(first, row.address);
+    end = std::max(end, row.address + row.end);
+  }
   for (const Warp& other : warp.block().warps()) {
     for (const Warp::UnfencedLoad& load : other.unfenced_loads) {
+      if (load.end <= first || end <= load.first) continue;
       const auto meets = [&](const BoxRow& row) {
         return row.end != 0 && load.first < row.address + row.end && row.address < load.end;
       };
