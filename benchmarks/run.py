@@ -44,6 +44,16 @@ def native_launches(build):
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout)
 
 
+def retime_launches(ours, peer, native, build):
+    """A host's speed drifts by more than a launch costs, so each side gets further turns and keeps its best."""
+    for _ in range(2):
+        turns = [(ours["start_up"], measure(True, ["start_up"], True)["start_up"]), (native, native_launches(build))]
+        if peer:
+            turns.append((peer["start_up"], measure(False, ["start_up"], True)["start_up"]))
+        for best, row in turns:
+            best.update({key: min(time, best[key]) for key, time in row.items() if key.endswith("_us")})
+
+
 def ratio(top, bottom):
     return top / bottom if top and bottom else None
 
@@ -105,7 +115,7 @@ def report_host(ours, peer, native):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", help="workloads, or `tuning`; default: all")
+    parser.add_argument("names", nargs="*", help="workloads, `tuning` or `start_up`; default: all")
     parser.add_argument("--json", type=Path, help="write every figure here")
     parser.add_argument("--peer", help="a file that --json wrote, or `none`")
     parser.add_argument("--build", type=Path, default=HERE.parent / "build", help="the CMake build folder")
@@ -125,6 +135,8 @@ def main():
     else:
         peer = {} if args.peer == "none" else json.loads(Path(args.peer).read_text())["triton"]
     native = native_launches(args.build) if on_gpu else {}
+    if on_gpu:
+        retime_launches(ours, peer if args.peer is None else None, native, args.build)
     if args.json:
         args.json.write_text(json.dumps({"tilec": ours, "triton": peer, "native": native}, indent=1))
     report_workloads(ours, peer)

@@ -121,6 +121,8 @@ def main():
     results = {"start_up": start_up(timing_gpu)}
     modules = [importlib.import_module(name) for name in ("streaming", "rows", "matrices")]
     for name in args.names or [*WORKLOADS, *["tuning"] * timing_gpu]:
+        if name == "start_up":
+            continue
         torch.manual_seed(0)
         try:
             results[name] = tuning() if name == "tuning" else measure(WORKLOADS[name](args.small), modules, timing_gpu)
