@@ -39,14 +39,15 @@ const Op* find_source(const ir::Function& function, const Uses& uses, ir::Values
   return nullptr;
 }
 
-/// Whether each warp polls for itself, so that some may see the change a trip before the others. A loop in which they
-/// meet anyway must have some other way to keep them together.
-bool polls_by_warp(const Uses& uses, const Op& op) {
+/// Whether each warp polls for itself, so that some may see the change a trip before the others. That is only for a
+/// loop that can need no barrier: a write must stay in order with loads, and a tile may change its layout.
+bool polls_by_warp(const ir::Function& function, const Op& op) {
   if (!may_poll(op)) return false;
   bool meet = false;
   for (const ir::Block& region : op.regions) {
     ir::walk(region, [&](const Op& inner) {
-      meet |= inner.kind == OpKind::Atomic ? !uses.of(inner.result()).empty() : makes_threads_meet(inner);
+      meet |= inner.is(ir::WritesGlobal) || makes_threads_meet(inner) ||
+              std::ranges::any_of(inner.operands, [&](ir::Value value) { return function.type(value).size() > 1; });
     });
   }
   return !meet;
@@ -77,7 +78,7 @@ const Op* thread_behind(const ir::Function& function, const Uses& uses, const ir
 
 bool may_diverge(const ir::Function& function, const Uses& uses, const Op& op) {
   if (holds(op, OpKind::Dot) || holds(op, OpKind::Barrier)) return false;
-  const bool polls = polls_by_warp(uses, op);
+  const bool polls = polls_by_warp(function, op);
   const auto differs = [&](const Op& source) {
     return names_thread(source) || fetches_atomically(source) || (polls && source.attributes.is_volatile);
   };

@@ -163,6 +163,40 @@ def test_warps_stay_together_on_a_flag_that_other_programs_change(device, look, 
     np.testing.assert_array_equal(out, np.broadcast_to(x.sum(1)[:, None], out.shape))
 
 
+@pytest.mark.parametrize("write", ["tl.store(state, step + 1)", "tl.atomic_add(state, 1, sem='relaxed')"])
+def test_a_loop_on_a_volatile_load_sees_its_own_writes(device, write):
+    body = f"""
+        state += tl.program_id(0)
+        out += tl.program_id(0) * 2048
+        for step in range(8):
+            {write}
+            if tl.load(state, volatile=True) != step + 1:
+                break
+            tl.store(out + step * 256 + tl.arange(0, 256), 1)
+    """
+    out = device.zeros((2, 8, 256), "int32")
+    kernel("state, out", body)[(2,)](device.zeros(2, "int32"), out, num_warps=8)
+    assert (out == 1).all()
+
+
+def test_warps_stay_together_in_a_poll_that_moves_a_tile_between_them(device):
+    body = """
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+        if tl.program_id(0) == 0:
+            tile, trips = tl.load(x + at), 0
+            while tl.load(flag, volatile=True) < 5000:
+                tile = tl.trans(tile)
+                trips += 1
+            tl.store(out + at, tl.where(trips % 2 == 0, tile, tl.trans(tile)))
+        else:
+            for _ in range(5000):
+                tl.atomic_add(flag, 1)
+    """
+    x, out = np.arange(4096, dtype="int32").reshape(64, 64), device.empty((64, 64), "int32")
+    kernel("x, flag, out", body)[(2,)](device.array(x), device.zeros(1, "int32"), out, num_warps=8)
+    np.testing.assert_array_equal(out, x)
+
+
 def test_the_lanes_of_a_warp_see_one_value_of_a_flag_that_changes(device):
     if device.name == "cpu":
         pytest.skip("it has no warps")
