@@ -80,6 +80,28 @@ def own_kernel():
     same_as_eager(function, torch.randn(77, device=DEVICE))
 
 
+@triton.autotune([triton.Config({"DEPTH": depth}, num_stages=4) for depth in (32, 2048)], key=[])
+@triton.jit
+def own_product(a, b, out, n, DEPTH: tl.constexpr):
+    i, k = tl.arange(0, 64), tl.arange(0, DEPTH)
+    acc = tl.zeros((64, 64), tl.float32)
+    for done in range(0, n, DEPTH):
+        acc = tl.dot(tl.load(a + i[:, None] * n + done + k), tl.load(b + (done + k)[:, None] * 64 + i), acc)
+    tl.store(out + i[:, None] * 64 + i, acc)
+
+
+def oversized_config():
+    """Inductor would log a traceback for it, if the refusal came before the kernel is loaded."""
+
+    def function(a, b):
+        out = torch.empty(64, 64, device=a.device)
+        own_product[(1,)](a, b, out, 2048)
+        return out + 1
+
+    with config.patch(compile_threads=1):
+        same_as_eager(function, halves(64, 2048), halves(2048, 64), tolerance=1e-3)
+
+
 @triton.jit
 def by_address(x, table, out):
     tl.store(tl.load(table).to(tl.pointer_type(tl.float32)), tl.load(x))

@@ -31,6 +31,10 @@ def test_generated_and_own_kernels(device, tmp_path):
     run_cases(device, tmp_path, "training", "dynamic_shapes", "own_kernel", "writes", TILEC_EMULATE_CUDA="0")
 
 
+def test_a_config_that_does_not_fit_is_dropped_quietly(device, tmp_path):
+    run_cases(device, tmp_path, "oversized_config", TILEC_EMULATE_CUDA="0")
+
+
 def test_on_the_emulated_gpu_and_under_check(device, tmp_path):
     if device.name != "cpu":
         pytest.skip("the sanitizer has one device")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import os
@@ -11,8 +12,15 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
+from tilec.errors import OutOfResources
 from tilec.kernels import ahead
 from tilec.kernels.compiled import CompiledKernel
+
+
+def _finish_if_it_fits(finish: Callable[[CompiledKernel], object], kernel: CompiledKernel) -> None:
+    """Inductor logs a traceback if compiling fails, but quietly drops a config that is refused when it is loaded."""
+    with contextlib.suppress(OutOfResources):
+        finish(kernel)
 
 
 def adapt_tuner(heuristics: Any) -> bool:
@@ -26,7 +34,8 @@ def adapt_tuner(heuristics: Any) -> bool:
     @functools.wraps(original)
     def precompile_config(self: Any, *args: Any, **kwargs: Any) -> Any:
         is_standalone = bool(self.inductor_meta.get("store_cubin"))
-        token = ahead.style.set(ahead.style.get()._replace(guesses=not is_standalone, is_standalone=is_standalone))
+        finish = functools.partial(_finish_if_it_fits, ahead.style.get().finish)
+        token = ahead.style.set(ahead.Style(not is_standalone, is_standalone, finish))
         try:
             return original(self, *args, **kwargs)
         finally:
