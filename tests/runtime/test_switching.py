@@ -47,7 +47,7 @@ def ramp(out, first):
     at = tl.arange(0, 1024)
     tl.store(out + at, (first + at) // 16)
 
-x = torch.rand(200, device="cuda")
+x = torch.rand(1 << 20, device="cuda")  # Too large for the heap, whose addresses may be low enough to pass for numbers.
 if sys.argv[1] == "right":
     for _ in range(3):
         shift[(1,)](x[1:], x[101:], 50)
