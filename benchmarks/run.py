@@ -45,7 +45,7 @@ def native_launches(build):
 
 
 def retime_launches(ours, peer, native, build):
-    """A host's speed drifts by more than a launch costs, so each side gets further turns and keeps its best."""
+    """Launch times vary between processes, so each side gets further turns and keeps its best."""
     for _ in range(2):
         turns = [(ours["start_up"], measure(True, ["start_up"], True)["start_up"]), (native, native_launches(build))]
         if peer:

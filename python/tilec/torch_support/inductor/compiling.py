@@ -35,7 +35,7 @@ def adapt_tuner(heuristics: Any) -> bool:
     def precompile_config(self: Any, *args: Any, **kwargs: Any) -> Any:
         is_standalone = bool(self.inductor_meta.get("store_cubin"))
         finish = functools.partial(_finish_if_it_fits, ahead.style.get().finish)
-        token = ahead.style.set(ahead.Style(not is_standalone, is_standalone, finish))
+        token = ahead.style.set(ahead.Style(guesses=not is_standalone, is_standalone=is_standalone, finish=finish))
         try:
             return original(self, *args, **kwargs)
         finally:
